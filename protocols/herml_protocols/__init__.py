@@ -1,0 +1,32 @@
+"""The evaluation harness: datasets, protocols and measures, for any plugin's methods.
+
+The names in `__all__` and the module `hookspecs` are public; the rest is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._contracts.errors import HermlError, HermlWarning
+    from ._loading import load_sets
+    from ._runner import run
+
+__all__ = ["HermlError", "HermlWarning", "load_sets", "run"]
+
+_HOMES = {
+    "HermlError": "._contracts.errors",
+    "HermlWarning": "._contracts.errors",
+    "load_sets": "._loading",
+    "run": "._runner",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `herml --help` and a plugin's import of the hooks stay quick.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

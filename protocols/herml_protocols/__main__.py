@@ -1,0 +1,5 @@
+"""`python -m herml_protocols` is the `herml` command."""
+
+from ._cli.app import main
+
+main()

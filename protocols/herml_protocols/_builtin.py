@@ -1,0 +1,58 @@
+"""The host's own protocols and encoders, offered through the hooks like any plugin's."""
+
+from collections.abc import Sequence
+
+from .hookspecs import Encoder, EvaluationProtocol, Option, Part, hookimpl
+
+_MATLAB_OPTIONS = (
+    Option("variables", "", "MATLAB: the cell arrays to read, joined by + (default: all)"),
+    Option("labels", "", "MATLAB: their label vectors, joined by +, or a text file of labels"),
+    Option("per_person", 0, "MATLAB: sets lie in order of person, this many each", at_least=0),
+)
+
+
+@hookimpl
+def herml_protocols() -> Sequence[Part[EvaluationProtocol]]:
+    return (
+        Part(
+            "identification",
+            "herml_protocols._datasets.identification:OwnIdentification",
+            "Name each probe set from a gallery, on your own data",
+            [
+                Option(
+                    "people",
+                    "seen",
+                    "Drawn splits: train on the gallery, or on other people",
+                    choices=("seen", "unseen"),
+                ),
+                Option("gallery", 0, "Drawn splits: gallery sets a person (0: half)", at_least=0),
+                *_MATLAB_OPTIONS,
+            ],
+        ),
+        Part(
+            "verification",
+            "herml_protocols._datasets.verification:OwnVerification",
+            "Tell same-person pairs of sets from others, on your own data",
+            [
+                Option(
+                    "pairs", 300, "Drawn splits: pairs of each kind a fold, at most", at_least=1
+                ),
+                *_MATLAB_OPTIONS,
+            ],
+        ),
+    )
+
+
+@hookimpl
+def herml_encoders() -> Sequence[Part[Encoder]]:
+    return (
+        Part(
+            "pixels",
+            "herml_protocols._frames.pixels:PixelEncoder",
+            "Grey levels",
+            [
+                Option("size", "20x20", "Width x height"),
+                Option("equalize", True, "Equalise each frame's histogram, after resizing"),
+            ],
+        ),
+    )

@@ -1,0 +1,1 @@
+"""The types that host and plugins share. `herml_protocols.hookspecs` is their public home."""

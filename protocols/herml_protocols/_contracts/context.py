@@ -1,0 +1,89 @@
+"""What a host lends to methods, and the default that runs on this machine."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Protocol
+
+from .arrays import State
+from .errors import HermlError
+from .threads import Cores, Item, Result, single_threaded_blas
+
+
+class Context(Protocol):
+    """What the host lends. Methods start no pool and draw no bar themselves."""
+
+    @property
+    def seed(self) -> int:
+        """The source of all of a method's randomness."""
+
+    @property
+    def memory_limit(self) -> int:
+        """The bytes that the work may hold at once."""
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Apply `function` to every item, perhaps in parallel, and give the results in order.
+
+        `function` may run in another process, so it must return its work, not write it to shared
+        arrays. It may call `map` itself.
+        """
+
+    def cached(self, key: str, compute: Callable[[], State]) -> State:
+        """The state kept under `key`, or else `compute()`, which the host may then keep.
+
+        `key` must cover the data and every setting. The host adds the code's version.
+        """
+
+    def progress(self, label: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
+        """Announce `total` steps of work, and give a function that reports steps done."""
+
+
+class LocalContext:
+    """Threads on this machine, with no cache and no display. Subclass it to add either.
+
+    `jobs` defaults to all cores, and `memory_limit` (bytes) to the machine's memory.
+    """
+
+    def __init__(
+        self, *, jobs: int | None = None, seed: int = 0, memory_limit: int | None = None
+    ) -> None:
+        import psutil
+
+        if jobs is not None and jobs < 1:
+            raise HermlError(f"The number of jobs must be at least 1, not {jobs}.")
+        if seed < 0:
+            raise HermlError(f"The seed must be 0 or more, not {seed}.")
+        self.jobs = jobs or _usable_cores()
+        self.seed = seed
+        self.memory_limit: int = memory_limit or psutil.virtual_memory().total
+        self._cores = Cores(self.jobs)
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        with single_threaded_blas():
+            return self._cores.map(function, list(items))
+
+    def cached(self, key: str, compute: Callable[[], State]) -> State:
+        return compute()
+
+    @contextmanager
+    def progress(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
+        yield lambda steps: None
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def require_memory(ctx: Context, size: float, purpose: str, remedy: str) -> None:
+    """Refuse work of `size` bytes that the context's limit cannot hold, before it starts."""
+    if size > ctx.memory_limit:
+        raise HermlError(
+            f"{purpose} would take about {_in_units(size)} of memory, and the limit is "
+            f"{_in_units(ctx.memory_limit)}. {remedy}, or raise --memory."
+        )
+
+
+def _in_units(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.3g} MB"

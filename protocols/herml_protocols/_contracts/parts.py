@@ -1,0 +1,112 @@
+"""Light declarations of parts and methods, which can be listed without importing their code."""
+
+import math
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from .errors import HermlError
+
+OptionValue: TypeAlias = bool | int | float | str
+Built = TypeVar("Built", covariant=True)
+
+TRUTH_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Option:
+    """A typed setting of a part. Its type is the type of its default."""
+
+    name: str
+    default: OptionValue
+    help: str
+    _: KW_ONLY
+    choices: Sequence[str] = ()
+    at_least: float | None = None
+    above: float | None = None
+    at_most: float | None = None
+
+    def parse(self, value: object) -> OptionValue:
+        """Check a value, given as itself or as command-line text."""
+        text = str(value).strip()
+        if isinstance(self.default, bool):
+            if text.lower() not in TRUTH_WORDS:
+                raise self._refusal("true or false", value)
+            return TRUTH_WORDS[text.lower()]
+        if not isinstance(self.default, str):
+            return self._parse_number(text, type(self.default))
+        if not self.choices:
+            return text
+        for choice in self.choices:
+            if choice.lower() == text.lower():
+                return choice
+        raise self._refusal("one of " + ", ".join(self.choices), value)
+
+    def _parse_number(self, text: str, kind: type[float]) -> float:
+        try:
+            number = kind(text)
+        except ValueError:
+            raise self._refusal("a whole number" if kind is int else "a number", text) from None
+        if kind is float and not math.isfinite(number):
+            raise self._refusal("finite", number)
+        if self.at_least is not None and number < self.at_least:
+            raise self._refusal(f"at least {self.at_least}", number)
+        if self.above is not None and number <= self.above:
+            raise self._refusal(f"above {self.above}", number)
+        if self.at_most is not None and number > self.at_most:
+            raise self._refusal(f"at most {self.at_most}", number)
+        return number
+
+    def _refusal(self, expected: str, value: object) -> HermlError:
+        return HermlError(f"Option {self.name} must be {expected}, not {value!r}.")
+
+
+@dataclass(frozen=True)
+class Part(Generic[Built]):
+    """A named encoder, set modeler, metric learner, matcher or protocol.
+
+    `factory` is called with every option as a keyword. Give it as `"package.module:Name"` to put
+    off the import until the part is used.
+    """
+
+    name: str
+    factory: str | Callable[..., Built]
+    summary: str = ""
+    options: Sequence[Option] = ()
+
+    def settle(self, given: Mapping[str, object]) -> dict[str, OptionValue]:
+        """Every option's value: the given one, checked, or else its default."""
+        known = [option.name for option in self.options]
+        for name in given:
+            if name not in known:
+                raise HermlError(
+                    f"{self.name} has no option {name!r}. "
+                    f"Its options: {', '.join(known) or 'none'}."
+                )
+        return {o.name: o.parse(given.get(o.name, o.default)) for o in self.options}
+
+    def create(self, **options: Any) -> Built:
+        """Build the part with these options."""
+        factory: Callable[..., Built] = (
+            pkgutil.resolve_name(self.factory) if isinstance(self.factory, str) else self.factory
+        )
+        return factory(**self.settle(options))
+
+
+@dataclass(frozen=True)
+class Method:
+    """A named choice of parts, each given by its name, and from any plugin.
+
+    The method's options are those of its parts; `defaults` overrides their defaults. Without an
+    `encoder`, the method takes the one that the user chose.
+    """
+
+    name: str
+    summary: str
+    _: KW_ONLY
+    modeler: str
+    matcher: str
+    learner: str | None = None
+    encoder: str | None = None
+    defaults: Mapping[str, OptionValue] = field(default_factory=dict)

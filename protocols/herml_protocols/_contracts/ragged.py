@@ -1,0 +1,48 @@
+"""Arrays of unequal length, packed so that compiled code and files see one array."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array, Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Ragged(Sequence[Array]):
+    """Item `i` is `values[starts[i] : starts[i] + lengths[i]]`.
+
+    An integer index gives one item. Any other index gives a `Ragged` that shares `values`.
+    """
+
+    values: Array
+    starts: Indices
+    lengths: Indices
+
+    @classmethod
+    def pack(cls, items: Iterable[Array]) -> "Ragged":
+        """Copy arrays that differ only in their first axis into one."""
+        arrays = list(items)
+        return cls.split(np.concatenate(arrays), np.array([len(a) for a in arrays], dtype=np.intp))
+
+    @classmethod
+    def split(cls, values: Array, lengths: Indices) -> "Ragged":
+        """View `values` as consecutive items of these lengths."""
+        return cls(values, np.cumsum(lengths) - lengths, lengths)
+
+    def stacked(self) -> Array:
+        """The items end to end, without the rest of a shared `values`."""
+        packed_starts = np.cumsum(self.lengths) - self.lengths
+        if np.array_equal(self.starts, packed_starts):
+            return self.values[: self.lengths.sum()]
+        return np.concatenate(list(self))
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, int | np.integer):
+            start = self.starts[index]
+            return self.values[start : start + self.lengths[index]]
+        return Ragged(self.values, self.starts[index].copy(), self.lengths[index].copy())

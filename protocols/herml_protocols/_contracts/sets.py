@@ -1,0 +1,86 @@
+"""The one check of image sets, made at every public boundary."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array, Floats
+from .errors import HermlError
+
+# Squared distances between kernel columns hold eighth powers, which must stay within float64.
+LARGEST_VALUE = 1e30
+
+
+class Sets(Sequence[Floats]):
+    """Checked sets. Each is given as a float64 (n_frames, dimension) array when it is asked for.
+
+    `sets` is a sequence of (n_frames, dimension) arrays or one 3-d array; uint8 is divided by 255.
+    Errors call a set by its entry in `names`, or else by its position.
+    """
+
+    def __init__(self, sets: Iterable[Any], names: Sequence[str] | None = None) -> None:
+        if isinstance(sets, Sets):
+            self._arrays: list[Array] = sets._arrays
+            return
+        if isinstance(sets, str | bytes) or not isinstance(sets, Iterable):
+            raise HermlError(f"Expected a sequence of sets, not {type(sets).__name__}.")
+        self._arrays = []
+        for position, frames in enumerate(sets):
+            name = repr(names[position]) if names else position
+            array = _checked(frames, f"Set {name}")
+            if self._arrays and array.shape[1] != self.dimension:
+                raise HermlError(
+                    f"Set {name} has {array.shape[1]} values a frame, but set "
+                    f"{repr(names[0]) if names else 0} has {self.dimension}. "
+                    "All sets need the same dimension, with frames in rows."
+                )
+            self._arrays.append(array)
+        if not self._arrays:
+            raise HermlError("No sets were given.")
+
+    @property
+    def dimension(self) -> int:
+        """The number of values in a frame."""
+        return int(self._arrays[0].shape[1])
+
+    @property
+    def frame_counts(self) -> list[int]:
+        """The number of frames in each set."""
+        return [len(array) for array in self._arrays]
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [_as_floats(array) for array in self._arrays[index]]
+        return _as_floats(self._arrays[index])
+
+
+def _as_floats(array: Array) -> Floats:
+    floats = np.ascontiguousarray(array, dtype=np.float64)
+    return floats / 255 if array.dtype == np.uint8 else floats
+
+
+def _checked(frames: Any, subject: str) -> Array:
+    try:
+        array = np.asarray(frames)
+    except ValueError:
+        raise HermlError(f"{subject} has frames of unequal length.") from None
+    if array.size == 0:
+        raise HermlError(f"{subject} is empty.")
+    if array.dtype.kind not in "biuf":
+        raise HermlError(f"{subject} holds {array.dtype} values, not real numbers.")
+    if array.ndim != 2:
+        remedy = "flatten each frame" if array.ndim > 2 else "put a single set in a list"
+        raise HermlError(
+            f"{subject} has shape {array.shape}, but a set is an (n_frames, dimension) array: "
+            f"{remedy}."
+        )
+    if array.dtype.kind == "f" and not float(np.abs(array).max()) <= LARGEST_VALUE:
+        faulty = ~np.isfinite(array).all(axis=1)
+        if faulty.any():
+            raise HermlError(f"{subject} has NaN or infinity in frame {faulty.argmax()}.")
+        raise HermlError(f"{subject} has values above {LARGEST_VALUE:g}. Scale the features down.")
+    return array

@@ -1,0 +1,132 @@
+"""What a learner is told about its training sets."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .arrays import Flags, Indices
+from .errors import HermlError
+
+INNER_FOLDS = 3
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Supervision:
+    """Labels, or same/different pairs. Build it with `from_labels` or `from_pairs`."""
+
+    people: Indices
+    """Each set's person, numbered from 0. From pairs: its group of sets linked as the same."""
+    pairs: Indices | None = None
+    """(P, 2) positions of sets, or None when there are labels."""
+    same: Flags | None = None
+    same_people: bool = False
+    """Whether the test people are the training people: the gallery's sets are training sets."""
+
+    @classmethod
+    def from_labels(cls, labels: Iterable[Any], *, same_people: bool = False) -> "Supervision":
+        """From one hashable label for each set."""
+        numbers: dict[Any, int] = {}
+        people = [numbers.setdefault(label, len(numbers)) for label in labels]
+        return cls(people=np.array(people, dtype=np.intp), same_people=same_people)
+
+    @classmethod
+    def from_pairs(cls, n_sets: int, pairs: Any, same: Any) -> "Supervision":
+        """From (P, 2) positions among `n_sets` sets, and whether each pair shows one person."""
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        pairs = check_pairs(pairs, n_sets)
+        same = np.asarray(same)
+        if same.shape != (len(pairs),) or not np.isin(same, (0, 1)).all():
+            raise HermlError(
+                f"`same` must hold True or False (1 or 0) for each of the {len(pairs)} pairs."
+            )
+        same = same.astype(bool)
+        links = coo_array((np.ones(same.sum()), tuple(pairs[same].T)), shape=(n_sets, n_sets))
+        people = connected_components(links, directed=False)[1].astype(np.intp)
+        return cls(people=people, pairs=pairs, same=same)
+
+    def __len__(self) -> int:
+        return len(self.people)
+
+    def take(self, indices: Indices) -> "Supervision":
+        """The supervision of some of the sets. Only pairs that lie among them remain."""
+        people = np.unique(self.people[indices], return_inverse=True)[1]
+        if self.pairs is None or self.same is None:
+            return replace(self, people=people)
+        positions = np.full(len(self), -1, dtype=np.intp)
+        positions[indices] = np.arange(len(indices))
+        pairs = positions[self.pairs]
+        within = (pairs >= 0).all(axis=1)
+        return replace(self, people=people, pairs=pairs[within], same=self.same[within])
+
+    @property
+    def has_both_kinds(self) -> bool:
+        """Whether it shows at least one same-person pair and one different-person pair."""
+        if self.same is not None:
+            return bool(self.same.any() and not self.same.all())
+        return 1 < len(np.unique(self.people)) < len(self)
+
+    def require_both_kinds(self) -> None:
+        """Raise the error that says what training needs, unless `has_both_kinds`."""
+        if self.has_both_kinds:
+            return
+        if self.same is not None:
+            need = "both same-person and different-person pairs"
+            found = f"{self.same.sum()} same and {(~self.same).sum()} different"
+        else:
+            need = "at least two people, and two sets of at least one of them"
+            count = len(np.unique(self.people))
+            found = f"{len(self)} set(s) of {count} {'person' if count == 1 else 'people'}"
+        raise HermlError(
+            f"Training needs {need}; it was given {found}. "
+            "The methods mean-cosine and msm need no training."
+        )
+
+    def folds_by_person(self, seed: int) -> list[Indices]:
+        """Three groups of sets to hold out in turn, with no person in two of them.
+
+        Empty unless both sides of every split have both kinds of pair, which takes 6 people.
+        """
+        sizes = np.bincount(self.people)
+        shuffled = np.random.default_rng(seed).permutation(len(sizes))
+        # Deal people with several sets first, so that every fold gets same-person pairs.
+        dealt = shuffled[np.argsort(sizes[shuffled] < 2, kind="stable")]
+        fold_of_set = np.argsort(dealt)[self.people] % INNER_FOLDS
+        folds = [np.flatnonzero(fold_of_set == fold) for fold in range(INNER_FOLDS)]
+        return folds if all(self.take(held).has_both_kinds for held in folds) else []
+
+    def folds_by_set(self, seed: int) -> list[Indices]:
+        """Three groups of sets to hold out in turn, each leaving every person in training.
+
+        Empty unless there are labels, and half the people (two at least) have 3 sets.
+        """
+        sizes = np.bincount(self.people)
+        if self.pairs is not None or (sizes >= INNER_FOLDS).sum() < max(2, len(sizes) / 2):
+            return []
+        shuffled = np.random.default_rng(seed).permutation(len(self))
+        dealt = shuffled[np.argsort(self.people[shuffled], kind="stable")]
+        dealt = dealt[sizes[self.people[dealt]] > 1]
+        return [np.sort(dealt[fold::INNER_FOLDS]) for fold in range(INNER_FOLDS)]
+
+
+def check_pairs(pairs: Any, n_sets: int) -> Indices:
+    """`pairs` as a (P, 2) array of positions among `n_sets` sets."""
+    expected = "Pairs must be a (P, 2) array of whole-number positions of sets"
+    try:
+        array = np.asarray(pairs)
+    except ValueError:
+        raise HermlError(f"{expected}.") from None
+    if array.size == 0:
+        return np.empty((0, 2), dtype=np.intp)
+    if array.ndim != 2 or array.shape[1] != 2 or array.dtype.kind not in "iu":
+        raise HermlError(f"{expected}, not {array.dtype} of shape {array.shape}.")
+    outside = ((array < 0) | (array >= n_sets)).any(axis=1)
+    if outside.any():
+        raise HermlError(
+            f"Pair {outside.argmax()} is {array[outside.argmax()].tolist()}, "
+            f"but the sets are numbered 0 to {n_sets - 1}."
+        )
+    return np.ascontiguousarray(array, dtype=np.intp)

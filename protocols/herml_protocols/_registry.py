@@ -1,0 +1,155 @@
+"""Finds the plugins, and turns `name:key=value,...` into parts."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from importlib.metadata import entry_points, version
+from typing import Any, Generic
+
+import pluggy
+
+from . import _builtin, hookspecs
+from ._contracts.parts import Built, OptionValue
+from .hookspecs import (
+    Encoder,
+    HermlError,
+    Matcher,
+    Method,
+    MetricLearner,
+    Part,
+    SetModeler,
+    warn,
+)
+
+DISTRIBUTION = "herml-plugin"
+HOOKS = {
+    "method": "herml_methods",
+    "protocol": "herml_protocols",
+    "encoder": "herml_encoders",
+    "modeler": "herml_set_modelers",
+    "learner": "herml_metric_learners",
+    "matcher": "herml_matchers",
+}
+ROLES = ("encoder", "modeler", "learner", "matcher")
+
+
+def parse_spec(text: str) -> tuple[str, dict[str, str]]:
+    """`name:key=value,...` as the name and its options."""
+    name, _, rest = text.partition(":")
+    options: dict[str, str] = {}
+    for item in filter(str.strip, rest.split(",")):
+        key, equals, value = item.partition("=")
+        key = key.strip().lower().replace("-", "_")
+        if not equals or not key:
+            raise HermlError(f"In {text!r}, write {item.strip()!r} as key=value.")
+        if key in options:
+            raise HermlError(f"In {text!r}, the option {key} is given twice.")
+        options[key] = value.strip()
+    return name.strip(), options
+
+
+@dataclass(frozen=True)
+class Choice(Generic[Built]):
+    """A part with all its options settled."""
+
+    part: Part[Built]
+    options: Mapping[str, OptionValue]
+
+    def create(self) -> Built:
+        return self.part.create(**self.options)
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.part.name, "options": dict(self.options)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """A method as the user gave it, with its parts chosen."""
+
+    name: str
+    modeler: Choice[SetModeler]
+    matcher: Choice[Matcher]
+    learner: Choice[MetricLearner] | None = None
+    encoder: Choice[Encoder] | None = None
+
+    def choices(self) -> dict[str, Choice[Any]]:
+        return {role: choice for role in ROLES if (choice := getattr(self, role))}
+
+    def describe(self) -> dict[str, Any]:
+        return {role: choice.describe() for role, choice in self.choices().items()}
+
+
+@dataclass
+class Registry:
+    """All that the plugins offer, by kind and name."""
+
+    offers: dict[str, dict[str, Any]] = field(default_factory=lambda: {kind: {} for kind in HOOKS})
+    versions: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, extra_plugins: Iterable[object] = ()) -> "Registry":
+        """The built-in parts, the installed plugins, and then `extra_plugins`."""
+        registry = cls()
+        registry._add(_builtin, "herml-protocols", version(DISTRIBUTION))
+        installed = entry_points(group="herml")
+        for entry in sorted(installed, key=lambda entry: (entry.name != DISTRIBUTION, entry.name)):
+            try:
+                registry._add(entry.load(), entry.name, entry.dist.version if entry.dist else "")
+            except Exception as error:  # a stranger's fault must not take the other plugins down
+                warn(f"The plugin {entry.name} failed to load, and is left out: {error!r}")
+        for plugin in extra_plugins:
+            name = getattr(plugin, "__name__", type(plugin).__name__)
+            registry._add(plugin, name, getattr(plugin, "__version__", ""))
+        return registry
+
+    def _add(self, plugin: object, name: str, release: str) -> None:
+        # One manager a plugin, so that a fault is traced to its plugin and leaves nothing behind.
+        manager = pluggy.PluginManager("herml")
+        manager.add_hookspecs(hookspecs)
+        manager.register(plugin, name)
+        manager.check_pending()
+        found = [
+            (kind, offer.name, offer)
+            for kind, hook in HOOKS.items()
+            for answer in getattr(manager.hook, hook)()
+            for offer in answer
+        ]
+        for kind, offer_name, offer in found:
+            if self.offers[kind].setdefault(offer_name.lower(), offer) is not offer:
+                warn(f"The plugin {name} offers a second {kind} {offer_name!r}, which is ignored.")
+        self.versions[name] = release
+
+    def find(self, kind: str, name: str) -> Any:
+        offers = self.offers[kind]
+        if name.lower() not in offers:
+            raise HermlError(f"There is no {kind} {name!r}. Choose from: {', '.join(offers)}.")
+        return offers[name.lower()]
+
+    def choose(self, kind: str, spec: str) -> Choice[Any]:
+        """The part that `name:key=value,...` names."""
+        name, options = parse_spec(spec)
+        part = self.find(kind, name)
+        return Choice(part, part.settle(options))
+
+    def recipe(self, spec: str) -> Recipe:
+        """The method that `name:key=value,...` names. A role as a key swaps that part."""
+        name, given = parse_spec(spec)
+        method: Method = self.find("method", name)
+        swaps: dict[str, Any] = {role: given.pop(role) for role in ROLES if role in given}
+        if swaps.get("learner", "").lower() == "none":
+            swaps["learner"] = None
+        method = replace(method, **swaps)
+        parts = {
+            role: self.find(role, part_name)
+            for role in ROLES
+            if (part_name := getattr(method, role)) is not None
+        }
+        options = [option for part in parts.values() for option in part.options]
+        Part(method.name, object, options=options).settle(given)  # refuses a name that none has
+        values = {**method.defaults, **given}
+        choices = {
+            role: Choice(
+                part, {o.name: o.parse(values.get(o.name, o.default)) for o in part.options}
+            )
+            for role, part in parts.items()
+        }
+        return Recipe(name=spec, **choices)
