@@ -1,0 +1,189 @@
+"""HERML as a scikit-learn estimator: the plugin's own parts, without the host."""
+
+from collections.abc import Iterable
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from herml_protocols.hookspecs import (
+    Array,
+    Floats,
+    HermlError,
+    LocalContext,
+    Part,
+    SetModels,
+    Sets,
+    Supervision,
+    check_pairs,
+    single_threaded_blas,
+)
+
+from . import _catalogue
+
+Built = TypeVar("Built")
+
+
+class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Hybrid Euclidean-and-Riemannian metric learning on image sets (Huang et al., 2015).
+
+    A set is an (n_frames, d) array, and `sets` is a sequence of them, of any lengths. uint8 is
+    divided by 255.
+
+    Args:
+        tune: Choose the bounds and weights on inner folds, as the method `herml` does. False is
+            the paper's setting: `herml-sgm`, or `herml-gmm` with several components.
+        max_components: The most Gaussians in a set's mixture.
+        ridge: Added to each covariance's diagonal, times its trace.
+        split: With `tune`, what the inner folds hold out. "set" suits probes of the training
+            people, and "person" suits new people. "auto" is "person" from 6 people up.
+        zeta: Without `tune`, the margin, in deviations of the starting distances.
+        prior: Without `tune`, B0: "inverse" for K^-1, or "identity".
+        gamma, max_sweeps, tol: As in `learn_metric`.
+        random_state: Seeds the constraints and the inner folds.
+        n_jobs: Threads; None or -1 for all cores. Results do not depend on it.
+
+    Attributes:
+        classes_: The distinct labels; only after `fit`.
+        chosen_: What was chosen on the training sets, such as the weights.
+        n_features_in_: d.
+
+    >>> rng = np.random.default_rng(0)
+    >>> faces = {"Ann": rng.normal(size=8), "Bo": rng.normal(size=8)}
+    >>> labels = ["Ann", "Bo"] * 3
+    >>> sets = [rng.normal(faces[name], 0.3, size=(20, 8)) for name in labels]
+    >>> HERML().fit(sets, labels).predict([rng.normal(faces["Bo"], 0.3, size=(5, 8))]).tolist()
+    ['Bo']
+    """
+
+    def __init__(
+        self,
+        *,
+        tune: bool = True,
+        max_components: int = 1,
+        ridge: float = 1e-3,
+        split: str = "auto",
+        zeta: float = 1.0,
+        prior: str = "inverse",
+        gamma: float = 1.0,
+        max_sweeps: int = 30,
+        tol: float = 1e-3,
+        random_state: int | np.random.RandomState | None = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.tune = tune
+        self.max_components = max_components
+        self.ridge = ridge
+        self.split = split
+        self.zeta = zeta
+        self.prior = prior
+        self.gamma = gamma
+        self.max_sweeps = max_sweeps
+        self.tol = tol
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, sets: Iterable[ArrayLike], labels: Iterable[Any]) -> Self:
+        """Learn from one label for each set."""
+        sets = Sets(sets)
+        labels = _checked_labels(labels, len(sets))
+        self._fit(sets, Supervision.from_labels(labels), labels)
+        distinct = list(dict.fromkeys(labels))
+        comparable = len(set(map(type, distinct))) == 1
+        self.classes_ = np.array(sorted(distinct) if comparable else distinct, dtype=labels.dtype)
+        return self
+
+    def fit_pairs(self, sets: Iterable[ArrayLike], pairs: ArrayLike, same: ArrayLike) -> Self:
+        """Learn from (P, 2) positions in `sets`, and whether each pair shows one person."""
+        sets = Sets(sets)
+        self._fit(sets, Supervision.from_pairs(len(sets), pairs, same), None)
+        vars(self).pop("classes_", None)
+        return self
+
+    def predict(self, probes: Iterable[ArrayLike]) -> Array:
+        """The label of the training set nearest to each probe."""
+        check_is_fitted(self)
+        if self._labels is None:
+            raise HermlError(
+                "predict needs labels, and this model was fitted on pairs. Use similarity or "
+                "score_pairs, or call fit."
+            )
+        scores = self._matcher.score(self._embed(probes), self._templates, self._context())
+        nearest: Array = self._labels[scores.argmax(axis=1)]
+        return nearest
+
+    def transform(self, sets: Iterable[ArrayLike]) -> Floats:
+        """(N, D) vectors whose Euclidean distance ranks as `similarity` does.
+
+        The exception is a set with no spread under `tune=False`, where `similarity` compares the
+        means alone.
+        """
+        vectors: Floats = self._embed(sets).field("vector")
+        return vectors
+
+    def similarity(
+        self, sets: Iterable[ArrayLike], other: Iterable[ArrayLike] | None = None
+    ) -> Floats:
+        """(N, M) scores against `other` (by default, `sets`). Higher is more alike."""
+        rows, ctx = self._embed(sets), self._context()
+        columns = rows if other is None else self._embed(other)
+        return self._matcher.score(rows, self._matcher.enroll(columns, ctx), ctx)
+
+    def score_pairs(self, sets: Iterable[ArrayLike], pairs: ArrayLike) -> Floats:
+        """The similarity of each of the (P, 2) pairs of positions in `sets`."""
+        models, ctx = self._embed(sets), self._context()
+        pairs = check_pairs(pairs, len(models))
+        return self._matcher.score(models, self._matcher.enroll(models, ctx), ctx, pairs)
+
+    @single_threaded_blas()
+    def _fit(self, sets: Sets, supervision: Supervision, labels: Array | None) -> None:
+        supervision.require_both_kinds()
+        ctx = self._context(self._seed())
+        modeler = self._create(_catalogue.MIXTURE)
+        learner = self._create(_catalogue.FUSION if self.tune else _catalogue.LOGDET)
+        matcher = self._create(_catalogue.COSINE if self.tune else _catalogue.EUCLIDEAN)
+        models = modeler.model(sets, ctx).with_kernels(np.arange(len(sets)), ctx)
+        metric = learner.fit(models, supervision, ctx)
+        self._templates = matcher.enroll(metric.transform(models, ctx), ctx)
+        state = metric.state()
+        self._metric = learner.restore(state)  # lets go of the training kernels
+        self._modeler, self._matcher, self._labels = modeler, matcher, labels
+        self.chosen_ = state["chosen"]
+        self.n_features_in_ = sets.dimension
+
+    @single_threaded_blas()
+    def _embed(self, sets: Iterable[ArrayLike]) -> SetModels:
+        check_is_fitted(self)
+        sets, ctx = Sets(sets), self._context()
+        if sets.dimension != self.n_features_in_:
+            raise HermlError(
+                f"Set 0 has {sets.dimension} values a frame, but HERML was fitted on "
+                f"{self.n_features_in_}."
+            )
+        return self._metric.transform(self._modeler.model(sets, ctx), ctx)
+
+    def _create(self, part: Part[Built]) -> Built:
+        return part.create(**{option.name: getattr(self, option.name) for option in part.options})
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, int | np.integer):
+            return int(self.random_state)
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _context(self, seed: int = 0) -> LocalContext:
+        return LocalContext(jobs=None if self.n_jobs == -1 else self.n_jobs, seed=seed)
+
+
+def _checked_labels(labels: Any, n_sets: int) -> Array:
+    if np.ndim(labels) != 1 or len(labels) != n_sets:
+        raise HermlError(
+            f"Give one label for each of the {n_sets} sets; the labels have shape {np.shape(labels)}."
+        )
+    for position, label in enumerate(labels):
+        if label is None or label != label:
+            raise HermlError(f"Set {position} has no label: it is {label}.")
+    # NumPy would turn a mix of numbers and text into text.
+    return np.array(labels, dtype=object if len(set(map(type, labels))) > 1 else None)

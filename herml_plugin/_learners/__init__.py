@@ -1,0 +1,1 @@
+"""Metric learners: what is learned from the training sets."""

@@ -1,0 +1,107 @@
+"""Linear embeddings of a set's statistics, and the metric that joins them into one vector."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from herml_protocols.hookspecs import Context, Flags, Floats, HermlError, SetModels, State
+
+from .._matchers.vectors import unit_rows
+
+MEAN = "mean"
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    """x -> (x - centre) matrix, where x is a set's mean or else its kernel with the anchors."""
+
+    kernel: str | None
+    centre: Floats
+    matrix: Floats
+
+    def __call__(self, inputs: Floats) -> Floats:
+        if inputs.shape[1] != len(self.centre):
+            raise HermlError(
+                f"These sets have {inputs.shape[1]} values a frame, but the training sets had "
+                f"{len(self.centre)}."
+            )
+        return (inputs - self.centre) @ self.matrix
+
+
+def flat_sets(models: SetModels) -> Flags:
+    """Which sets have no spread. They are outliers to every statistic but the mean."""
+    flat: Flags = models.field("flat") if "flat" in models else np.zeros(len(models), dtype=bool)
+    return flat
+
+
+def kernels_read_by(embeddings: Mapping[str, Embedding]) -> list[str]:
+    return [embedding.kernel for embedding in embeddings.values() if embedding.kernel]
+
+
+def embed(
+    embeddings: Mapping[str, Embedding], anchors: SetModels | None, models: SetModels, ctx: Context
+) -> dict[str, Floats]:
+    """Each embedding of the sets. Under a kernel, a flat set lies at the training mean."""
+    inputs: dict[str | None, Floats] = {}
+    names = kernels_read_by(embeddings)
+    if names and anchors is not None:
+        inputs.update(zip(names, models.kernels(anchors, ctx, names), strict=True))
+    parts = {}
+    for name, embedding in embeddings.items():
+        parts[name] = embedding(
+            inputs[embedding.kernel] if embedding.kernel else models.field(MEAN)
+        )
+        if embedding.kernel:
+            parts[name][flat_sets(models)] = 0.0
+    return parts
+
+
+@dataclass(frozen=True, eq=False)
+class EmbeddingMetric:
+    """Named embeddings laid end to end, each scaled by the root of its weight.
+
+    With `cosine`, each part and then the whole has unit length, so that an inner product is the
+    weighted mean of the parts' cosines. Otherwise a squared distance is the weighted sum of theirs.
+    """
+
+    embeddings: Mapping[str, Embedding]
+    weights: Mapping[str, float]
+    anchors: SetModels | None
+    cosine: bool
+    chosen: Mapping[str, Any]
+
+    def transform(self, models: SetModels, ctx: Context) -> SetModels:
+        parts = embed(self.embeddings, self.anchors, models, ctx)
+        if self.cosine:
+            parts = {name: unit_rows(part) for name, part in parts.items()}
+        vectors = np.hstack([np.sqrt(self.weights[name]) * part for name, part in parts.items()])
+        if self.cosine:
+            return SetModels({"vector": unit_rows(vectors)})
+        if MEAN not in parts:
+            return SetModels({"vector": vectors})
+        # A set at the training mean is near to everyone, so the matcher needs the mean by itself.
+        return SetModels({"vector": vectors, "flat": flat_sets(models), MEAN: parts[MEAN]})
+
+    def state(self) -> State:
+        return {
+            "parts": [
+                {"name": name, "weight": self.weights[name], **vars(embedding)}
+                for name, embedding in self.embeddings.items()
+            ],
+            "anchors": None if self.anchors is None else self.anchors.state(),
+            "cosine": self.cosine,
+            "chosen": self.chosen,
+        }
+
+    @classmethod
+    def restore(cls, state: State) -> "EmbeddingMetric":
+        parts = state["parts"]
+        return cls(
+            {p["name"]: Embedding(p["kernel"], p["centre"], p["matrix"]) for p in parts},
+            {p["name"]: p["weight"] for p in parts},
+            None if state["anchors"] is None else SetModels.restore(state["anchors"]),
+            state["cosine"],
+            state["chosen"],
+        )

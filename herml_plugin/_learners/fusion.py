@@ -1,0 +1,110 @@
+"""The self-tuned learners: `herml`'s weighted sum of cosines, and its discriminant part alone."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from herml_protocols.hookspecs import Context, Metric, SetModels, Supervision, warn
+
+from .embedding import MEAN, Embedding, EmbeddingMetric
+from .inner_folds import inner_folds
+from .joint_space import JointSpace
+from .solver import Solver, warn_if_unsettled, warn_of_conflicts
+from .tuning import BOUND_RATIO, Tuner
+from .whitening import DISCRIMINANT, WHITENED, Whitening
+
+_UNTUNED_SHRINKAGE = 0.5
+# The means keep at least this share of the weight, since they alone describe a flat set.
+_LEAST_MEAN_SHARE = 1e-3
+
+
+class DiscriminantLearner:
+    """Shrinkage LDA on frames, applied to set means."""
+
+    takes_pairs = True
+    restore = staticmethod(EmbeddingMetric.restore)
+    _untuned_part = DISCRIMINANT
+
+    def __init__(self, split: str) -> None:
+        self._split = split
+
+    def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> EmbeddingMetric:
+        supervision.require_both_kinds()
+        models = models.with_kernels(np.arange(len(models)), ctx)
+        split, folds = inner_folds(supervision, self._split, ctx.seed)
+        if folds:
+            chosen = {"split": split, **self._tune(Tuner(models, supervision, folds, ctx))}
+        else:
+            part = self._untuned_part
+            warn(
+                "There is too little training data to tune on, which takes 6 people or 3 sets a "
+                f"person. Using the {part} mean at shrinkage {_UNTUNED_SHRINKAGE}."
+            )
+            chosen = {
+                "split": None,
+                "shrinkage": {part: _UNTUNED_SHRINKAGE},
+                "weights": {part: 1.0},
+            }
+        return self._build(chosen, models, supervision, ctx)
+
+    def refit(
+        self, metric: Metric, models: SetModels, supervision: Supervision, ctx: Context
+    ) -> EmbeddingMetric:
+        return self._build(metric.state()["chosen"], models, supervision, ctx)
+
+    def _tune(self, tuner: Tuner) -> dict[str, Any]:
+        shrinkage, _ = tuner.choose_shrinkages([DISCRIMINANT])
+        return {"shrinkage": shrinkage, "weights": {DISCRIMINANT: 1.0}}
+
+    def _build(
+        self, chosen: Mapping[str, Any], models: SetModels, supervision: Supervision, ctx: Context
+    ) -> EmbeddingMetric:
+        embeddings = _mean_embeddings(chosen, models, supervision)
+        return EmbeddingMetric(embeddings, chosen["weights"], None, cosine=True, chosen=chosen)
+
+
+class FusionLearner(DiscriminantLearner):
+    """Adds the whitened mean, and the statistics learned jointly by Algorithm 1."""
+
+    _untuned_part = WHITENED
+
+    def __init__(self, split: str, gamma: float, max_sweeps: int, tol: float) -> None:
+        super().__init__(split)
+        self._solver = Solver(gamma, max_sweeps, tol)
+
+    def _tune(self, tuner: Tuner) -> dict[str, Any]:
+        shrinkage, cosines = tuner.choose_shrinkages([WHITENED, DISCRIMINANT])
+        bound, weights = tuner.choose_bound(cosines, self._solver)
+        of_means = sum(weights.get(name, 0.0) for name in (MEAN, WHITENED, DISCRIMINANT))
+        weights[WHITENED] += max(0.0, _LEAST_MEAN_SHARE * (sum(weights.values()) or 1) - of_means)
+        total = sum(weights.values())
+        shares = {name: weight / total for name, weight in weights.items()}
+        return {"shrinkage": shrinkage, "bound": bound, "weights": shares}
+
+    def _build(
+        self, chosen: Mapping[str, Any], models: SetModels, supervision: Supervision, ctx: Context
+    ) -> EmbeddingMetric:
+        weights = chosen["weights"]
+        space = JointSpace(models, supervision, ctx, whole_mean=True)
+        warn_of_conflicts(space.conflicts(), "Training sets")
+        wanted = [name for name in space.starting if weights.get(name)]
+        learned = space.starting
+        if wanted and (bound := chosen["bound"]) is not None:
+            learned, result = space.learn(bound, BOUND_RATIO * bound, self._solver)
+            warn_if_unsettled(result)
+        embeddings = {name: learned[name] for name in wanted}
+        embeddings |= _mean_embeddings(chosen, models, supervision)
+        anchors = space.anchors_for(embeddings)
+        return EmbeddingMetric(embeddings, weights, anchors, cosine=True, chosen=chosen)
+
+
+def _mean_embeddings(
+    chosen: Mapping[str, Any], models: SetModels, supervision: Supervision
+) -> dict[str, Embedding]:
+    whitening = Whitening(models, supervision.people)
+    return {
+        part: whitening.embedding(part, shrinkage)
+        for part, shrinkage in chosen["shrinkage"].items()
+        if chosen["weights"][part]
+    }

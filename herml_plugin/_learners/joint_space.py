@@ -1,0 +1,133 @@
+"""The statistics of the training sets as coordinates, and the embeddings that Algorithm 1 gives.
+
+K is often singular, so it is never inverted. With coordinates F, F F' = K B0 K, and the Laplacian L
+of the signed duals, the learned metric on those coordinates is (I + F' L F)^-1.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg.lapack import dpstrf
+from scipy.sparse import csr_array
+
+from herml_protocols.hookspecs import Context, Floats, HermlError, Indices, SetModels, Supervision
+
+from .._numerics.blas import solve_lower
+from .constraints import draw_constraints
+from .embedding import MEAN, Embedding, flat_sets, kernels_read_by
+from .solver import LearnedMetric, Solver, coincide
+
+_RANK_TOLERANCE = 1e-11
+
+
+class JointSpace:
+    """Every statistic of the training sets, centred and scaled to a mean squared distance of 1.
+
+    `prior` is "inverse" (B0 = K^-1) or "identity" (B0 = I). With `whole_mean`, the mean keeps all
+    its coordinates, and not only those in the span of the training means.
+    """
+
+    def __init__(
+        self,
+        models: SetModels,
+        supervision: Supervision,
+        ctx: Context,
+        *,
+        prior: str = "inverse",
+        whole_mean: bool = False,
+    ) -> None:
+        kernels = [name for name in models.kernel_names if name != MEAN or MEAN not in models]
+        used = np.flatnonzero(~flat_sets(models))
+        if 2 * len(used) < len(models) or not supervision.take(used).has_both_kinds:
+            kernels, used = [], np.arange(len(models))  # too few sets have a spread
+        self.anchors = models[used]
+        self._used = used
+        self._supervision = supervision.take(used)
+
+        inputs: dict[str, tuple[str | None, Floats, Floats]] = {}
+        if MEAN in models or not kernels:
+            means = self.anchors.field(MEAN)
+            basis = (
+                np.eye(means.shape[1]) if whole_mean else means.T @ _basis(means @ means.T, prior)
+            )
+            inputs[MEAN] = None, means, basis
+        if kernels:
+            matrices = self.anchors.kernels(self.anchors, ctx, kernels)
+            for name, matrix in zip(kernels, matrices, strict=True):
+                inputs[name] = name, matrix, _basis(matrix, prior)
+
+        self.starting: dict[str, Embedding] = {}
+        self._coordinates: dict[str, Floats] = {}
+        for name, (kernel, values, basis) in inputs.items():
+            centre = values.mean(axis=0)
+            if np.abs(values - centre).max() <= 1e-12 * np.abs(values).max():
+                continue  # this statistic is the same for every set
+            coordinates = (values - centre) @ basis
+            scale = np.sqrt(2 * np.sum(coordinates**2) / (len(used) - 1))
+            self.starting[name] = Embedding(kernel, centre, basis / scale)
+            self._coordinates[name] = coordinates / scale
+        if not self.starting:
+            raise HermlError("The training sets are all alike, so there is nothing to learn.")
+        self._grams = np.array([each @ each.T for each in self._coordinates.values()])
+        self._pairs, self._same = draw_constraints(self._supervision, ctx.seed)
+
+    def starting_distances(self) -> Floats:
+        """The squared distance of every two sets, averaged over the statistics."""
+        gram = self._grams.mean(axis=0)
+        first, second = np.triu_indices(len(gram), 1)
+        distances: Floats = gram[first, first] + gram[second, second] - 2 * gram[first, second]
+        return distances
+
+    def conflicts(self) -> Indices:
+        """The pairs of identical training sets that are marked as different people."""
+        if self._supervision.pairs is None:
+            people = self._supervision.people
+            pairs = np.argwhere(np.triu(people[:, None] != people))
+        else:
+            pairs = self._pairs[~self._same]
+        return self._used[pairs[coincide(self._grams, pairs[:, 0], pairs[:, 1])]]
+
+    def learn(
+        self, similar: float, dissimilar: float, solver: Solver
+    ) -> tuple[dict[str, Embedding], LearnedMetric]:
+        """The embeddings under these bounds on squared distances, and the solver's result."""
+        bounds = np.where(self._same, similar, dissimilar)
+        result = solver.solve(self._grams, self._pairs, self._same, bounds)
+        laplacian = _laplacian(
+            self._pairs, np.where(self._same, 1, -1) * result.duals, len(self._used)
+        )
+        learned = {}
+        for name, coordinates in self._coordinates.items():
+            precision = np.eye(coordinates.shape[1]) + coordinates.T @ (laplacian @ coordinates)
+            matrix = self.starting[name].matrix.T.copy()
+            solve_lower(np.linalg.cholesky(precision), matrix)
+            learned[name] = replace(self.starting[name], matrix=matrix.T)
+        return learned, result
+
+    def anchors_for(self, embeddings: Mapping[str, Embedding]) -> SetModels | None:
+        """The training statistics that these embeddings read, and no others."""
+        names = kernels_read_by(embeddings)
+        return self.anchors.for_kernels(names) if names else None
+
+
+def _basis(kernel: Floats, prior: str) -> Floats:
+    """A root of B0: it turns kernel rows into coordinates."""
+    if prior == "identity":
+        return np.eye(len(kernel))
+    # By pivoted Cholesky, K[p, p] = R R' for sets p that span all the others.
+    tolerance = _RANK_TOLERANCE * kernel.diagonal().max()
+    factor, pivots, rank, _ = dpstrf(kernel, tol=tolerance, lower=1)
+    inverse = np.eye(rank)
+    solve_lower(np.ascontiguousarray(factor[:rank, :rank]), inverse)
+    basis = np.zeros((len(kernel), rank))
+    basis[pivots[:rank] - 1] = inverse.T
+    return basis
+
+
+def _laplacian(pairs: Indices, weights: Floats, size: int) -> csr_array:
+    """The sum of weight (e_i - e_j)(e_i - e_j)' over the pairs."""
+    i, j = pairs.T
+    entries = np.concatenate([weights, weights, -weights, -weights])
+    places = np.concatenate([i, j, i, j]), np.concatenate([i, j, j, i])
+    return csr_array((entries, places), shape=(size, size))

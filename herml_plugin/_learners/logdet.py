@@ -1,0 +1,37 @@
+"""The paper's learner: fixed bounds, and the learned distances averaged."""
+
+from herml_protocols.hookspecs import Context, SetModels, Supervision
+
+from .embedding import EmbeddingMetric
+from .joint_space import JointSpace
+from .solver import Solver, warn_if_unsettled, warn_of_conflicts
+
+# rho - zeta tau can be negative, and a bound must be positive.
+_SMALLEST_BOUND = 0.01
+
+
+class LogDetLearner:
+    takes_pairs = True
+    restore = staticmethod(EmbeddingMetric.restore)
+
+    def __init__(self, zeta: float, prior: str, gamma: float, max_sweeps: int, tol: float) -> None:
+        self._zeta = zeta
+        self._prior = prior
+        self._solver = Solver(gamma, max_sweeps, tol)
+
+    def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> EmbeddingMetric:
+        supervision.require_both_kinds()
+        space = JointSpace(models, supervision, ctx, prior=self._prior)
+        warn_of_conflicts(space.conflicts(), "Training sets")
+        distances = space.starting_distances()
+        rho, margin = float(distances.mean()), self._zeta * float(distances.std())
+        bounds = max(rho - margin, _SMALLEST_BOUND * rho), rho + margin
+        embeddings, result = space.learn(*bounds, self._solver)
+        warn_if_unsettled(result)
+        return EmbeddingMetric(
+            embeddings,
+            weights=dict.fromkeys(embeddings, 1 / len(embeddings)),
+            anchors=space.anchors_for(embeddings),
+            cosine=False,
+            chosen={"bounds": list(bounds), "sweeps": result.n_sweeps},
+        )

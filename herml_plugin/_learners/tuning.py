@@ -1,0 +1,90 @@
+"""The choices of the self-tuned learners, made on inner folds of the training sets."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from herml_protocols.hookspecs import Context, Floats, SetModels, Supervision
+
+from .embedding import MEAN, Embedding, embed
+from .fusion_weights import fit_weights
+from .inner_folds import InnerFold
+from .joint_space import JointSpace
+from .solver import Solver
+from .whitening import Whitening
+
+SHRINKAGES = (0.9, 0.5, 0.2, 0.05, 0.005)
+BOUNDS = (None, 0.3, 0.1, 0.02, 0.003)  # None: no learning
+# The dissimilar bound over the similar one. The paper's, above the mean distance, inflates noise.
+BOUND_RATIO = 3
+
+Cosines = dict[str, Floats]
+
+
+class Tuner:
+    def __init__(
+        self, models: SetModels, supervision: Supervision, folds: Sequence[InnerFold], ctx: Context
+    ) -> None:
+        self._models, self._supervision, self._folds, self._ctx = models, supervision, folds, ctx
+
+    def choose_shrinkages(self, parts: Sequence[str]) -> tuple[dict[str, float], list[Cosines]]:
+        """Each part's best shrinkage when used alone, and each fold's cosines under those."""
+
+        def try_all(fold: InnerFold) -> dict[tuple[str, float], Floats]:
+            people = self._supervision.take(fold.train).people
+            whitening = Whitening(self._models[fold.train], people)
+            means = self._models.field(MEAN)[fold.compared]
+            return {
+                (part, shrinkage): fold.cosines(whitening.embedding(part, shrinkage)(means))
+                for part in parts
+                for shrinkage in SHRINKAGES
+            }
+
+        trials = self._ctx.map(try_all, self._folds)
+
+        def loss(setting: tuple[str, float]) -> float:
+            return fit_weights(self._folds, [trial[setting][None] for trial in trials])[0]
+
+        losses = dict(zip(trials[0], self._ctx.map(loss, trials[0]), strict=True))
+        best = {part: min(SHRINKAGES, key=lambda a: losses[part, a]) for part in parts}
+        return best, [{part: trial[part, a] for part, a in best.items()} for trial in trials]
+
+    def choose_bound(
+        self, fixed: Sequence[Cosines], solver: Solver
+    ) -> tuple[float | None, dict[str, float]]:
+        """The best bound for the learned parts beside the `fixed` ones, and every part's weight."""
+        with self._ctx.progress("Tuning", len(self._folds) * len(BOUNDS)) as advance:
+
+            def try_all(fold: InnerFold) -> list[Cosines]:
+                supervision = self._supervision.take(fold.train)
+                space = JointSpace(
+                    self._models[fold.train], supervision, self._ctx, whole_mean=True
+                )
+
+                def try_one(bound: float | None) -> Cosines:
+                    embeddings = space.starting
+                    if bound is not None:
+                        embeddings, _ = space.learn(bound, BOUND_RATIO * bound, solver)
+                    advance(1)
+                    return self._cosines(fold, embeddings, space.anchors)
+
+                return self._ctx.map(try_one, BOUNDS)
+
+            trials = self._ctx.map(try_all, self._folds)
+
+        def weigh(position: int) -> tuple[float, dict[str, float]]:
+            by_fold = [t[position] | others for t, others in zip(trials, fixed, strict=True)]
+            names = [name for name in by_fold[0] if all(name in each for each in by_fold)]
+            stacked = [np.array([each[name] for name in names]) for each in by_fold]
+            loss, weights = fit_weights(self._folds, stacked)
+            return loss, dict(zip(names, weights.tolist(), strict=True))
+
+        outcomes = self._ctx.map(weigh, range(len(BOUNDS)))
+        best = int(np.argmin([loss for loss, _ in outcomes]))
+        return BOUNDS[best], outcomes[best][1]
+
+    def _cosines(
+        self, fold: InnerFold, embeddings: Mapping[str, Embedding], anchors: SetModels
+    ) -> Cosines:
+        parts = embed(embeddings, anchors, self._models[fold.compared], self._ctx)
+        return {name: fold.cosines(part) for name, part in parts.items()}

@@ -1,0 +1,51 @@
+"""Two embeddings of the set mean that the paper does not use: whitened, and shrinkage LDA."""
+
+import numpy as np
+from scipy.linalg import orth
+
+from herml_protocols.hookspecs import Floats, Indices, SetModels
+
+from .embedding import MEAN, Embedding
+
+WHITENED, DISCRIMINANT = "whitened", "discriminant"
+_SETS_AT_ONCE = 32
+
+
+class Whitening:
+    """W, the scatter of frames about their person's mean, with each set weighing the same."""
+
+    def __init__(self, models: SetModels, people: Indices) -> None:
+        means = models.field(MEAN)
+        person_means = np.array(
+            [means[people == each].mean(axis=0) for each in range(people.max() + 1)]
+        )
+        offsets = means - person_means[people]
+        scatter = (offsets.T @ offsets + _scatter_within_sets(models)) / len(models)
+        values, self._vectors = np.linalg.eigh(scatter)
+        # Cosines ignore scale, so work in units of tr(W)/d. With no scatter at all, S is then a I.
+        self._values = np.maximum(values, 0) / (values.mean() or 1.0)
+        self._centre = means.mean(axis=0)
+        self._between = (person_means - person_means.mean(axis=0)) @ self._vectors
+
+    def embedding(self, part: str, shrinkage: float) -> Embedding:
+        """The whitened or the discriminant mean, under S = (1 - a) W + a tr(W)/d I."""
+        scales = 1 / np.sqrt((1 - shrinkage) * self._values + shrinkage)
+        matrix = self._vectors * scales
+        if part == DISCRIMINANT:
+            matrix = matrix @ orth((self._between * scales).T, rcond=1e-9)
+        return Embedding(None, self._centre, matrix)
+
+
+def _scatter_within_sets(models: SetModels) -> Floats:
+    """The sum over sets of the mean of (x - m)(x - m)', where the models hold covariances."""
+    dimension = models.field(MEAN).shape[1]
+    scatter = np.zeros((dimension, dimension))
+    if "variances" not in models:
+        return scatter
+    for start in range(0, len(models), _SETS_AT_ONCE):
+        some = models[start : start + _SETS_AT_ONCE]
+        variances = some.field("variances")
+        shares = np.repeat(1 - 1 / some.field("count"), variances.lengths)
+        roots = some.field("axes").stacked() * np.sqrt(shares * variances.stacked())[:, None]
+        scatter += roots.T @ roots
+    return scatter

@@ -1,0 +1,1 @@
+"""Matchers: scores between probes and templates."""

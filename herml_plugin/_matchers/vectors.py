@@ -1,0 +1,82 @@
+"""Matchers for sets that are each one vector."""
+
+import numpy as np
+
+from herml_protocols.hookspecs import Context, Floats, HermlError, Indices, SetModels
+
+# Products are cut into blocks of about this many rows, for the threads and the cache.
+_BLOCK = 1024
+
+
+def unit_rows(vectors: Floats) -> Floats:
+    """Each row at length 1. A zero row stays zero."""
+    lengths = np.sqrt(_squared_lengths(vectors))[:, None]
+    units: Floats = vectors / np.where(lengths > 0, lengths, 1.0)
+    return units
+
+
+class CosineMatcher:
+    def enroll(self, models: SetModels, ctx: Context) -> SetModels:
+        return SetModels({"vector": unit_rows(_vectors(models))})
+
+    def score(
+        self, probes: SetModels, templates: SetModels, ctx: Context, pairs: Indices | None = None
+    ) -> Floats:
+        return _products(unit_rows(_vectors(probes)), templates.field("vector"), ctx, pairs)
+
+
+class EuclideanMatcher:
+    """Minus the squared distance. Where either set is flat, that of the means alone."""
+
+    def enroll(self, models: SetModels, ctx: Context) -> SetModels:
+        fields = {"vector": _vectors(models)}
+        if "vector" in models and "flat" in models:
+            fields |= {"flat": models.field("flat"), "mean": models.field("mean")}
+        return SetModels({**fields, "squared_length": _squared_lengths(fields["vector"])})
+
+    def score(
+        self, probes: SetModels, templates: SetModels, ctx: Context, pairs: Indices | None = None
+    ) -> Floats:
+        rows, columns = (np.s_[:, None], np.s_[:]) if pairs is None else pairs.T
+
+        def closeness(left: Floats, right: Floats, right_squares: Floats) -> Floats:
+            squares = _squared_lengths(left)[rows] + right_squares[columns]
+            return np.minimum(2 * _products(left, right, ctx, pairs) - squares, 0.0)
+
+        scores = closeness(
+            _vectors(probes), templates.field("vector"), templates.field("squared_length")
+        )
+        if "flat" in templates:
+            flat = probes.field("flat")[rows] | templates.field("flat")[columns]
+            if flat.any():
+                means = templates.field("mean")
+                scores[flat] = closeness(probes.field("mean"), means, _squared_lengths(means))[flat]
+        return scores
+
+
+def _vectors(models: SetModels) -> Floats:
+    vectors: Floats = models.field(
+        "mean" if "mean" in models and "vector" not in models else "vector"
+    )
+    return vectors
+
+
+def _squared_lengths(vectors: Floats) -> Floats:
+    squares: Floats = np.einsum("ij,ij->i", vectors, vectors)
+    return squares
+
+
+def _products(left: Floats, right: Floats, ctx: Context, pairs: Indices | None) -> Floats:
+    if left.shape[1] != right.shape[1]:
+        raise HermlError(
+            f"The probes have {left.shape[1]} values each, but the templates have {right.shape[1]}."
+        )
+    if pairs is None:
+        blocks = np.array_split(right, len(right) // _BLOCK + 1)
+        return np.hstack(ctx.map(lambda block: left @ block.T, blocks))
+
+    def listed(block: Indices) -> Floats:
+        products: Floats = np.einsum("ij,ij->i", left[block[:, 0]], right[block[:, 1]])
+        return products
+
+    return np.concatenate(ctx.map(listed, np.array_split(pairs, len(pairs) // _BLOCK + 1)))

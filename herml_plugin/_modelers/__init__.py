@@ -1,0 +1,1 @@
+"""Set modelers: each set described by itself."""

@@ -1,0 +1,31 @@
+"""A set as its mean and the eigenpairs of its covariance."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from herml_protocols.hookspecs import Context, Floats, SetModels, Sets, require_memory
+
+from .._numerics.logm import principal_axes
+from .tabulate import tabulate
+
+RAGGED_MOMENTS = ("axes", "variances")
+
+
+def moments(frames: Floats) -> dict[str, Any]:
+    mean = frames.mean(axis=0)
+    axes, variances = principal_axes(frames - mean, mean)
+    return {"mean": mean, "axes": axes, "variances": variances, "count": len(frames)}
+
+
+def require_room_for_axes(sets: Sets, ctx: Context) -> None:
+    ranks = [min(count, sets.dimension) for count in sets.frame_counts]
+    values = sum(rank * (sets.dimension + rank) for rank in ranks)
+    # Packing the sets' arrays into one holds each value twice for a moment.
+    require_memory(ctx, 2 * 8 * values, "The set models", "Use a smaller --size or fewer frames")
+
+
+class MomentsModeler:
+    def model(self, sets: Sequence[Floats], ctx: Context) -> SetModels:
+        sets = Sets(sets)
+        require_room_for_axes(sets, ctx)
+        return tabulate(moments, sets, ctx, RAGGED_MOMENTS)

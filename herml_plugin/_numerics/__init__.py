@@ -1,0 +1,1 @@
+"""Numba kernels, each under a thin Python function that allocates and splits the work."""
