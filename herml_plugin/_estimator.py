@@ -100,7 +100,8 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
         """Learn from (P, 2) positions in `sets`, and whether each pair shows one person."""
         sets = Sets(sets)
         self._fit(sets, Supervision.from_pairs(len(sets), pairs, same), None)
-        vars(self).pop("classes_", None)
+        if hasattr(self, "classes_"):
+            del self.classes_
         return self
 
     def predict(self, probes: Iterable[ArrayLike]) -> Array:
@@ -180,7 +181,7 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
 def _checked_labels(labels: Any, n_sets: int) -> Array:
     if np.ndim(labels) != 1 or len(labels) != n_sets:
         raise HermlError(
-            f"Give one label for each of the {n_sets} sets; the labels have shape {np.shape(labels)}."
+            f"Give one label for each of the {n_sets} sets, not shape {np.shape(labels)}."
         )
     for position, label in enumerate(labels):
         if label is None or label != label:

@@ -122,7 +122,7 @@ def _checked_bounds(values: ArrayLike, same: Flags) -> Floats:
     if bounds.shape == same.shape:
         return bounds
     if bounds.shape == (2,):
-        return np.where(same, bounds[0], bounds[1])
+        return bounds[np.where(same, 0, 1)]
     raise HermlError(
         f"`bounds` must hold one value for each of the {len(same)} pairs, or (upper, lower); "
         f"its shape is {bounds.shape}."

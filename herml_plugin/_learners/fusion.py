@@ -12,7 +12,7 @@ from .inner_folds import inner_folds
 from .joint_space import JointSpace
 from .solver import Solver, warn_if_unsettled, warn_of_conflicts
 from .tuning import BOUND_RATIO, Tuner
-from .whitening import DISCRIMINANT, WHITENED, Whitening
+from .whitening import DISCRIMINANT, WHITENED, Whitening, require_room_for_whitening
 
 _UNTUNED_SHRINKAGE = 0.5
 # The means keep at least this share of the weight, since they alone describe a flat set.
@@ -31,6 +31,7 @@ class DiscriminantLearner:
 
     def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> EmbeddingMetric:
         supervision.require_both_kinds()
+        require_room_for_whitening(models, ctx)
         models = models.with_kernels(np.arange(len(models)), ctx)
         split, folds = inner_folds(supervision, self._split, ctx.seed)
         if folds:

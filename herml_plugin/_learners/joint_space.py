@@ -11,7 +11,15 @@ import numpy as np
 from scipy.linalg.lapack import dpstrf
 from scipy.sparse import csr_array
 
-from herml_protocols.hookspecs import Context, Floats, HermlError, Indices, SetModels, Supervision
+from herml_protocols.hookspecs import (
+    Context,
+    Floats,
+    HermlError,
+    Indices,
+    SetModels,
+    Supervision,
+    require_memory,
+)
 
 from .._numerics.blas import solve_lower
 from .constraints import draw_constraints
@@ -41,6 +49,9 @@ class JointSpace:
         used = np.flatnonzero(~flat_sets(models))
         if 2 * len(used) < len(models) or not supervision.take(used).has_both_kinds:
             kernels, used = [], np.arange(len(models))  # too few sets have a spread
+        # Each statistic has its kernel, basis, coordinates and Gram matrix, and working copies.
+        size = 8 * 8.0 * (len(kernels) + 1) * len(used) ** 2
+        require_memory(ctx, size, f"Learning from {len(used):,} sets", "Train on fewer sets")
         self.anchors = models[used]
         self._used = used
         self._supervision = supervision.take(used)

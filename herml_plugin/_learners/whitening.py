@@ -3,12 +3,19 @@
 import numpy as np
 from scipy.linalg import orth
 
-from herml_protocols.hookspecs import Floats, Indices, SetModels
+from herml_protocols.hookspecs import Context, Floats, Indices, SetModels, require_memory
 
 from .embedding import MEAN, Embedding
 
 WHITENED, DISCRIMINANT = "whitened", "discriminant"
 _SETS_AT_ONCE = 32
+
+
+def require_room_for_whitening(models: SetModels, ctx: Context) -> None:
+    dimension = models.field(MEAN).shape[1]
+    # About five d x d matrices for each of the three inner folds.
+    size = 15 * 8.0 * dimension**2
+    require_memory(ctx, size, f"Whitening {dimension:,} values a frame", "Use a smaller --size")
 
 
 class Whitening:

@@ -66,7 +66,7 @@ class GaussianModeler:
         }
 
     def _ridge_for(self, trace: float, mean: Floats) -> float:
-        return float(max(self.ridge * trace, 1e-6 * (mean @ mean), _SMALLEST_RIDGE))
+        return max(self.ridge * float(trace), 1e-6 * float(mean @ mean), _SMALLEST_RIDGE)
 
     def _components(self, frames: Floats, axes: Floats) -> list[Floats]:
         """Each component's frames, in the coordinates of the axes."""

@@ -114,7 +114,7 @@ def sweep(
     distances = np.empty(n_statistics)
     scratch = np.empty(_BLOCK)
     work = np.empty((2, _BLOCK, size))
-    count = np.intp(0)
+    count = int(np.intp(0))  # not a literal, for which Numba would compile the callees again
     for index in range(len(pairs)):
         waiting[count, 0], waiting[count, 1] = pairs[index, 0], pairs[index, 1]
         for r in range(n_statistics):
@@ -133,4 +133,4 @@ def sweep(
         if count == _BLOCK or (count > 0 and index == len(pairs) - 1):
             for r in range(n_statistics):
                 _make_updates(grams[r], waiting[:count], gains[r], mixing[r], work)
-            count = np.intp(0)
+            count = 0

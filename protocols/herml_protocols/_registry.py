@@ -1,8 +1,12 @@
 """Finds the plugins, and turns `name:key=value,...` into parts."""
 
+import hashlib
+import inspect
+import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from importlib.metadata import entry_points, version
+from pathlib import Path
 from typing import Any, Generic
 
 import pluggy
@@ -84,6 +88,7 @@ class Registry:
 
     offers: dict[str, dict[str, Any]] = field(default_factory=lambda: {kind: {} for kind in HOOKS})
     versions: dict[str, str] = field(default_factory=dict)
+    plugins: list[object] = field(default_factory=list)
 
     @classmethod
     def load(cls, extra_plugins: Iterable[object] = ()) -> "Registry":
@@ -117,6 +122,19 @@ class Registry:
             if self.offers[kind].setdefault(offer_name.lower(), offer) is not offer:
                 warn(f"The plugin {name} offers a second {kind} {offer_name!r}, which is ignored.")
         self.versions[name] = release
+        self.plugins.append(plugin)
+
+    def code_digest(self) -> str:
+        """A digest of the plugins' source, which also changes between releases as one is edited."""
+        digest = hashlib.sha256(repr(self.versions).encode())
+        for module in filter(None, map(inspect.getmodule, self.plugins)):
+            package = sys.modules[module.__name__.partition(".")[0]]
+            folders = map(Path, getattr(package, "__path__", ()))
+            files = sorted(file for folder in folders for file in folder.rglob("*.py"))
+            for file in files or [Path(getattr(package, "__file__", None) or "")]:
+                if file.is_file():
+                    digest.update(file.read_bytes())
+        return digest.hexdigest()
 
     def find(self, kind: str, name: str) -> Any:
         offers = self.offers[kind]

@@ -1,8 +1,8 @@
 """What a host lends to methods, and the default that runs on this machine."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
 from .arrays import State
@@ -65,9 +65,8 @@ class LocalContext:
     def cached(self, key: str, compute: Callable[[], State]) -> State:
         return compute()
 
-    @contextmanager
-    def progress(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
-        yield lambda steps: None
+    def progress(self, label: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
+        return nullcontext(lambda steps: None)
 
 
 def _usable_cores() -> int:

@@ -66,5 +66,5 @@ class Plan:
     folds: Sequence[Fold]
     pixels: Mapping[str, OptionValue] = field(default_factory=dict)
     """The protocol's defaults for the pixel encoder's `size` and `equalize`."""
-    drawn_splits: Sequence[Sequence[str]] = ()
-    """Splits that the protocol drew, as a header and rows; saved as `splits.csv`."""
+    splits: Sequence[Sequence[str]] = ()
+    """The splits as a header and rows, which the host saves as `splits.csv`."""

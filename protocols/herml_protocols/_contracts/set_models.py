@@ -93,11 +93,11 @@ class SetModels:
         names = offered if names is None else names
         if self._kernels is None or not set(names) <= set(offered):
             raise HermlError(
-                f"The method needs kernels, and its set modeler gives {', '.join(offered) or 'none'}."
+                f"The method needs other kernels than its set modeler's: {list(offered)}."
             )
         ours, theirs = self._view, columns._view
         if ours and theirs and ours.matrices is theirs.matrices and (theirs.columns >= 0).all():
-            layers = [offered.index(name) for name in names]
+            layers = np.array([offered.index(name) for name in names])
             return ours.matrices[np.ix_(layers, ours.rows, theirs.columns)]
         matrices = self._kernels(self, columns, names, ctx)
         expected = (len(names), len(self), len(columns))

@@ -1,0 +1,91 @@
+"""What the commands print on stdout."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from .._contracts.parts import OptionValue
+from .._registry import Registry
+from ..hookspecs import HermlError, Option
+
+stdout = Console(markup=False, emoji=False, highlight=False)
+
+
+def print_results(results: Mapping[str, Any]) -> None:
+    """One table an experiment: methods down, measures across."""
+    rows, n_folds = results["results"], results["options"]["folds"]
+    for experiment in dict.fromkeys(row["experiment"] for row in rows):
+        cells = {(r["method"], r["measure"]): r for r in rows if r["experiment"] == experiment}
+        measures = list(dict.fromkeys(measure for _, measure in cells))
+        table = Table(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
+        table.add_column("method", overflow="fold")
+        for measure in measures:
+            table.add_column(measure, justify="right", no_wrap=True)
+        for method in dict.fromkeys(method for method, _ in cells):
+            table.add_row(Text(method), *(_percent(cells.get((method, m))) for m in measures))
+        spread = f"mean (deviation) over {n_folds} folds" if n_folds > 1 else "one fold"
+        stdout.print(f"\n{experiment}, in percent: {spread}", style="bold")
+        stdout.print(table)
+
+
+def _percent(row: Mapping[str, Any] | None) -> str:
+    if row is None:
+        return ""
+    spread = "" if row["std"] is None else f" ({100 * row['std']:.1f})"
+    return f"{100 * row['mean']:.1f}{spread}"
+
+
+def print_offers(registry: Registry) -> None:
+    methods = _section("Methods")
+    for method in registry.offers["method"].values():
+        methods.add_row(Text(method.name, "bold"), method.summary)
+        try:
+            choices = registry.recipe(method.name).choices()
+        except HermlError as error:  # a part of it comes from a plugin that is not installed
+            methods.add_row("", f"Unavailable. {error}")
+            continue
+        for choice in choices.values():
+            _add_options(methods, choice.part.options, choice.options)
+    stdout.print(methods)
+
+    titles = {
+        "protocol": "Protocols",
+        "encoder": "Encoders",
+        "modeler": "Set modelers",
+        "learner": "Metric learners",
+        "matcher": "Matchers",
+    }
+    for kind, title in titles.items():
+        parts = _section(title)
+        for part in registry.offers[kind].values():
+            parts.add_row(Text(part.name, "bold"), part.summary)
+            if kind not in ("modeler", "learner", "matcher"):  # those are shown under the methods
+                _add_options(parts, part.options, part.settle({}))
+        stdout.print(parts)
+
+    plugins = _section("Plugins")
+    for name, release in registry.versions.items():
+        plugins.add_row(Text(name, "bold"), release)
+    stdout.print(plugins)
+
+
+def _section(title: str) -> Table:
+    stdout.print(f"\n{title}", style="bold underline")
+    table = Table(box=None, show_header=False)
+    table.add_column(min_width=22, no_wrap=True)
+    table.add_column()
+    return table
+
+
+def _add_options(
+    table: Table, options: Iterable[Option], values: Mapping[str, OptionValue]
+) -> None:
+    for option in options:
+        value = values[option.name]
+        shown = str(value).lower() if isinstance(value, bool) else value
+        choices = f" ({', '.join(option.choices)})" if option.choices else ""
+        table.add_row(f"  {option.name}={shown}", option.help + choices, style="dim")

@@ -1,0 +1,50 @@
+"""The variables of a MATLAB file of any version, in MATLAB's own orientation."""
+
+import zlib
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..hookspecs import Array, HermlError
+
+Value: TypeAlias = "Array | str | list[Value] | None"
+"""A numeric array, text, a cell array in MATLAB's linear order, or None for any other class."""
+
+
+def read_variables(path: Path) -> dict[str, Value]:
+    import h5py
+    from scipy.io import loadmat
+    from scipy.io.matlab import MatReadError
+
+    try:
+        if h5py.is_hdf5(path):  # version 7.3
+            with h5py.File(path) as file:
+                return {name: _from_hdf5(file[name]) for name in file if not name.startswith("#")}
+        variables = loadmat(path)
+        return {name: _from_scipy(v) for name, v in variables.items() if not name.startswith("__")}
+    except (OSError, ValueError, TypeError, LookupError, MatReadError, zlib.error) as error:
+        raise HermlError(f"{path} is not a readable MATLAB file: {error}") from None
+
+
+def _from_scipy(value: Any) -> Value:
+    if not isinstance(value, np.ndarray):
+        return None
+    if value.dtype == object:
+        return [_from_scipy(cell) for cell in value.ravel(order="F")]
+    if value.dtype.kind == "U":
+        return "".join(value.ravel())
+    return value if value.dtype.kind in "biuf" else None
+
+
+def _from_hdf5(node: Any) -> Value:
+    if not hasattr(node, "dtype"):  # a struct
+        return None
+    if node.attrs.get("MATLAB_empty"):  # its data is then its shape
+        return np.empty((0, 0))
+    kind, data = node.attrs.get("MATLAB_class"), np.asarray(node)
+    if kind == b"cell":
+        return [_from_hdf5(node.file[reference]) for reference in data.ravel()]
+    if kind == b"char":
+        return data.astype("<u2").tobytes().decode("utf-16-le")
+    return data.T if data.dtype.kind in "biuf" else None

@@ -1,0 +1,58 @@
+"""What the two kinds of `--splits` file share: folds, and the names of sets."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+from .._messages import some_of
+from ..hookspecs import HermlError
+from .tables import Row, as_inert_cell, read_table
+
+
+def rows_by_fold(path: Path, columns: Sequence[str]) -> dict[str, list[Row]]:
+    """The file's rows, by fold, in order of first appearance."""
+    folds: dict[str, list[Row]] = {}
+    for row in read_table(path, columns):
+        name = _without_decimals(row.values["fold"].casefold())
+        folds.setdefault(name.lstrip("0") or "0" if name.isdigit() else name, []).append(row)
+    return folds
+
+
+def first_folds(names: Sequence[str], count: int | None) -> Sequence[str]:
+    if count is not None and count > len(names):
+        raise HermlError(f"--folds is {count}, but the splits have only {len(names)}.")
+    return names[:count]
+
+
+class SetFinder:
+    """Finds a set by its key: as we write it, exactly, or else as people retype it."""
+
+    def __init__(self, keys: Sequence[str]) -> None:
+        self._keys = keys
+        self._exact = {key: index for index, key in enumerate(keys)}
+        self._exact |= {as_inert_cell(key): index for index, key in enumerate(keys)}
+        self._loose: dict[str, list[int]] = {}
+        for index, key in enumerate(keys):
+            self._loose.setdefault(_loosened(key), []).append(index)
+
+    def find(self, row: Row, column: str) -> int:
+        name = row.values[column]
+        if name in self._exact:
+            return self._exact[name]
+        matches = self._loose.get(_loosened(name), [])
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise row.error(f"{name!r} could be any of {some_of(self._keys[i] for i in matches)}.")
+        raise row.error(f"the data has no set {name!r}. Its sets are {some_of(self._keys, 3)}.")
+
+
+def _loosened(key: str) -> str:
+    text = unicodedata.normalize("NFC", key).casefold().replace("\\", "/")
+    return _without_decimals(text.strip().removeprefix("./").rstrip("/"))
+
+
+def _without_decimals(text: str) -> str:
+    """A whole number that a spreadsheet or data frame saved as `3.0`."""
+    return re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", text)

@@ -1,0 +1,36 @@
+"""Which files in a folder count, and in what order."""
+
+import re
+from pathlib import Path
+
+# HEIC is listed so that, without a Pillow plugin for it, it is reported and not passed over.
+_IMAGE_SUFFIX = re.compile(r"\.(avif|bmp|gif|heic|jfif|jp2|jpe?g|png|p[bgnp]m|tiff?|webp)", re.I)
+_SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
+
+
+def natural_key(text: str) -> tuple[list[str | int], str]:
+    """Sorts `2.jpg` before `10.JPG`."""
+    pieces = re.split(r"(\d{1,100})", text.casefold())
+    return [int(piece) if odd % 2 else piece for odd, piece in enumerate(pieces)], text
+
+
+def entries(folder: Path) -> list[Path]:
+    """What the folder holds, in natural order, without hidden and system files."""
+    visible = (
+        path
+        for path in folder.iterdir()
+        if not path.name.startswith(".") and path.name not in _SYSTEM_FOLDERS
+    )
+    return sorted(visible, key=lambda path: natural_key(path.name))
+
+
+def is_image(path: Path) -> bool:
+    return bool(_IMAGE_SUFFIX.fullmatch(path.suffix)) and not path.is_dir()
+
+
+def is_array(path: Path) -> bool:
+    return path.suffix.lower() == ".npy" and not path.is_dir()
+
+
+def images_in(folder: Path) -> list[Path]:
+    return [path for path in entries(folder) if is_image(path)]

@@ -1,0 +1,44 @@
+"""Scores of training sets that a metric has not seen, on which thresholds are set.
+
+A metric scores its own training sets far too cleanly, and test sets must play no part.
+"""
+
+import numpy as np
+
+from ._measures import Roc
+from ._pipeline import Pipeline
+from .hookspecs import Context, Flags, Floats, Indices, SetModels, Supervision, warn
+
+
+def accuracy_threshold(
+    fitted: Pipeline, models: SetModels, supervision: Supervision, ctx: Context
+) -> float:
+    """The threshold that is most accurate on held-out training pairs."""
+    everyone = np.arange(len(models))
+    folds = supervision.folds_by_person(ctx.seed) if fitted.learner else []
+    if fitted.learner and not folds:
+        warn(
+            "There are too few training people to hold some out, so the threshold is set on the "
+            "training pairs themselves, and accuracy may suffer."
+        )
+
+    def score(held: Indices) -> tuple[Floats, Flags]:
+        pipeline = fitted
+        if folds:
+            rest = np.setdiff1d(everyone, held)
+            pipeline = fitted.fit(models[rest], supervision.take(rest), ctx)
+        pairs, same = _pairs_of(supervision.take(held))
+        transformed = pipeline.transform(models[held], ctx)
+        return pipeline.score(transformed, pipeline.enroll(transformed, ctx), ctx, pairs), same
+
+    scores, same = map(np.concatenate, zip(*ctx.map(score, folds or [everyone]), strict=True))
+    # Holding people out drops more different-person pairs than same, so restore their shares.
+    same_share = 0.5 if supervision.same is None else float(supervision.same.mean())
+    return Roc.of(scores, same).most_accurate_threshold(same_share)
+
+
+def _pairs_of(supervision: Supervision) -> tuple[Indices, Flags]:
+    if supervision.pairs is not None and supervision.same is not None:
+        return supervision.pairs, supervision.same
+    pairs = np.column_stack(np.triu_indices(len(supervision), 1))
+    return pairs, supervision.people[pairs[:, 0]] == supervision.people[pairs[:, 1]]

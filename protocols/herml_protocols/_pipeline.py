@@ -1,0 +1,65 @@
+"""A method's learner and matcher at work on set models, with their output checked."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ._registry import Recipe
+from .hookspecs import (
+    Context,
+    Floats,
+    HermlError,
+    Indices,
+    Matcher,
+    Metric,
+    MetricLearner,
+    SelfTuningLearner,
+    SetModels,
+    Supervision,
+)
+
+
+def checked_models(models: object, count: int, maker: str) -> SetModels:
+    if not isinstance(models, SetModels) or len(models) != count:
+        raise HermlError(
+            f"The {maker} must give SetModels with one entry for each of {count} sets."
+        )
+    return models
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    learner: MetricLearner | None
+    matcher: Matcher
+    metric: Metric | None = None
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Pipeline":
+        return cls(recipe.learner.create() if recipe.learner else None, recipe.matcher.create())
+
+    def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> "Pipeline":
+        """A fitted pipeline. One that is fitted already keeps the settings that it chose."""
+        if self.learner is None:
+            return self
+        if supervision.pairs is not None and not self.learner.takes_pairs:
+            raise HermlError("The learner needs labels, and this protocol gives only pairs.")
+        if self.metric is not None and isinstance(self.learner, SelfTuningLearner):
+            return replace(self, metric=self.learner.refit(self.metric, models, supervision, ctx))
+        return replace(self, metric=self.learner.fit(models, supervision, ctx))
+
+    def transform(self, models: SetModels, ctx: Context) -> SetModels:
+        if self.metric is None:
+            return models
+        return checked_models(self.metric.transform(models, ctx), len(models), "metric")
+
+    def enroll(self, transformed: SetModels, ctx: Context) -> SetModels:
+        return checked_models(self.matcher.enroll(transformed, ctx), len(transformed), "matcher")
+
+    def score(
+        self, probes: SetModels, templates: SetModels, ctx: Context, pairs: Indices | None = None
+    ) -> Floats:
+        scores = np.asarray(self.matcher.score(probes, templates, ctx, pairs), dtype=np.float64)
+        shape = (len(probes), len(templates)) if pairs is None else (len(pairs),)
+        if scores.shape != shape or not np.isfinite(scores).all():
+            raise HermlError(f"The matcher must give finite scores of shape {shape}.")
+        return scores

@@ -1,0 +1,113 @@
+"""`run`: a protocol for some methods, from the user's words to the results."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ._evaluation import unenrolled_probes
+from ._experiment import Experiment
+from ._frames.reader import Reading
+from ._host_context import HostContext
+from ._registry import Registry
+from ._results import FORMAT, OutputFolder, result_rows, versions
+from .hookspecs import HermlError, Plan, SplitRequest, single_threaded_blas, warn
+
+_MOST_FOLDS = 1000
+
+
+@single_threaded_blas()
+def run(
+    protocol: str,
+    data: str | Path,
+    methods: str | Iterable[str] = "herml",
+    *,
+    out: str | Path | None = None,
+    splits: str | Path | None = None,
+    folds: int | None = None,
+    seed: int = 0,
+    size: str | tuple[int, int] | None = None,
+    equalize: bool | None = None,
+    encoder: str | None = None,
+    features: str | Path | None = None,
+    normalize: bool = False,
+    jobs: int | None = None,
+    memory: str | int | None = None,
+    cache: str | Path | None = None,
+    progress: bool = False,
+    plugins: Iterable[object] = (),
+) -> dict[str, Any]:
+    """Run a protocol, as `herml run` does, and give the content of `results.json`.
+
+    `protocol`, `methods` and `encoder` are written `name:key=value,...`, and the keywords are the
+    command's flags. Nothing is written without `out`. `progress` draws bars on stderr. `plugins`
+    are modules or objects with hook implementations, used beside the installed ones.
+
+    A method that refuses the data is listed under `"failed"`, with a warning, and the others'
+    results are kept. If none is left, its `HermlError` is raised.
+    """
+    ctx = HostContext(jobs=jobs, seed=seed, memory=memory, progress=progress)
+    registry = Registry.load(plugins)
+    chosen = registry.choose("protocol", protocol)
+    names = dict.fromkeys([methods] if isinstance(methods, str) else methods)
+    recipes = [registry.recipe(name) for name in names]
+    if not recipes:
+        raise HermlError("Name at least one method.")
+    if folds is not None and not 1 <= folds <= _MOST_FOLDS:
+        raise HermlError(f"--folds must be from 1 to {_MOST_FOLDS}, not {folds}.")
+    if cache is not None:
+        ctx.use_cache(Path(cache), registry.code_digest())
+
+    request = SplitRequest(file=None if splits is None else Path(splits), folds=folds, seed=seed)
+    plan: Plan = chosen.create().plan(Path(data), request)
+    output = None if out is None else OutputFolder(Path(out), request.file)
+    strangers = unenrolled_probes(plan.dataset, list(plan.folds))
+    reading = Reading(
+        size=size, equalize=equalize, encoder=encoder, features=features, normalize=normalize
+    )
+    default_encoder = reading.choose_encoder(registry, plan.pixels)
+    experiment = Experiment(plan, reading, default_encoder, ctx)
+    first_encoder = recipes[0].encoder or default_encoder
+    reading.warn_if_idle(experiment.frames(first_encoder))
+
+    results: dict[str, Any] = {
+        "format": FORMAT,
+        "results": [],
+        "failed": {},
+        "protocol": chosen.describe(),
+        "data": {
+            "path": str(data),
+            **experiment.describe_data(first_encoder),
+            "unenrolled_probes": strangers,
+        },
+        "options": {
+            "splits": splits and str(splits),
+            "folds": len(plan.folds),
+            "features": features and str(features),
+            "normalize": normalize,
+            "jobs": ctx.jobs,
+            "memory": ctx.memory_limit,
+            "cache": cache and str(cache),
+        },
+        "seed": seed,
+        "versions": versions(registry.versions),
+        "methods": {},
+    }
+    for recipe in recipes:
+        try:
+            outcomes = experiment.run(recipe)
+        except HermlError as error:
+            results["failed"][recipe.name] = str(error)
+        else:
+            results["results"] += result_rows(recipe.name, outcomes)
+            results["methods"][recipe.name] = {
+                "encoder": default_encoder.describe(),
+                **recipe.describe(),
+                "folds": [outcome.details for outcome in outcomes],
+            }
+        if output and results["results"]:  # after every method, so that a later crash loses none
+            output.write(results, plan.splits)
+    if not results["results"]:
+        raise HermlError(results["failed"][recipes[0].name])
+    for name, reason in results["failed"].items():
+        warn(f"{name} has no results. {reason}")
+    return results
