@@ -84,7 +84,7 @@ def learn_metric(
     bounds = _checked_bounds(bounds, listed.same)
     different = listed.pairs[~listed.same]
     warn_of_conflicts(different[coincide(grams, different[:, 0], different[:, 1])], "Sets")
-    result = solver.solve(grams, listed.pairs, listed.same, bounds)
+    result = solver.solve(grams, listed.pairs, listed.same, bounds, LocalContext())
     warn_if_unsettled(result)
     return result
 

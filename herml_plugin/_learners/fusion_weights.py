@@ -16,8 +16,13 @@ _DECAY = 1e-4
 Loss = Callable[[Floats], tuple[float, Floats]]
 
 
-def fit_weights(folds: Sequence[InnerFold], cosines: Sequence[Floats]) -> tuple[float, Floats]:
-    """The least loss, and its weights. `cosines[f][p]` is part p on fold f's comparisons."""
+def fit_weights(
+    folds: Sequence[InnerFold], cosines: Sequence[Floats], doubts: Floats | float = 0.0
+) -> tuple[float, Floats]:
+    """The least loss, and its weights. `cosines[f][p]` is part p on fold f's comparisons.
+
+    `doubts` adds to each weight's quadratic penalty.
+    """
     n_parts = len(cosines[0])
     start, bounds = [_START] * n_parts, [(0.0, np.inf)] * n_parts
     if folds[0].pairs is None:
@@ -29,8 +34,9 @@ def fit_weights(folds: Sequence[InnerFold], cosines: Sequence[Floats]) -> tuple[
     def objective(parameters: Floats) -> tuple[float, Floats]:
         value, gradient = loss(parameters)
         weights = parameters[:n_parts]
-        gradient[:n_parts] += 2 * _DECAY * weights
-        return value + _DECAY * float(weights @ weights), gradient
+        pull = (_DECAY + doubts) * weights
+        gradient[:n_parts] += 2 * pull
+        return value + float(pull @ weights), gradient
 
     result = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds)
     return float(result.fun), result.x[:n_parts]

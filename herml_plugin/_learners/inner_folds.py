@@ -26,6 +26,14 @@ class InnerFold:
         """The sets whose embeddings `cosines` takes."""
         return self.rows if self.columns is None else np.concatenate([self.rows, self.columns])
 
+    def pairs_of_people(self, people: Indices) -> int:
+        """How many pairs of different people the comparisons span."""
+        if self.pairs is not None:
+            different = people[self.rows][self.pairs[~self.same]]
+            return max(1, len(np.unique(np.sort(different), axis=0)))
+        count = len(np.unique(people[self.compared]))
+        return count * (count - 1) // 2
+
     def cosines(self, embedded: Floats) -> Floats:
         """The cosines of the comparisons, in the shape of `same`."""
         units = unit_rows(embedded)

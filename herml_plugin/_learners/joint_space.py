@@ -53,7 +53,7 @@ class JointSpace:
         size = 8 * 8.0 * (len(kernels) + 1) * len(used) ** 2
         require_memory(ctx, size, f"Learning from {len(used):,} sets", "Train on fewer sets")
         self.anchors = models[used]
-        self._used = used
+        self._used, self._ctx = used, ctx
         self._supervision = supervision.take(used)
 
         inputs: dict[str, tuple[str | None, Floats, Floats]] = {}
@@ -104,7 +104,7 @@ class JointSpace:
     ) -> tuple[dict[str, Embedding], LearnedMetric]:
         """The embeddings under these bounds on squared distances, and the solver's result."""
         bounds = np.where(self._same, similar, dissimilar)
-        result = solver.solve(self._grams, self._pairs, self._same, bounds)
+        result = solver.solve(self._grams, self._pairs, self._same, bounds, self._ctx)
         laplacian = _laplacian(
             self._pairs, np.where(self._same, 1, -1) * result.duals, len(self._used)
         )

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from herml_protocols.hookspecs import Flags, Floats, Indices, warn
+from herml_protocols.hookspecs import Context, Flags, Floats, Indices, warn
 
 from .._numerics.blas import mirror_upper
-from .._numerics.projection import sweep
+from .._numerics.projection import Constraints, sweep
 
 # Full convergence can take hundreds of sweeps and gains little, so only a large change is news.
 _WORRYING_CHANGE = 0.1
@@ -33,16 +33,18 @@ class Solver:
     max_sweeps: int
     tol: float
 
-    def solve(self, grams: Floats, pairs: Indices, same: Flags, bounds: Floats) -> LearnedMetric:
+    def solve(
+        self, grams: Floats, pairs: Indices, same: Flags, bounds: Floats, ctx: Context
+    ) -> LearnedMetric:
         """Run the sweeps, passing over pairs that no metric can move."""
         movable = ~coincide(grams, pairs[:, 0], pairs[:, 1])
         grams = np.array(grams, dtype=np.float64, order="C")
-        pairs, bounds, signs = pairs[movable], bounds[movable], np.where(same, 1.0, -1.0)[movable]
-        duals = np.zeros(len(pairs))
+        signs, duals = np.where(same[movable], 1.0, -1.0), np.zeros(movable.sum())
+        constraints = Constraints(pairs[movable], signs, bounds[movable], duals, self.gamma)
         n_sweeps, change, converged = 0, 0.0, False
         while n_sweeps < self.max_sweeps and not converged:
             before = duals.copy()
-            sweep(grams, pairs, signs, bounds, duals, self.gamma)
+            sweep(grams, constraints, ctx)
             n_sweeps += 1
             moved = np.abs(duals - before).sum()
             change = float(moved / max(duals.sum(), before.sum())) if moved else 0.0

@@ -11,12 +11,16 @@ from .fusion_weights import fit_weights
 from .inner_folds import InnerFold
 from .joint_space import JointSpace
 from .solver import Solver
-from .whitening import Whitening
+from .whitening import WHITENED, Whitening
 
 SHRINKAGES = (0.9, 0.5, 0.2, 0.05, 0.005)
 BOUNDS = (None, 0.3, 0.1, 0.02, 0.003)  # None: no learning
 # The dissimilar bound over the similar one. The paper's, above the mean distance, inflates noise.
 BOUND_RATIO = 3
+
+# With few held-out people, chance makes a useless part look good. So every weight but the whitened
+# mean's has this penalty, over the number of pairs of people that the folds compare.
+_DOUBT = 0.03
 
 Cosines = dict[str, Floats]
 
@@ -26,6 +30,7 @@ class Tuner:
         self, models: SetModels, supervision: Supervision, folds: Sequence[InnerFold], ctx: Context
     ) -> None:
         self._models, self._supervision, self._folds, self._ctx = models, supervision, folds, ctx
+        self._evidence = sum(fold.pairs_of_people(supervision.people) for fold in folds)
 
     def choose_shrinkages(self, parts: Sequence[str]) -> tuple[dict[str, float], list[Cosines]]:
         """Each part's best shrinkage when used alone, and each fold's cosines under those."""
@@ -76,7 +81,8 @@ class Tuner:
             by_fold = [t[position] | others for t, others in zip(trials, fixed, strict=True)]
             names = [name for name in by_fold[0] if all(name in each for each in by_fold)]
             stacked = [np.array([each[name] for name in names]) for each in by_fold]
-            loss, weights = fit_weights(self._folds, stacked)
+            doubts = np.array([name != WHITENED for name in names]) * _DOUBT / self._evidence
+            loss, weights = fit_weights(self._folds, stacked, doubts)
             return loss, dict(zip(names, weights.tolist(), strict=True))
 
         outcomes = self._ctx.map(weigh, range(len(BOUNDS)))

@@ -28,10 +28,10 @@ class SubspaceMatcher:
             return sums
 
         if pairs is None:
-            sums = ctx.map(against_all, np.array_split(left, len(left) // _BLOCK + 1))
+            sums = ctx.map_here(against_all, np.array_split(left, len(left) // _BLOCK + 1))
             angles = np.minimum.outer(_ranks(left), _ranks(right))
         else:
-            sums = ctx.map(listed, np.array_split(pairs, len(pairs) // _BLOCK + 1))
+            sums = ctx.map_here(listed, np.array_split(pairs, len(pairs) // _BLOCK + 1))
             angles = np.minimum(_ranks(left)[pairs[:, 0]], _ranks(right)[pairs[:, 1]])
         scores: Floats = np.concatenate(sums) / np.maximum(angles, 1)
         return scores

@@ -73,10 +73,10 @@ def _products(left: Floats, right: Floats, ctx: Context, pairs: Indices | None) 
         )
     if pairs is None:
         blocks = np.array_split(right, len(right) // _BLOCK + 1)
-        return np.hstack(ctx.map(lambda block: left @ block.T, blocks))
+        return np.hstack(ctx.map_here(lambda block: left @ block.T, blocks))
 
     def listed(block: Indices) -> Floats:
         products: Floats = np.einsum("ij,ij->i", left[block[:, 0]], right[block[:, 1]])
         return products
 
-    return np.concatenate(ctx.map(listed, np.array_split(pairs, len(pairs) // _BLOCK + 1)))
+    return np.concatenate(ctx.map_here(listed, np.array_split(pairs, len(pairs) // _BLOCK + 1)))

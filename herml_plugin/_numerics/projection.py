@@ -6,14 +6,25 @@ and two syrk calls. Meanwhile a constraint's true distance follows from its coup
 waiting ones, so the iterates are those of the literal algorithm. Only upper triangles are kept.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from herml_protocols.hookspecs import Floats, Indices
+from herml_protocols.hookspecs import Context, Floats, Indices
 
 from .blas import solve_lower, syrk
 from .jit import compiled
 
 _BLOCK = 64
+_WORTH_A_THREAD = 500  # sets; a smaller block's update is over before a thread has started
+
+
+class Constraints(NamedTuple):
+    pairs: Indices
+    signs: Floats  # +1 for a similar pair, -1 for a dissimilar one
+    bounds: Floats
+    duals: Floats
+    gamma: float
 
 
 @compiled()
@@ -44,49 +55,47 @@ def _step(distances: Floats, bound: float, gamma: float) -> float:
 
 
 @compiled()
-def _coupling(gram: Floats, i: int, j: int, k: int, m: int) -> float:
-    """(e_i - e_j)' M (e_k - e_m)."""
-    first = gram[min(i, k), max(i, k)] - gram[min(i, m), max(i, m)]
-    second = gram[min(j, k), max(j, k)] - gram[min(j, m), max(j, m)]
-    return float(first - second)
-
-
-@compiled()
 def _current_distance(
-    gram: Floats, waiting: Indices, count: int, gains: Floats, mixing: Floats, scratch: Floats
+    gram: Floats, i: int, j: int, vectors: Floats, gains: Floats, mixing: Floats
 ) -> float:
-    """The distance of the pair `waiting[count]` once the `count` updates before it are made.
+    """The distance of sets i < j once the waiting updates are made.
 
-    Also fills that pair's row of `mixing`, the unit lower triangle T with T W = V' M, where the
-    rows of W are the updates' vectors w.
+    `vectors` holds each waiting constraint's M v, for M as it stands. This also fills the pair's
+    row of `mixing`: the unit lower triangle T with T W = `vectors`, where W holds the true w.
     """
-    i, j = waiting[count, 0], waiting[count, 1]
+    count = len(vectors)
+    couplings = mixing[count]
     for earlier in range(count):
-        scratch[earlier] = _coupling(gram, i, j, waiting[earlier, 0], waiting[earlier, 1])
-    distance = _coupling(gram, i, j, i, j)
+        couplings[earlier] = vectors[earlier, i] - vectors[earlier, j]
+    distance: float = gram[i, i] + gram[j, j] - 2 * gram[i, j]
     for earlier in range(count):
-        coupling = scratch[earlier]  # now v'w of that update
+        coupling = couplings[earlier]  # by now v'w, for that update's true w
         distance += gains[earlier] * coupling * coupling
-        mixing[count, earlier] = -gains[earlier] * coupling
+        couplings[earlier] = -gains[earlier] * coupling
         for later in range(earlier + 1, count):
-            scratch[later] -= mixing[later, earlier] * coupling
-    mixing[count, count] = 1.0
+            couplings[later] -= mixing[later, earlier] * coupling
+    couplings[count] = 1.0
     return max(distance, 0.0)
 
 
 @compiled()
+def _column_difference(gram: Floats, low: int, high: int, out: Floats) -> None:
+    """out = M (e_low - e_high), from the upper triangle."""
+    for k in range(low):
+        out[k] = gram[k, low] - gram[k, high]
+    for k in range(low, high):
+        out[k] = gram[low, k] - gram[k, high]
+    for k in range(high, len(out)):
+        out[k] = gram[low, k] - gram[high, k]
+
+
+@compiled()
 def _make_updates(
-    gram: Floats, waiting: Indices, gains: Floats, mixing: Floats, work: Floats
+    gram: Floats, vectors: Floats, gains: Floats, mixing: Floats, by_sign: Floats
 ) -> None:
     """M += sum of gain w w' over the waiting updates."""
-    count, size = len(waiting), len(gram)
-    vectors, by_sign = work[0, :count], work[1, :count]
-    for update in range(count):
-        i, j = waiting[update, 0], waiting[update, 1]
-        for k in range(size):
-            vectors[update, k] = gram[min(i, k), max(i, k)] - gram[min(j, k), max(j, k)]
+    count = len(vectors)
     solve_lower(mixing[:count, :count], vectors)
-
     n_positive = n_negative = 0
     for update in range(count):
         if gains[update] > 0:
@@ -96,41 +105,66 @@ def _make_updates(
             n_negative += 1
             row = count - n_negative
         scale = np.sqrt(abs(gains[update]))
-        for k in range(size):
+        for k in range(len(gram)):
             by_sign[row, k] = scale * vectors[update, k]
     syrk(1.0, by_sign[:n_positive], True, 1.0, gram)
-    syrk(-1.0, by_sign[n_positive:], True, 1.0, gram)
+    syrk(-1.0, by_sign[n_positive:count], True, 1.0, gram)
 
 
 @compiled()
-def sweep(
-    grams: Floats, pairs: Indices, signs: Floats, bounds: Floats, duals: Floats, gamma: float
-) -> None:
-    """Project on each constraint in turn, changing `grams`, `bounds` and `duals` in place."""
-    n_statistics, size, _ = grams.shape
-    waiting = np.empty((_BLOCK, 2), dtype=np.intp)
-    gains = np.empty((n_statistics, _BLOCK))
-    mixing = np.zeros((n_statistics, _BLOCK, _BLOCK))
-    distances = np.empty(n_statistics)
-    scratch = np.empty(_BLOCK)
-    work = np.empty((2, _BLOCK, size))
-    count = int(np.intp(0))  # not a literal, for which Numba would compile the callees again
-    for index in range(len(pairs)):
-        waiting[count, 0], waiting[count, 1] = pairs[index, 0], pairs[index, 1]
-        for r in range(n_statistics):
-            distances[r] = _current_distance(grams[r], waiting, count, gains[r], mixing[r], scratch)
+def _fill_block(
+    grams: Floats,
+    constraints: Constraints,
+    start: int,
+    vectors: Floats,
+    gains: Floats,
+    mixing: Floats,
+) -> tuple[int, int]:
+    """Project from constraint `start` until a block of updates waits.
+
+    Gives the next constraint, and the number of updates.
+    """
+    pairs, signs, bounds, duals, gamma = constraints
+    distances = np.empty(len(grams))
+    count = 0
+    for index in range(start, len(pairs)):
+        if count == _BLOCK:
+            return index, count
+        i, j = min(pairs[index, 0], pairs[index, 1]), max(pairs[index, 0], pairs[index, 1])
+        for r in range(len(grams)):
+            distances[r] = _current_distance(
+                grams[r], i, j, vectors[r, :count], gains[r], mixing[r]
+            )
         sign, bound = signs[index], bounds[index]
-        mean = distances.sum() / n_statistics
+        mean = distances.sum() / len(grams)
         # A constraint that holds, and has no earlier push to take back, needs no update.
         if mean > 0 and (duals[index] > 0 or sign * (mean - bound) > 0):
             released = min(duals[index], sign * _step(distances, bound, gamma))  # Eq. 24
             duals[index] -= released
             step = sign * released
             bounds[index] = gamma * bound / (gamma + step * bound)  # Eq. 21b
-            for r in range(n_statistics):
+            for r in range(len(grams)):
                 gains[r, count] = step / (1.0 - step * distances[r])  # Eq. 21a
+                _column_difference(grams[r], i, j, vectors[r, count])
             count += 1
-        if count == _BLOCK or (count > 0 and index == len(pairs) - 1):
+    return len(pairs), count
+
+
+def sweep(grams: Floats, constraints: Constraints, ctx: Context) -> None:
+    """Project on each constraint in turn, changing `grams`, the bounds and the duals in place."""
+    n_statistics, size, _ = grams.shape
+    vectors, by_sign = np.empty((2, n_statistics, _BLOCK, size))
+    gains = np.empty((n_statistics, _BLOCK))
+    mixing = np.zeros((n_statistics, _BLOCK, _BLOCK))
+    start = count = 0
+
+    def update(r: int) -> None:
+        _make_updates(grams[r], vectors[r, :count], gains[r], mixing[r], by_sign[r])
+
+    while start < len(constraints.pairs):
+        start, count = _fill_block(grams, constraints, start, vectors, gains, mixing)
+        if size >= _WORTH_A_THREAD:
+            ctx.map_here(update, range(n_statistics))
+        else:
             for r in range(n_statistics):
-                _make_updates(grams[r], waiting[:count], gains[r], mixing[r], work)
-            count = 0
+                update(r)

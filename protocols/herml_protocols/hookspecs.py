@@ -20,6 +20,7 @@ from typing import Protocol, runtime_checkable
 import pluggy
 
 from ._contracts.arrays import Array, Flags, Floats, Indices, State
+from ._contracts.blas_limit import single_threaded_blas
 from ._contracts.context import Context, LocalContext, require_memory
 from ._contracts.errors import HermlError, HermlWarning, warn
 from ._contracts.parts import Method, Option, Part
@@ -28,7 +29,6 @@ from ._contracts.ragged import Ragged
 from ._contracts.set_models import Kernels, SetModels
 from ._contracts.sets import Sets
 from ._contracts.supervision import Supervision, check_pairs
-from ._contracts.threads import single_threaded_blas
 
 __all__ = [
     "Array",

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from .arrays import State
 from .errors import HermlError
-from .threads import Cores, Item, Result, single_threaded_blas
+from .threads import Cores, Item, Result
 
 
 class Context(Protocol):
@@ -27,6 +27,9 @@ class Context(Protocol):
         `function` may run in another process, so it must return its work, not write it to shared
         arrays. It may call `map` itself.
         """
+
+    def map_here(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """As `map`, but always in this process: for short tasks, and for work done in place."""
 
     def cached(self, key: str, compute: Callable[[], State]) -> State:
         """The state kept under `key`, or else `compute()`, which the host may then keep.
@@ -59,8 +62,10 @@ class LocalContext:
         self._cores = Cores(self.jobs)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        with single_threaded_blas():
-            return self._cores.map(function, list(items))
+        return self.map_here(function, items)
+
+    def map_here(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        return self._cores.map(function, list(items))
 
     def cached(self, key: str, compute: Callable[[], State]) -> State:
         return compute()

@@ -98,7 +98,8 @@ class SetModels:
         ours, theirs = self._view, columns._view
         if ours and theirs and ours.matrices is theirs.matrices and (theirs.columns >= 0).all():
             layers = np.array([offered.index(name) for name in names])
-            return ours.matrices[np.ix_(layers, ours.rows, theirs.columns)]
+            kept: Floats = ours.matrices[np.ix_(layers, ours.rows, theirs.columns)]
+            return kept
         matrices = self._kernels(self, columns, names, ctx)
         expected = (len(names), len(self), len(columns))
         if np.shape(matrices) != expected or not np.isfinite(matrices).all():

@@ -1,72 +1,20 @@
-"""Threads: work spread over a fixed number of cores, with BLAS held to one thread under it."""
+"""Work spread over a fixed number of threads."""
 
-import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
+
+from .blas_limit import single_threaded_blas
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-@cache
-def _blas_libraries() -> Any:
-    import scipy.linalg  # noqa: F401  (threadpoolctl sees only the libraries already loaded)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _BlasLimit:
-    """The limit is process-wide, so the first caller sets it and the last one restores it."""
-
-    def __init__(self) -> None:
-        self._holders = 0
-        self._limit: Any = None
-        self.renew_lock()
-
-    def renew_lock(self) -> None:
-        self._lock = threading.Lock()
-
-    def acquire(self) -> None:
-        with self._lock:
-            if self._holders == 0:
-                self._limit = _blas_libraries().limit(limits=1)
-            self._holders += 1
-
-    def release(self) -> None:
-        with self._lock:
-            self._holders -= 1
-            if self._holders == 0:
-                self._limit.restore_original_limits()
-
-
-_BLAS_LIMIT = _BlasLimit()
-if hasattr(os, "register_at_fork"):
-    # A fork may copy the lock while another thread holds it.
-    os.register_at_fork(after_in_child=_BLAS_LIMIT.renew_lock)
-
-
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Hold NumPy's and SciPy's BLAS to one thread; also a decorator.
-
-    Two threaded BLAS pools under our own threads make small calls many times slower, and make
-    rounding depend on the thread count.
-    """
-    _BLAS_LIMIT.acquire()
-    try:
-        yield
-    finally:
-        _BLAS_LIMIT.release()
-
-
-# One list of failures for each map that the running code is nested in.
-_ENCLOSING_FAILURES: ContextVar[tuple[list[BaseException], ...]] = ContextVar(
+_Failures = dict[int, BaseException]  # by the item's position
+# Those of every map that the running code is nested in.
+_ENCLOSING_FAILURES: ContextVar[tuple[_Failures, ...]] = ContextVar(
     "enclosing_failures", default=()
 )
 
@@ -95,26 +43,30 @@ class Cores:
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         results: dict[int, Result] = {}
-        failures: list[BaseException] = []
+        failures: _Failures = {}
         watched = (*_ENCLOSING_FAILURES.get(), failures)
         helpers: list[threading.Thread] = []
         positions = iter(range(len(items)))
 
+        @single_threaded_blas()
         def work() -> None:
             _ENCLOSING_FAILURES.set(watched)
+            position = 0
             try:
                 while not any(watched):
                     with self._lock:
-                        position = next(positions, None)
-                    if position is None:
+                        position = next(positions, len(items))
+                    if position == len(items):
                         return
                     if position + 1 < len(items) and self._claim():
                         helper = threading.Thread(target=copy_context().run, args=(help_out,))
                         helper.start()
                         helpers.append(helper)
                     results[position] = function(items[position])
+            except CancelledError:
+                return
             except BaseException as failure:
-                failures.append(failure)
+                failures[position] = failure
 
         def help_out() -> None:
             work()
@@ -126,12 +78,12 @@ class Cores:
             for helper in helpers:
                 helper.join()
         except BaseException as interrupt:
-            failures.append(interrupt)
+            failures[-1] = interrupt
             raise
         finally:
             self._adjust(-1)
         if failures:
-            raise failures[0]
+            raise failures[min(failures)]  # the one that a single thread would have met
         if len(results) < len(items):
             raise CancelledError  # an enclosing map has failed, and will raise its own error
         return [results[position] for position in range(len(items))]

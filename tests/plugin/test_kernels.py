@@ -1,0 +1,156 @@
+"""The fast kernels against the dense formulas."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import oracles
+from herml_plugin import set_kernels
+from herml_plugin._modelers.components import split_into_components
+from herml_plugin._modelers.gaussian import GaussianModeler
+from herml_plugin._modelers.log_kernels import _factors
+from herml_plugin._numerics import assembly
+from herml_protocols import HermlError
+from herml_protocols.hookspecs import LocalContext
+
+
+def assert_exact(actual, expected, tolerance=1e-8):
+    assert actual.shape == expected.shape
+    for ours, dense in zip(actual, expected, strict=True):
+        assert_allclose(ours, dense, rtol=0, atol=tolerance * np.abs(dense).max())
+
+
+def random_sets(lengths, dimension, seed=0):
+    random = np.random.default_rng(seed)
+    return [random.random((length, dimension)) for length in lengths]
+
+
+@pytest.mark.parametrize(
+    ("lengths", "dimension"),
+    [
+        ([10] * 4, 20),
+        ([50, 30], 8),
+        ([19, 20, 21, 22], 20),
+        ([1, 2, 3, 40, 150], 70),
+        ([5, 9], 1),
+        ([45] * 30, 150),
+        ([3] * 400, 40),
+    ],
+)
+def test_kernels_equal_the_dense_formulas(lengths, dimension):
+    sets = random_sets(lengths, dimension)
+    kernels = set_kernels(sets)
+    assert_exact(kernels, oracles.dense_kernels(sets))
+    assert_array_equal(kernels, kernels.transpose(0, 2, 1))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_shapes_scales_and_ridges_equal_the_dense_formulas(seed):
+    random = np.random.default_rng(seed)
+    dimension, ridge = random.integers(2, 90), 10 ** random.uniform(-5, -1)
+    scale, offset = 10 ** random.uniform(-2, 1), random.normal()
+    sets = [scale * (s + offset) for s in random_sets(random.integers(2, 100, 7), dimension, seed)]
+    expected = oracles.dense_kernels(sets[:3], sets[3:], ridge)
+    assert_exact(set_kernels(sets[:3], sets[3:], ridge), expected)
+
+
+def awkward_sets(dimension=30):
+    random = np.random.default_rng(1)
+    frame, few = random.random(dimension), random.random((3, dimension))
+    centred = random.normal(size=(6, dimension))
+    fading = np.logspace(0, -9, 20)[:, None] * random.normal(size=(20, dimension))
+    return {
+        "one frame": frame[None],
+        "identical frames": np.tile(frame, (7, 1)),
+        "black": np.zeros((4, dimension)),
+        "repeated frames": np.tile(few, (5, 1)),
+        "more repeated frames than dimensions": np.tile(few, (20, 1)),
+        "zero mean": np.vstack([centred, -centred]),
+        "mean in the span": np.outer(random.random(9), frame),
+        "fading spectrum": frame + random.normal(size=(21, 20)) @ fading,
+    }
+
+
+@pytest.mark.parametrize("name", awkward_sets())
+def test_degenerate_sets_equal_the_dense_formulas(name):
+    sets = [awkward_sets()[name], *random_sets([10, 40], 30)]
+    assert_exact(set_kernels(sets), oracles.dense_kernels(sets))
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1e6, 1e25])
+def test_log_p_has_trace_zero_at_scales_where_the_dense_form_fails(scale, ctx):
+    models = GaussianModeler(1e-3).model([scale * s for s in random_sets([5, 40], 30)], ctx)
+    assert np.isfinite(models.kernels(models, ctx)).all()
+    assert_allclose(31 * models.field("gaussian.shift"), -models.field("gaussian.trace"))
+
+
+@pytest.mark.parametrize("route", [assembly.products_by_pairs, assembly.products_by_strips])
+@pytest.mark.parametrize("symmetric", [True, False])
+def test_each_route_equals_dense_products_when_cut_into_pieces(route, symmetric, ctx):
+    # Enough sets that a strip takes several tiles, and enough axes for several stacks.
+    models = GaussianModeler(1e-3).model(random_sets([2, 3, 1] * 700, 140), ctx)
+    rows = _factors(models, ["covariance", "gaussian"])
+    columns = rows if symmetric else rows[5:40]
+    products = route(rows, columns, ctx)
+
+    def dense(factors, statistic, index):
+        axes, core = factors.axes[index], factors.cores[statistic][index]
+        return axes.T @ (core.reshape(len(axes), -1) if statistic else np.diag(core)) @ axes
+
+    for statistic, i, j in np.random.default_rng(0).integers(products.shape, size=(40, 3)):
+        expected = np.vdot(dense(rows, statistic, i), dense(columns, statistic, j))
+        assert products[statistic, i, j] == pytest.approx(expected, rel=1e-10, abs=1e-10)
+
+
+def test_kernels_do_not_depend_on_threads_or_on_the_memory_limit():
+    models = GaussianModeler(1e-3).model(random_sets([40] * 30, 150), LocalContext())
+    alone = models.kernels(models, LocalContext(jobs=1, memory_limit=100_000))
+    assert_array_equal(alone, models.kernels(models, LocalContext(jobs=5)))
+
+
+def test_uint8_is_divided_by_255_and_a_3d_array_is_a_list_of_sets():
+    levels = np.random.default_rng(0).integers(256, size=(3, 6, 10), dtype=np.uint8)
+    assert_array_equal(set_kernels(levels), set_kernels([frames / 255 for frames in levels]))
+
+
+def test_other_sets_of_another_dimension_are_refused():
+    with pytest.raises(HermlError, match=r"4 values a frame.*have 5"):
+        set_kernels(random_sets([3], 4), random_sets([3], 5))
+
+
+def clustered_set(sizes, dimension, seed):
+    random = np.random.default_rng(seed)
+    clusters = [random.normal(random.normal(0, 3, dimension), 0.3, (n, dimension)) for n in sizes]
+    return np.vstack(clusters), clusters
+
+
+@pytest.mark.parametrize("dimension", [6, 120])
+def test_the_mixture_kernel_is_the_double_sum_of_eq_14(dimension, ctx):
+    made = [clustered_set(s, dimension, i) for i, s in enumerate([(30, 50), (25, 30, 35), (60,)])]
+    models = GaussianModeler(1e-3, max_components=4).model([frames for frames, _ in made], ctx)
+    mixtures = [
+        [(len(cluster) / len(frames), oracles.statistics(cluster)[2]) for cluster in clusters]
+        for frames, clusters in made
+    ]
+    expected = [
+        [sum(v * w * np.trace(p @ q) for v, p in first for w, q in second) for second in mixtures]
+        for first in mixtures
+    ]
+    assert_exact(models.kernels(models, ctx, ["gaussian"]), np.array([expected]))
+
+
+def test_a_mixture_of_one_component_is_the_single_gaussian(ctx):
+    sets = [clustered_set([n], 12, n)[0] for n in (5, 60, 90)]
+    modeler = GaussianModeler(1e-3, max_components=4)
+    models = modeler.model(sets, ctx)
+    assert_exact(models.kernels(models, ctx), set_kernels(sets), 1e-12)
+    # The general code for several components agrees too.
+    axes = models.field("axes")[1]
+    shift, core = modeler._mixture_log([sets[1] @ axes.T], 12)
+    assert shift == pytest.approx(models.field("gaussian.shift")[1])
+    assert_allclose(core[:-1, :-1].ravel(), models.field("gaussian.core")[1], atol=1e-10)
+
+
+def test_the_number_of_components_is_capped():
+    frames, _ = clustered_set((30, 30, 30), 3, seed=1)
+    assert [len(split_into_components(frames, most)) for most in (1, 2, 5)] == [1, 2, 3]

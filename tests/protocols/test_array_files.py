@@ -1,0 +1,143 @@
+"""`.npz` files and MATLAB cells."""
+
+import h5py
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.io import savemat
+
+from herml_protocols import HermlError, HermlWarning, load_sets, run
+from synthetic import measure, real_data
+
+FRAMES = np.random.default_rng(0).normal(size=(6, 4))
+ARRAYS = {"features": FRAMES, "subject": [7, 9, 7, 9, 9, 7], "set_id": [10, 2, 10, 2, 3, 10]}
+SETS = [np.random.default_rng(n).normal(size=(n, 4)) for n in (3, 6, 2, 4)]
+
+
+def npz(tmp_path, **changes):
+    arrays = {name: value for name, value in (ARRAYS | changes).items() if value is not None}
+    np.savez(tmp_path / "data.npz", **arrays)
+    return tmp_path / "data.npz"
+
+
+@pytest.mark.parametrize("kind", [int, float, str, bytes])
+def test_rows_are_grouped_into_sets_whatever_the_type_of_the_ids(kind, tmp_path):
+    ids = {name: np.array(ARRAYS[name]).astype(kind) for name in ("subject", "set_id")}
+    loaded = load_sets(npz(tmp_path, **ids))
+    assert (loaded.keys, loaded.labels) == (["2", "3", "10"], ["9", "9", "7"])
+    assert_array_equal(loaded.sets[2], FRAMES[[0, 2, 5]])
+
+
+@pytest.mark.parametrize("shape", [(6, 5, 5), (6, 5, 5, 1), (6, 5, 5, 3)])
+def test_images_are_resized_and_scaled(shape, tmp_path):
+    path = npz(tmp_path, features=None, images=np.full(shape, 51))
+    assert_allclose(load_sets(path, size="3x2", equalize=False).sets[0], np.full((2, 6), 0.2))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"set_id": None}, "holds features, subject. It needs"),
+        ({"images": np.zeros((6, 2, 2))}, "`images` or `features`"),
+        ({"subject": [1, 2]}, "`subject` has 2 entries for 6 rows"),
+        ({"subject": [1, 2, 3, 2, 2, 1]}, "set '10' has rows of several people: 1, 3"),
+        ({"subject": np.array(list("abcdef"), dtype=object)}, "dtype str, not object"),
+        ({"subject": [np.nan] * 6}, "entry 0 is NaN"),
+        ({"features": np.where(FRAMES[4, 1] == FRAMES, np.nan, FRAMES)}, "Set '3' has NaN"),
+        ({"features": np.zeros(6)}, r"must be \(rows, dimension\)"),
+        ({"features": None, "images": np.full((6, 2, 2), 0.5)}, "Convert them to uint8"),
+        ({"features": None, "images": np.zeros((6, 3, 8, 8), np.uint8)}, "Set '2' has shape"),
+    ],
+)
+def test_a_bad_npz_is_explained(changes, message, tmp_path):
+    with pytest.raises(HermlError, match=message):
+        load_sets(npz(tmp_path, **changes))
+
+
+@pytest.mark.parametrize("suffix", [".npz", ".mat"])
+@pytest.mark.parametrize("kept", [0, 10, 200])
+def test_a_file_cut_short_is_refused(suffix, kept, tmp_path):
+    whole = npz(tmp_path) if suffix == ".npz" else mat(tmp_path, X=cells(SETS))
+    whole.write_bytes(whole.read_bytes()[:kept])
+    with pytest.raises(HermlError, match="is not a readable"):
+        load_sets(whole)
+
+
+def test_pixel_flags_on_vectors_are_pointed_out(tmp_path):
+    with pytest.warns(HermlWarning, match="vectors already"):
+        load_sets(npz(tmp_path), size="8x8")
+
+
+def cells(items):
+    array = np.empty((1, len(items)), dtype=object)
+    for position, item in enumerate(items):
+        array[0, position] = item.T if isinstance(item, np.ndarray) else item
+    return array
+
+
+def mat(tmp_path, **variables):
+    savemat(tmp_path / "data.mat", variables)
+    return tmp_path / "data.mat"
+
+
+def mat_73(tmp_path, **variables):
+    """The HDF5 layout of MATLAB's version 7.3: axes reversed, and cells as references."""
+    with h5py.File(tmp_path / "data.mat", "w", userblock_size=512) as file:
+
+        def store(name, value):
+            if isinstance(value, str):
+                kind, data = "char", np.array([[ord(letter)] for letter in value], dtype=np.uint16)
+            elif np.asarray(value).dtype == object:
+                nodes = [store(f"#refs#/{name}{k}", cell) for k, cell in enumerate(value.ravel())]
+                kind, data = "cell", np.array([[node.ref] for node in nodes], dtype=h5py.ref_dtype)
+            else:
+                kind, data = "double", np.atleast_2d(value).T
+            file[name] = data
+            file[name].attrs["MATLAB_class"] = np.bytes_(kind)
+            return file[name]
+
+        for name, value in variables.items():
+            store(name, value)
+    return tmp_path / "data.mat"
+
+
+@pytest.mark.parametrize("save", [mat, mat_73])
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [([1.0, 1, 5, 5], ["1", "1", "5", "5"]), (cells(["Zoë", "007"] * 2), ["Zoë", "007"] * 2)],
+)
+def test_cells_hold_frames_in_columns_and_labels_are_found(save, labels, expected, tmp_path):
+    loaded = load_sets(save(tmp_path, X=cells(SETS), y=labels, other=np.eye(3)))
+    assert (loaded.keys, loaded.labels) == (["X/1", "X/2", "X/3", "X/4"], expected)
+    assert_array_equal(np.vstack(loaded.sets), np.vstack(SETS))
+
+
+def test_frames_in_rows_are_recognised_by_the_size_that_all_cells_share(tmp_path):
+    loaded = load_sets(mat(tmp_path, X=cells([frames.T for frames in SETS])), per_person=2)
+    assert_array_equal(np.vstack(loaded.sets), np.vstack(SETS))
+
+
+def test_ambiguous_labels_must_be_named(tmp_path):
+    path = mat(tmp_path, A=cells(SETS[:2]), B=cells(SETS[2:]), a=[1, 2], b=[2, 1])
+    with pytest.raises(HermlError, match=r"labels=VARIABLE.*per_person=N"):
+        load_sets(path)
+    assert load_sets(path, labels="a+b").labels == ["1", "2", "2", "1"]
+    assert load_sets(path, variables="B", labels="b").keys == ["B/1", "B/2"]
+    assert load_sets(path, per_person=1).labels == ["1", "2", "1", "2"]
+    (tmp_path / "labels.txt").write_bytes(b"\xef\xbb\xbfann\r\nbo \r\n\r\nbo\r\nann")
+    assert load_sets(path, labels=tmp_path / "labels.txt").labels == ["ann", "bo", "bo", "ann"]
+    savemat(tmp_path / "labels.mat", {"y": [8, 9]})
+    assert load_sets(path, variables="A", labels=tmp_path / "labels.mat").labels == ["8", "9"]
+    with pytest.raises(HermlError, match="2 labels for 4 sets"):
+        load_sets(path, labels="a")
+    with pytest.raises(HermlError, match="no cell array of matrices named C"):
+        load_sets(path, variables="C")
+
+
+def test_real_matlab_cells():
+    path = real_data("eth80-cells-v73.mat")
+    loaded = load_sets(path, per_person=5)
+    assert (len(loaded.sets), loaded.sets[0].shape, len(set(loaded.labels))) == (80, (41, 400), 8)
+    assert 0.5 < np.max(loaded.sets) <= 1
+    results = run("identification:per_person=5", path, "herml-sgm", folds=2)
+    assert measure(results, "rank1")["mean"] > 0.8

@@ -1,0 +1,154 @@
+"""The runner: what is fitted on what, what is shared, and what is kept."""
+
+import errno
+import os
+
+import numpy as np
+import pytest
+from numpy.testing import assert_equal
+
+from herml_plugin._modelers.gaussian import GaussianModeler
+from herml_plugin._numerics import assembly
+from herml_protocols import HermlError, HermlWarning, run
+from herml_protocols._pipeline import Pipeline
+from synthetic import measure, people_sets, write_npz
+
+LEARNING = ["herml", "herml-sgm", "herml-gmm", "mean-lda"]
+few_pairs = pytest.mark.filterwarnings("ignore:tar@far")
+
+
+@pytest.fixture
+def fitted_states(monkeypatch):
+    states, fit = [], Pipeline.fit
+
+    def recording(self, *arguments):
+        fitted = fit(self, *arguments)
+        states.append(fitted.metric.state())
+        return fitted
+
+    monkeypatch.setattr(Pipeline, "fit", recording)
+    return states
+
+
+@pytest.mark.parametrize("method", LEARNING)
+def test_changing_the_probes_changes_nothing_that_was_fitted(method, tmp_path, fitted_states):
+    sets, labels = people_sets(sets=5, frames=(20, 20))
+    roles = {k: ["probe"] if k % 5 > 2 else ["train", "gallery"] for k in range(40)}
+    rows = [f"1,{k},{role}" for k in roles for role in roles[k]]
+    (tmp_path / "s.csv").write_text("\n".join(["fold,set_id,role", *rows]))
+    noise = np.random.default_rng(1).normal(5, 9, (40, 20, 16))
+    changed = [noise[k] if k % 5 > 2 else sets[k] for k in range(40)]
+    relabelled = np.where(np.arange(40) % 5 > 2, labels[::-1], labels)
+
+    before, after = (
+        run(
+            "identification",
+            write_npz(tmp_path / "d.npz", *data),
+            method,
+            splits=tmp_path / "s.csv",
+        )
+        for data in ((sets, labels), (changed, relabelled))
+    )
+    assert measure(after, "rank1")["mean"] < 0.5 < measure(before, "rank1")["mean"]
+    assert len(fitted_states) == 2
+    assert_equal(*fitted_states)
+
+
+@few_pairs
+def test_a_folds_own_verdicts_change_neither_its_metric_nor_its_threshold(tmp_path, fitted_states):
+    data = write_npz(tmp_path / "d.npz", *people_sets(people=18))
+    run("verification", data, "herml", folds=3, out=tmp_path)
+    lines = (tmp_path / "splits.csv").read_text().splitlines()
+    flipped = [row[:-1] + str(1 - int(row[-1])) if row.startswith("1,") else row for row in lines]
+    (tmp_path / "flipped.csv").write_text("\n".join(flipped))
+    fitted_states.clear()
+
+    before, after = (
+        run("verification", data, splits=tmp_path / name, folds=1, jobs=1)
+        for name in ("splits.csv", "flipped.csv")
+    )
+    assert measure(before, "accuracy")["mean"] > 0.9
+    assert measure(after, "accuracy")["mean"] == pytest.approx(
+        1 - measure(before, "accuracy")["mean"]
+    )
+    assert len({each["methods"]["herml"]["folds"][0]["threshold"] for each in (before, after)}) == 1
+    assert len(fitted_states) == 8  # each run's metric, and three with people held out
+    assert_equal(fitted_states[:4], fitted_states[4:])
+
+
+def test_shuffled_identities_score_at_chance(tmp_path):
+    sets, labels = people_sets(sets=12)
+    data = write_npz(tmp_path / "d.npz", sets, np.random.default_rng(0).permutation(labels))
+    assert measure(run("identification", data), "rank1")["mean"] < 2 / 8
+
+
+def test_results_are_the_same_for_any_jobs(npz):
+    alone, shared = (run("identification", npz, LEARNING, folds=2, jobs=n) for n in (1, 4))
+    assert alone["results"] == shared["results"]
+
+
+@pytest.fixture
+def work_done(monkeypatch):
+    """A log of the times that sets were modelled and kernels assembled."""
+    log = []
+    for owner, name in ((GaussianModeler, "model"), (assembly, "_pair_cost")):
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a, f=original, n=name: (log.append(n), f(*a))[1])
+    return log
+
+
+def test_folds_and_methods_share_set_models_and_kernels(npz, work_done):
+    run("identification", npz, ["herml", "herml-sgm"], folds=2)
+    # Kernels among the sets that any fold trains on, and of the other sets with those.
+    assert work_done == ["model", "_pair_cost", "_pair_cost"]
+
+
+def test_the_cache_is_reused_but_never_stale_or_trusted_when_damaged(npz, tmp_path, work_done):
+    def results(method="herml-sgm", cache=tmp_path / "cache", **options):
+        work_done.clear()
+        return run("identification", npz, method, folds=2, cache=cache, **options)["results"]
+
+    first = results()
+    assert (results(), work_done) == (first, [])
+    for entry in (tmp_path / "cache").iterdir():
+        entry.write_bytes(entry.read_bytes()[:-2000] + bytes(100) + entry.read_bytes()[-1900:])
+    assert results() == first
+    assert "model" in work_done
+
+    for change in ({"method": "herml-sgm:ridge=0.5"}, {"normalize": True}, {"seed": 1}):
+        assert results(**change) == results(**change, cache=None)
+    write_npz(npz, *people_sets(sets=6, noise=4, seed=1))
+    assert results() == results(cache=None) != first
+
+
+def test_a_full_disk_leaves_the_earlier_results_whole(npz, tmp_path, monkeypatch):
+    run("identification", npz, "msm", out=tmp_path / "out")
+    before = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(HermlError, match=r"Cannot write .*results\.json: No space left"):
+        run("identification", npz, "mean-cosine", out=tmp_path / "out")
+    assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
+
+
+def test_a_users_own_splits_file_is_not_overwritten(npz, tmp_path):
+    text = "Mine\nfold;set_id;role\n1;0;gallery\n1;1;probe"
+    (tmp_path / "splits.csv").write_text(text)
+    with pytest.raises(HermlError, match="would be replaced"):
+        run("identification", npz, "msm", out=tmp_path)
+    run("identification", npz, "msm", out=tmp_path, splits=tmp_path / "splits.csv")
+    assert (tmp_path / "splits.csv").read_text() == text
+
+
+def test_a_rate_that_the_pairs_cannot_support_is_not_reported(npz):
+    with pytest.warns(HermlWarning, match="tar@far=0.01 cannot be measured"):
+        results = run("verification", npz, "mean-cosine")
+    assert [row["measure"] for row in results["results"]] == [
+        "accuracy",
+        "auc",
+        "eer",
+        "tar@far=0.1",
+    ]
