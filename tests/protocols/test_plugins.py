@@ -19,7 +19,7 @@ from herml_protocols.hookspecs import (
     Supervision,
     hookimpl,
 )
-from synthetic import REPOSITORY, measure, write_tree
+from synthetic import REPOSITORY, measure, people_sets, write_npz, write_tree
 
 
 def plugin(**offers):
@@ -31,14 +31,15 @@ def plugin(**offers):
     )
 
 
-def test_the_manuals_plugin_and_harness_run_as_written(npz):
+def test_the_manuals_plugin_and_harness_run_as_written(tmp_path):
+    npz = write_npz(tmp_path / "sets.npz", *people_sets(sets=6))
     blocks = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/plugins.md").read_text(), re.S)
     example, harness = ModuleType("example"), {}
     exec(blocks[0], vars(example))
     methods = ["median-scaled", "mean-lda:modeler=median", "herml-sgm:modeler=median",
                "herml:modeler=median", "herml:learner=scaling,floor=0.1"]  # fmt: skip
     results = run("identification", npz, methods, plugins=[example], folds=2)
-    assert all(measure(results, "rank1", method)["mean"] > 0.4 for method in methods)
+    assert all(measure(results, "rank1", method)["mean"] > 0.9 for method in methods)
     assert results["methods"][methods[-1]]["learner"]["options"] == {"floor": 0.1}
     with pytest.raises(HermlError, match="needs labels"):
         run("verification", npz, methods[0], plugins=[example])
