@@ -2,53 +2,44 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ._evaluation import Outcome, Table, evaluate, readable_training, tested_sets
-from ._frames.reader import Frames, Reading, digest_dataset, read_frames
-from ._pipeline import Pipeline, checked_models
-from ._registry import Choice, Recipe
-from .hookspecs import (
-    Context,
-    Encoder,
-    Fold,
-    Indices,
-    Plan,
-    SetModels,
-    Sets,
-    State,
-    TrainableEncoder,
-)
+from ._frames.dataset_frames import Frames, digest_dataset, read_frames
+from ._frames.reading import Reading, ReadingFlags
+from ._pipeline import Pipeline, model_sets, restore_models
+from ._registry import Recipe
+from .hookspecs import Context, Fold, Indices, Plan, SetModels, Sets, TrainableEncoder
 
 Kept = TypeVar("Kept")
 
 
 class Experiment:
-    def __init__(
-        self, plan: Plan, reading: Reading, encoder: Choice[Encoder], ctx: Context
-    ) -> None:
-        self._folds, self._reading, self._encoder, self._ctx = plan.folds, reading, encoder, ctx
+    def __init__(self, plan: Plan, flags: ReadingFlags, reading: Reading, ctx: Context) -> None:
+        self._folds, self._reading, self._ctx = plan.folds, reading, ctx
         self._training: Indices = np.unique(np.concatenate([fold.train for fold in plan.folds]))
-        self._used = np.unique(
-            np.concatenate([self._training, *map(tested_sets, plan.folds)])
-        ).tolist()
-        self._dataset = reading.apply_features(plan.dataset, self._used)
+        tested = map(tested_sets, plan.folds)
+        self._used = np.unique(np.concatenate([self._training, *tested])).tolist()
+        self._dataset = flags.apply_features(plan.dataset, self._used)
         self._people = np.unique(self._dataset.people, return_inverse=True)[1]
         self._digest = digest_dataset(self._dataset, self._used, ctx)
         self._latest: dict[str, tuple[str, Any]] = {}
 
-    def frames(self, choice: Choice[Encoder]) -> Frames:
-        encoder = choice.create()
+    def reading(self, recipe: Recipe) -> Reading:
+        return replace(self._reading, encoder=recipe.encoder or self._reading.encoder)
+
+    def frames(self, recipe: Recipe) -> Frames:
+        reader = self.reading(recipe).reader()
         return self._keep(
             "frames",
-            repr((encoder.size, encoder.colour)),
-            lambda: read_frames(self._dataset, self._used, encoder, self._ctx),
+            repr((reader.size, reader.colour)),
+            lambda: read_frames(self._dataset, self._used, reader, self._ctx),
         )
 
-    def describe_data(self, choice: Choice[Encoder]) -> dict[str, Any]:
-        frames = self.frames(choice)
+    def describe_data(self, frames: Frames) -> dict[str, Any]:
         return {
             "digest": self._digest,
             "sets": len(frames.arrays),
@@ -59,63 +50,47 @@ class Experiment:
 
     def run(self, recipe: Recipe) -> list[Outcome]:
         """The outcome of each fold."""
-        choice = recipe.encoder or self._encoder
-        encoder, frames, pipeline = choice.create(), self.frames(choice), Pipeline.of(recipe)
-        key = json.dumps([self._digest, choice.describe(), self._reading.normalize])
-        shared = None
-        if not isinstance(encoder, TrainableEncoder):
-            shared = self._table(recipe, frames, encoder, self._training, key)
-
+        encoder, frames = self.reading(recipe).encoder.built, self.frames(recipe)
+        shared = (
+            None if isinstance(encoder, TrainableEncoder) else self._shared_table(recipe, frames)
+        )
         with self._ctx.progress(recipe.name, len(self._folds)) as advance:
 
             def run_fold(fold: Fold) -> Outcome:
-                table = shared or self._table_with_fitted_encoder(recipe, frames, encoder, fold)
-                outcome = evaluate(pipeline, table, fold, self._people, self._ctx)
+                table = shared or self._table_of_fold(recipe, frames, fold)
+                outcome = evaluate(Pipeline.of(recipe), table, fold, self._people, self._ctx)
                 advance(1)
                 return outcome
 
             return self._ctx.map(run_fold, self._folds)
 
-    def _table_with_fitted_encoder(
-        self, recipe: Recipe, frames: Frames, encoder: Encoder, fold: Fold
-    ) -> Table:
-        assert isinstance(encoder, TrainableEncoder)
-        train, supervision = readable_training(fold, np.array(frames.positions))
-        sets = [frames.arrays[row] for row in np.searchsorted(frames.positions, train)]
-        return self._table(recipe, frames, encoder.fit(sets, supervision, self._ctx), train, None)
-
-    def _table(
-        self, recipe: Recipe, frames: Frames, encoder: Encoder, training: Indices, key: str | None
-    ) -> Table:
-        """Every set's model, with its kernels against the training sets if a learner reads them.
-
-        With a `key` for the encoded sets, the work is kept for the next method, and cached.
-        """
-        ctx, modeler, positions = self._ctx, recipe.modeler.create(), np.array(frames.positions)
-        anchors = np.flatnonzero(np.isin(positions, training) & bool(recipe.learner))
-
-        def encode() -> Sets:
-            return frames.encode(encoder, self._reading.normalize, ctx)
-
-        def model(sets: Sets) -> SetModels:
-            return checked_models(modeler.model(sets, ctx), len(positions), "set modeler")
-
-        if key is None:
-            models = model(encode())
-            return Table(positions, models.with_kernels(anchors, ctx) if len(anchors) else models)
-
-        models_key = key + json.dumps(recipe.modeler.describe())
+    def _shared_table(self, recipe: Recipe, frames: Frames) -> Table:
+        """Every set's model, and its kernels with the training sets if a learner reads them."""
+        ctx, reading, positions = self._ctx, self.reading(recipe), np.array(frames.positions)
+        anchors = np.flatnonzero(np.isin(positions, self._training) & bool(recipe.learner))
+        sets_key = self._digest + reading.key()
+        models_key = sets_key + json.dumps(recipe.modeler.describe())
         kernels_key = models_key + json.dumps(anchors.tolist())
 
-        def model_state() -> State:
-            return model(self._keep("sets", key, encode)).state()
+        def sets() -> Sets:
+            return self._keep(
+                "sets", sets_key, lambda: reading.encode(frames.arrays, frames.keys, ctx)
+            )
 
-        def with_kernels() -> SetModels:
-            state = ctx.cached(models_key, model_state)
-            models = SetModels.restore(state, getattr(modeler, "kernels", None))
-            return models.with_kernels(anchors, ctx, kernels_key) if len(anchors) else models
+        def models() -> SetModels:
+            state = ctx.cached(models_key, lambda: model_sets(recipe, sets(), ctx).state())
+            return restore_models(recipe, state).with_kernels(anchors, ctx, kernels_key)
 
-        return Table(positions, self._keep("models", kernels_key, with_kernels))
+        return Table(positions, self._keep("models", kernels_key, models))
+
+    def _table_of_fold(self, recipe: Recipe, frames: Frames, fold: Fold) -> Table:
+        """The same, where the encoder must first be fitted on the fold's training part."""
+        ctx, reading, positions = self._ctx, self.reading(recipe), np.array(frames.positions)
+        train, supervision = readable_training(fold, positions)
+        anchors = np.searchsorted(positions, train)
+        encoder = reading.fit_encoder([frames.arrays[row] for row in anchors], supervision, ctx)
+        models = model_sets(recipe, reading.encode(frames.arrays, frames.keys, ctx, encoder), ctx)
+        return Table(positions, models.with_kernels(anchors, ctx) if recipe.learner else models)
 
     def _keep(self, stage: str, key: str, compute: Callable[[], Kept]) -> Kept:
         """The stage's latest result if it has this key. One is kept, so that memory stays level."""

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from ._datasets.matlab import MatlabCells
 from ._datasets.own import read_own_data
-from ._frames.reader import Reading, read_frames
+from ._frames.dataset_frames import read_frames
+from ._frames.reading import ReadingFlags
 from ._host_context import HostContext
 from ._registry import Registry
 from .hookspecs import Floats
@@ -27,6 +28,7 @@ def load_sets(
     *,
     size: str | tuple[int, int] | None = None,
     equalize: bool | None = None,
+    detector: str | None = None,
     encoder: str | None = None,
     features: str | Path | None = None,
     normalize: bool = False,
@@ -40,15 +42,20 @@ def load_sets(
     The keywords are that command's flags and, for MATLAB files, its protocols' options.
     """
     ctx = HostContext(jobs=jobs)
-    reading = Reading(
-        size=size, equalize=equalize, encoder=encoder, features=features, normalize=normalize
+    flags = ReadingFlags(
+        size=size,
+        equalize=equalize,
+        detector=detector,
+        encoder=encoder,
+        features=features,
+        normalize=normalize,
     )
-    frame_encoder = reading.choose_encoder(Registry.load()).create()
+    reading = flags.settle(Registry.load())
     dataset = read_own_data(Path(data), MatlabCells(variables, str(labels), per_person))
     everything = range(len(dataset.keys))
     frames = read_frames(
-        reading.apply_features(dataset, everything), everything, frame_encoder, ctx
+        flags.apply_features(dataset, everything), everything, reading.reader(), ctx
     )
-    reading.warn_if_idle(frames)
+    flags.warn_if_idle(frames.arrays)
     people = [dataset.people[position] for position in frames.positions]
-    return LoadedSets(list(frames.encode(frame_encoder, normalize, ctx)), people, frames.keys)
+    return LoadedSets(list(reading.encode(frames.arrays, frames.keys, ctx)), people, frames.keys)

@@ -15,16 +15,26 @@ from .hookspecs import (
     MetricLearner,
     SelfTuningLearner,
     SetModels,
+    Sets,
+    State,
     Supervision,
 )
 
 
-def checked_models(models: object, count: int, maker: str) -> SetModels:
+def _checked_models(models: object, count: int, maker: str) -> SetModels:
     if not isinstance(models, SetModels) or len(models) != count:
         raise HermlError(
             f"The {maker} must give SetModels with one entry for each of {count} sets."
         )
     return models
+
+
+def model_sets(recipe: Recipe, sets: Sets, ctx: Context) -> SetModels:
+    return _checked_models(recipe.modeler.built.model(sets, ctx), len(sets), "set modeler")
+
+
+def restore_models(recipe: Recipe, state: State) -> SetModels:
+    return SetModels.restore(state, getattr(recipe.modeler.built, "kernels", None))
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +45,7 @@ class Pipeline:
 
     @classmethod
     def of(cls, recipe: Recipe) -> "Pipeline":
-        return cls(recipe.learner.create() if recipe.learner else None, recipe.matcher.create())
+        return cls(recipe.learner.built if recipe.learner else None, recipe.matcher.built)
 
     def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> "Pipeline":
         """A fitted pipeline. One that is fitted already keeps the settings that it chose."""
@@ -50,10 +60,10 @@ class Pipeline:
     def transform(self, models: SetModels, ctx: Context) -> SetModels:
         if self.metric is None:
             return models
-        return checked_models(self.metric.transform(models, ctx), len(models), "metric")
+        return _checked_models(self.metric.transform(models, ctx), len(models), "metric")
 
     def enroll(self, transformed: SetModels, ctx: Context) -> SetModels:
-        return checked_models(self.matcher.enroll(transformed, ctx), len(transformed), "matcher")
+        return _checked_models(self.matcher.enroll(transformed, ctx), len(transformed), "matcher")
 
     def score(
         self, probes: SetModels, templates: SetModels, ctx: Context, pairs: Indices | None = None

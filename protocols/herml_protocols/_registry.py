@@ -5,6 +5,7 @@ import inspect
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from importlib.metadata import entry_points, version
 from pathlib import Path
 from typing import Any, Generic
@@ -58,7 +59,8 @@ class Choice(Generic[Built]):
     part: Part[Built]
     options: Mapping[str, OptionValue]
 
-    def create(self) -> Built:
+    @cached_property
+    def built(self) -> Built:
         return self.part.create(**self.options)
 
     def describe(self) -> dict[str, Any]:
@@ -94,6 +96,7 @@ class Registry:
     def load(cls, extra_plugins: Iterable[object] = ()) -> "Registry":
         """The built-in parts, the installed plugins, and then `extra_plugins`."""
         registry = cls()
+        registry.offers["detector"] = {part.name: part for part in _builtin.DETECTORS}
         registry._add(_builtin, "herml-protocols", version(DISTRIBUTION))
         installed = entry_points(group="herml")
         for entry in sorted(installed, key=lambda entry: (entry.name != DISTRIBUTION, entry.name)):
@@ -147,6 +150,13 @@ class Registry:
         name, options = parse_spec(spec)
         part = self.find(kind, name)
         return Choice(part, part.settle(options))
+
+    def restore(self, kind: str, description: Mapping[str, Any]) -> Choice[Any]:
+        """The part that `Choice.describe` gave. Options added since then take their defaults."""
+        if description["name"].lower() not in self.offers[kind]:
+            raise HermlError(f"The {kind} {description['name']!r} is in no installed plugin.")
+        part = self.find(kind, description["name"])
+        return Choice(part, part.settle(description["options"]))
 
     def recipe(self, spec: str) -> Recipe:
         """The method that `name:key=value,...` names. A role as a key swaps that part."""

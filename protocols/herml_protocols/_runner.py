@@ -6,7 +6,7 @@ from typing import Any
 
 from ._evaluation import unenrolled_probes
 from ._experiment import Experiment
-from ._frames.reader import Reading
+from ._frames.reading import ReadingFlags
 from ._host_context import HostContext
 from ._registry import Registry
 from ._results import FORMAT, OutputFolder, result_rows, versions
@@ -27,6 +27,7 @@ def run(
     seed: int = 0,
     size: str | tuple[int, int] | None = None,
     equalize: bool | None = None,
+    detector: str | None = None,
     encoder: str | None = None,
     features: str | Path | None = None,
     normalize: bool = False,
@@ -38,7 +39,7 @@ def run(
 ) -> dict[str, Any]:
     """Run a protocol, as `herml run` does, and give the content of `results.json`.
 
-    `protocol`, `methods` and `encoder` are written `name:key=value,...`, and the keywords are the
+    `protocol`, `methods`, `detector` and `encoder` are `name:key=value,...`; the keywords are the
     command's flags. Nothing is written without `out`. `progress` draws bars on stderr. `plugins`
     are modules or objects with hook implementations, used beside the installed ones.
 
@@ -58,16 +59,20 @@ def run(
         ctx.use_cache(Path(cache), registry.code_digest())
 
     request = SplitRequest(file=None if splits is None else Path(splits), folds=folds, seed=seed)
-    plan: Plan = chosen.create().plan(Path(data), request)
+    plan: Plan = chosen.built.plan(Path(data), request)
     output = None if out is None else OutputFolder(Path(out), request.file)
     strangers = unenrolled_probes(plan.dataset, list(plan.folds))
-    reading = Reading(
-        size=size, equalize=equalize, encoder=encoder, features=features, normalize=normalize
+    flags = ReadingFlags(
+        size=size,
+        equalize=equalize,
+        detector=detector,
+        encoder=encoder,
+        features=features,
+        normalize=normalize,
     )
-    default_encoder = reading.choose_encoder(registry, plan.pixels)
-    experiment = Experiment(plan, reading, default_encoder, ctx)
-    first_encoder = recipes[0].encoder or default_encoder
-    reading.warn_if_idle(experiment.frames(first_encoder))
+    experiment = Experiment(plan, flags, flags.settle(registry, plan.pixels), ctx)
+    frames = experiment.frames(recipes[0])
+    flags.warn_if_idle(frames.arrays)
 
     results: dict[str, Any] = {
         "format": FORMAT,
@@ -76,7 +81,7 @@ def run(
         "protocol": chosen.describe(),
         "data": {
             "path": str(data),
-            **experiment.describe_data(first_encoder),
+            **experiment.describe_data(frames),
             "unenrolled_probes": strangers,
         },
         "options": {
@@ -100,7 +105,7 @@ def run(
         else:
             results["results"] += result_rows(recipe.name, outcomes)
             results["methods"][recipe.name] = {
-                "encoder": default_encoder.describe(),
+                **experiment.reading(recipe).describe(),
                 **recipe.describe(),
                 "folds": [outcome.details for outcome in outcomes],
             }

@@ -74,7 +74,11 @@ _hookspec = pluggy.HookspecMarker("herml")
 
 
 class Encoder(Protocol):
-    """Turns frames into vectors. Sets that are vectors already pass it by."""
+    """Turns frames into vectors. Sets that are vectors already pass it by.
+
+    An encoder that loads weights gives a digest of them as an attribute `fingerprint`, so that
+    caches and stored models notice when they change.
+    """
 
     @property
     def size(self) -> tuple[int, int]:

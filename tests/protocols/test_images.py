@@ -62,7 +62,7 @@ def test_a_corrupt_image_is_named_and_counted_and_the_rest_is_kept(tmp_path):
     root = write_tree(tmp_path / "data")
     cut = root / "bo" / "set1" / "2.png"
     cut.write_bytes(cut.read_bytes()[:90])
-    with pytest.warns(HermlWarning, match=r"1 image\(s\) could not be read.*2\.png"):
+    with pytest.warns(HermlWarning, match=r"1 file\(s\) could not be read.*2\.png"):
         results = run("identification", root, "mean-cosine")
     assert results["data"]["unreadable_files"] == [str(cut)]
     assert (results["data"]["frames"], measure(results, "rank1")["mean"]) == (47, 1)

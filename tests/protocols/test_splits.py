@@ -38,7 +38,7 @@ def plan(protocol, data, text=None, **request):
         request["file"] = data.with_name("given.csv")
         request["file"].write_bytes(text if isinstance(text, bytes) else text.encode())
     chosen = Registry.load().choose("protocol", protocol)
-    return chosen.create().plan(data, SplitRequest(**request))
+    return chosen.built.plan(data, SplitRequest(**request))
 
 
 @pytest.mark.parametrize("variant", SAVED_AS)

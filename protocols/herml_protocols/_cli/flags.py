@@ -20,6 +20,10 @@ Equalize = Annotated[
         rich_help_panel=_FRAMES,
     ),
 ]
+DetectorSpec = Annotated[
+    str | None,
+    Option(metavar=SPEC, help="Finds the faces. Default: auto.", rich_help_panel=_FRAMES),
+]
 EncoderSpec = Annotated[
     str | None,
     Option(metavar=SPEC, help="Frames to vectors. Default: pixels.", rich_help_panel=_FRAMES),

@@ -54,6 +54,7 @@ def print_offers(registry: Registry) -> None:
 
     titles = {
         "protocol": "Protocols",
+        "detector": "Detectors",
         "encoder": "Encoders",
         "modeler": "Set modelers",
         "learner": "Metric learners",

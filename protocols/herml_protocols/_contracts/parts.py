@@ -4,6 +4,7 @@ import math
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from .errors import HermlError
@@ -26,6 +27,8 @@ class Option:
     at_least: float | None = None
     above: float | None = None
     at_most: float | None = None
+    is_path: bool = False
+    """Made absolute, so that a stored model finds it again, and free to change when it moves."""
 
     def parse(self, value: object) -> OptionValue:
         """Check a value, given as itself or as command-line text."""
@@ -36,6 +39,8 @@ class Option:
             return TRUTH_WORDS[text.lower()]
         if not isinstance(self.default, str):
             return self._parse_number(text, type(self.default))
+        if self.is_path and text:
+            return str(Path(text).expanduser().absolute())
         if not self.choices:
             return text
         for choice in self.choices:

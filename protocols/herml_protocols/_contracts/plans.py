@@ -10,7 +10,7 @@ from .parts import OptionValue
 from .supervision import Supervision
 
 Source: TypeAlias = Array | Path | Sequence[Path]
-"""One set: (n, d) vectors, (n, h, w[, 3]) uint8 images, an `.npy` of either, or image files."""
+"""(n, d) vectors, (n, h, w[, 3]) uint8 images, an `.npy` of either, a video, or image files."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

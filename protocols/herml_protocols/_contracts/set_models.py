@@ -118,7 +118,8 @@ class SetModels:
 
         A host passes the sets that any fold trains on. With a `key`, `ctx.cached` may keep them.
         """
-        if not self.kernel_names or (self._view and (self._view.columns[anchors] >= 0).all()):
+        done = self._view and (self._view.columns[anchors] >= 0).all()
+        if done or not self.kernel_names or not len(anchors):
             return self
         shape = (len(self.kernel_names), len(self), len(anchors))
         require_memory(ctx, 16.0 * np.prod(shape), "The kernels", "Train on fewer sets")

@@ -5,6 +5,11 @@ from pathlib import Path
 
 # HEIC is listed so that, without a Pillow plugin for it, it is reported and not passed over.
 _IMAGE_SUFFIX = re.compile(r"\.(avif|bmp|gif|heic|jfif|jp2|jpe?g|png|p[bgnp]m|tiff?|webp)", re.I)
+_VIDEO_SUFFIX = re.compile(
+    r"\.(3gp|asf|avi|dav|flv|h26[45]|m2ts|m4v|mjpe?g|mkv|mov|mp4|mpe?g|mts|mxf|ogv|ts|vob|webm|wmv"
+    r"|y4m)",
+    re.I,
+)
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"})
 
 
@@ -28,8 +33,16 @@ def is_image(path: Path) -> bool:
     return bool(_IMAGE_SUFFIX.fullmatch(path.suffix)) and not path.is_dir()
 
 
+def is_video(path: Path) -> bool:
+    return bool(_VIDEO_SUFFIX.fullmatch(path.suffix)) and not path.is_dir()
+
+
 def is_array(path: Path) -> bool:
     return path.suffix.lower() == ".npy" and not path.is_dir()
+
+
+def clips_in(folder: Path) -> list[Path]:
+    return [p for p in entries(folder) if p.is_dir() or is_video(p) or is_array(p) or is_image(p)]
 
 
 def images_in(folder: Path) -> list[Path]:

@@ -1,67 +1,63 @@
-"""One set's source, read as an encoder's frames or as ready vectors."""
+"""What can be known of a set's source without decoding it."""
 
 import hashlib
-from dataclasses import dataclass, field
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from .._contracts.plans import Source
-from ..hookspecs import Array, Encoder, HermlError
-from .images import UNREADABLE, as_frame, open_image
+from ..hookspecs import Array, HermlError
+from .files import images_in, is_array, is_image, is_video
 
 
-@dataclass(frozen=True, eq=False)
-class ReadSet:
-    frames: Array | None
-    """uint8 images at the encoder's size, (n, d) vectors, or None if nothing could be read."""
-    unreadable: list[Path] = field(default_factory=list)
+def clip_source(clip: Path) -> Source:
+    """The source of a video, a photo, a folder of frames or an `.npy`."""
+    if not clip.exists():
+        raise HermlError(f"There is no file or folder {clip}.")
+    if clip.is_dir():
+        if frames := images_in(clip):
+            return frames
+        raise HermlError(
+            f"The set {clip} is empty: a set's folder must hold its frames, as images."
+        )
+    if is_image(clip):
+        return [clip]
+    if is_video(clip) or is_array(clip):
+        return clip
+    raise HermlError(f"{clip} is not named as a video, a photo or an .npy file.")
 
 
-def read_source(key: str, source: Source, encoder: Encoder) -> ReadSet:
-    if isinstance(source, np.ndarray | Path):
-        array = _array(key, source)
-        if array.ndim <= 2 or array.size == 0:
-            return ReadSet(np.array(array))
-        images = map(Image.fromarray, _checked_images(key, array))
-        return ReadSet(np.array([as_frame(each, encoder.size, encoder.colour) for each in images]))
-    frames, unreadable = [], []
-    for path in source:
-        try:
-            frames.append(as_frame(open_image(path), encoder.size, encoder.colour))
-        except UNREADABLE:
-            unreadable.append(path)
-    return ReadSet(np.array(frames) if frames else None, unreadable)
+def _files(source: Source) -> list[Path] | None:
+    """The source's image or video files, or None for an array."""
+    if isinstance(source, Path):
+        return [source] if is_video(source) else None
+    return None if isinstance(source, np.ndarray) else list(source)
 
 
-def count_images(key: str, source: Source) -> int:
-    """How many images the source will give, without decoding any. Vectors count as none."""
-    if not isinstance(source, np.ndarray | Path):
-        return len(source)
-    array = _array(key, source)
+def count_images(key: str, source: Source, of_a_video: int) -> int:
+    """How many images the source will give, at most. Vectors count as none."""
+    if (files := _files(source)) is not None:
+        return of_a_video if isinstance(source, Path) else len(files)
+    array = source_array(key, source)
     return len(array) if array.ndim > 2 else 0
 
 
 def digest_source(key: str, source: Source) -> str:
     """A digest of the source's content, whatever its files are called."""
     digest = hashlib.sha256()
-    if isinstance(source, np.ndarray | Path):
-        array = _array(key, source)
+    if (files := _files(source)) is None:
+        array = source_array(key, source)
         digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
-        return digest.hexdigest()
-    for path in source:
-        try:
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        except OSError:
-            continue  # named when the set is read
+    for path in files or ():
+        with suppress(OSError), path.open("rb") as file:  # a fault is named when the set is read
+            digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()
 
 
-def _array(key: str, source: Array | Path) -> Array:
-    if isinstance(source, np.ndarray):
-        return source
+def source_array(key: str, source: Source) -> Array:
+    if not isinstance(source, Path):
+        return np.asarray(source)
     try:
         return np.lib.format.open_memmap(source, mode="r")
     except (OSError, ValueError, EOFError) as error:
@@ -70,7 +66,7 @@ def _array(key: str, source: Array | Path) -> Array:
         ) from None
 
 
-def _checked_images(key: str, array: Array) -> Array:
+def checked_images(key: str, array: Array) -> Array:
     if array.ndim == 4 and array.shape[3] == 1:
         array = array[..., 0]
     if array.ndim != 3 and array.shape[3:] != (3,):

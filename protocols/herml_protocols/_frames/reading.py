@@ -1,0 +1,133 @@
+"""How sets become vectors: the settings that all commands share, and that a model remembers."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._contracts.parts import OptionValue
+from .._messages import some_of
+from .._registry import Choice, Registry, parse_spec
+from ..hookspecs import (
+    Array,
+    Context,
+    Dataset,
+    Encoder,
+    HermlError,
+    Sets,
+    Supervision,
+    TrainableEncoder,
+    warn,
+)
+from .clips import ClipReader
+from .detectors import NoDetector
+
+
+@dataclass(frozen=True)
+class Reading:
+    detector: Choice[NoDetector]
+    encoder: Choice[Encoder]
+    normalize: bool
+
+    def reader(self) -> ClipReader:
+        return ClipReader(self.detector.built, self.encoder.built.size, self.encoder.built.colour)
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "detector": self.detector.describe(),
+            "encoder": self.encoder.describe(),
+            "weights": getattr(self.encoder.built, "fingerprint", None),
+            "normalize": self.normalize,
+        }
+
+    def key(self) -> str:
+        return json.dumps(self.describe())
+
+    def fit_encoder(
+        self, arrays: Sequence[Array], supervision: Supervision, ctx: Context
+    ) -> Encoder:
+        """The encoder, fitted on these training sets if it is one that learns."""
+        encoder = self.encoder.built
+        return (
+            encoder.fit(arrays, supervision, ctx)
+            if isinstance(encoder, TrainableEncoder)
+            else encoder
+        )
+
+    def encode(
+        self,
+        arrays: Sequence[Array],
+        keys: Sequence[str],
+        ctx: Context,
+        fitted: Encoder | None = None,
+    ) -> Sets:
+        """The sets' vectors, by the chosen encoder or by a `fitted` one of its kind."""
+        encoder = fitted or self.encoder.built
+        with ctx.progress("Encoding", len(arrays)) as advance:
+
+            def encode_one(frames: Array) -> Array:
+                is_images = frames.ndim > 2 and frames.size > 0
+                vectors = encoder.encode(frames, ctx) if is_images else frames
+                advance(1)
+                return vectors
+
+            sets = Sets(ctx.map_here(encode_one, arrays), keys)
+        return Sets(map(_unit_frames, sets)) if self.normalize else sets
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingFlags:
+    """The flags as the user gave them; None where they gave none."""
+
+    size: str | tuple[int, int] | None = None
+    equalize: bool | None = None
+    detector: str | None = None
+    encoder: str | None = None
+    features: str | Path | None = None
+    normalize: bool = False
+
+    def settle(
+        self, registry: Registry, pixel_defaults: Mapping[str, OptionValue] | None = None
+    ) -> Reading:
+        detector = registry.choose("detector", self.detector or "auto")
+        return Reading(detector, self._encoder(registry, pixel_defaults or {}), self.normalize)
+
+    def _encoder(self, registry: Registry, defaults: Mapping[str, OptionValue]) -> Choice[Encoder]:
+        spec = self.encoder or "pixels"
+        file, suffix, rest = spec.partition(".onnx")
+        if suffix and "=" not in file and rest[:1] in ("", ":"):  # FILE.onnx[:key=value,...]
+            name, options = "onnx", {**parse_spec(rest)[1], "model": file + suffix}
+        else:
+            name, options = parse_spec(spec)
+        part = registry.find("encoder", name)
+        size = "x".join(map(str, self.size)) if isinstance(self.size, tuple) else self.size
+        flags = {k: v for k, v in (("size", size), ("equalize", self.equalize)) if v is not None}
+        if part.name == "pixels":
+            return Choice(part, part.settle({**defaults, **flags, **options}))
+        if flags:
+            raise HermlError(
+                f"--size and --equalize belong to the pixel encoder; {part.name} sets its own."
+            )
+        return Choice(part, part.settle(options))
+
+    def apply_features(self, dataset: Dataset, used: Sequence[int]) -> Dataset:
+        """The dataset with `--features` files as its sources, if there are any."""
+        if self.features is None:
+            return dataset
+        files = [Path(self.features, f"{key}.npy") for key in dataset.keys]
+        if missing := [f"{dataset.keys[i]}.npy" for i in used if not files[i].is_file()]:
+            raise HermlError(f"{self.features} lacks {len(missing)} file(s): {some_of(missing)}.")
+        return replace(dataset, sources=files)
+
+    def warn_if_idle(self, arrays: Sequence[Array]) -> None:
+        if (self.size or self.equalize or self.encoder) and all(a.ndim == 2 for a in arrays):
+            warn("The sets are vectors already, so --size, --equalize and --encoder do nothing.")
+
+
+def _unit_frames(frames: Array) -> Array:
+    lengths = np.linalg.norm(frames, axis=1, keepdims=True)
+    units: Array = frames / np.where(lengths > 0, lengths, 1.0)
+    return units
