@@ -56,6 +56,9 @@ LDA: Part[MetricLearner] = Part(
 COSINE: Part[Matcher] = Part(
     "cosine", "herml_plugin._matchers.vectors:CosineMatcher", "The cosine of two vectors"
 )
+PRODUCT: Part[Matcher] = Part(
+    "product", "herml_plugin._matchers.vectors:ProductMatcher", "The inner product of two vectors"
+)
 EUCLIDEAN: Part[Matcher] = Part(
     "euclidean", "herml_plugin._matchers.vectors:EuclideanMatcher", "Minus the squared distance"
 )
@@ -71,7 +74,7 @@ METHODS = (
         "HERML, tuned on the training sets",
         modeler="gaussian",
         learner="fusion",
-        matcher="cosine",
+        matcher="product",
     ),
     Method(
         "herml-sgm",

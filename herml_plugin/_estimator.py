@@ -1,6 +1,6 @@
 """HERML as a scikit-learn estimator: the plugin's own parts, without the host."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from herml_protocols.hookspecs import (
     Floats,
     HermlError,
     LocalContext,
+    Option,
     Part,
     SetModels,
     Sets,
@@ -97,9 +98,15 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
         return self
 
     def fit_pairs(self, sets: Iterable[ArrayLike], pairs: ArrayLike, same: ArrayLike) -> Self:
-        """Learn from (P, 2) positions in `sets`, and whether each pair shows one person."""
+        """Learn from (P, 2) positions in `sets`, and whether each pair shows one person.
+
+        Sets that are in no pair play no part, so `sets` may hold the test sets too.
+        """
         sets = Sets(sets)
-        self._fit(sets, Supervision.from_pairs(len(sets), pairs, same), None)
+        supervision = Supervision.from_pairs(len(sets), pairs, same)
+        supervision.require_both_kinds()
+        paired = np.unique(check_pairs(pairs, len(sets)))
+        self._fit(sets.take(paired), supervision.take(paired), None)
         if hasattr(self, "classes_"):
             del self.classes_
         return self
@@ -119,8 +126,8 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
     def transform(self, sets: Iterable[ArrayLike]) -> Floats:
         """(N, D) vectors whose Euclidean distance ranks as `similarity` does.
 
-        The exception is a set with no spread under `tune=False`, where `similarity` compares the
-        means alone.
+        The exception is a set with no spread: it lies near everyone here, while `similarity` lets
+        its mean decide.
         """
         vectors: Floats = self._embed(sets).field("vector")
         return vectors
@@ -144,8 +151,10 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
         supervision.require_both_kinds()
         ctx = self._context(self._seed())
         modeler = self._create(_catalogue.MIXTURE)
-        learner = self._create(_catalogue.FUSION if self.tune else _catalogue.LOGDET)
-        matcher = self._create(_catalogue.COSINE if self.tune else _catalogue.EUCLIDEAN)
+        tuned, fixed = self._create(_catalogue.FUSION), self._create(_catalogue.LOGDET)
+        tune = Option("tune", True, "").parse(self.tune)
+        learner = tuned if tune else fixed
+        matcher = self._create(_catalogue.PRODUCT if tune else _catalogue.EUCLIDEAN)
         models = modeler.model(sets, ctx).with_kernels(np.arange(len(sets)), ctx)
         metric = learner.fit(models, supervision, ctx)
         self._templates = matcher.enroll(metric.transform(models, ctx), ctx)
@@ -153,7 +162,7 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
         self._metric = learner.restore(state)  # lets go of the training kernels
         self._modeler, self._matcher, self._labels = modeler, matcher, labels
         self.chosen_ = state["chosen"]
-        self.n_features_in_ = sets.dimension
+        self.n_features_in_, self._fitted_on_uint8 = sets.dimension, sets.has_uint8
 
     @single_threaded_blas()
     def _embed(self, sets: Iterable[ArrayLike]) -> SetModels:
@@ -164,6 +173,8 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
                 f"Set 0 has {sets.dimension} values a frame, but HERML was fitted on "
                 f"{self.n_features_in_}."
             )
+        if self._fitted_on_uint8:
+            sets.refuse_unscaled("the training sets were")
         return self._metric.transform(self._modeler.model(sets, ctx), ctx)
 
     def _create(self, part: Part[Built]) -> Built:
@@ -175,16 +186,18 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _context(self, seed: int = 0) -> LocalContext:
-        return LocalContext(jobs=None if self.n_jobs == -1 else self.n_jobs, seed=seed)
+        jobs = self.n_jobs
+        if jobs is not None and jobs < 0:
+            jobs = max(1, LocalContext().jobs + 1 + jobs)
+        return LocalContext(jobs=jobs, seed=seed)
 
 
 def _checked_labels(labels: Any, n_sets: int) -> Array:
-    if np.ndim(labels) != 1 or len(labels) != n_sets:
-        raise HermlError(
-            f"Give one label for each of the {n_sets} sets, not shape {np.shape(labels)}."
-        )
+    shape = np.array(labels, dtype=object).shape
+    if shape != (n_sets,):
+        raise HermlError(f"Give one label for each of the {n_sets} sets, not shape {shape}.")
     for position, label in enumerate(labels):
-        if label is None or label != label:
-            raise HermlError(f"Set {position} has no label: it is {label}.")
+        if not isinstance(label, Hashable) or label is None or label != label:
+            raise HermlError(f"Set {position} has no usable label: it is {label}.")
     # NumPy would turn a mix of numbers and text into text.
     return np.array(labels, dtype=object if len(set(map(type, labels))) > 1 else None)

@@ -17,7 +17,7 @@ from herml_protocols.hookspecs import (
 )
 
 from ._catalogue import GAMMA, GAUSSIAN, MAX_SWEEPS, TOL
-from ._learners.solver import LearnedMetric, Solver, coincide, warn_if_unsettled, warn_of_conflicts
+from ._learners.solver import LearnedMetric, Solver, warn_if_unsettled, warn_of_conflicts
 
 
 @single_threaded_blas()
@@ -82,8 +82,7 @@ def learn_metric(
     assert listed.pairs is not None
     assert listed.same is not None
     bounds = _checked_bounds(bounds, listed.same)
-    different = listed.pairs[~listed.same]
-    warn_of_conflicts(different[coincide(grams, different[:, 0], different[:, 1])], "Sets")
+    warn_of_conflicts(grams, listed.pairs[~listed.same], listed.names)
     result = solver.solve(grams, listed.pairs, listed.same, bounds, LocalContext())
     warn_if_unsettled(result)
     return result

@@ -32,4 +32,4 @@ def herml_metric_learners() -> Sequence[Part[MetricLearner]]:
 
 @hookimpl
 def herml_matchers() -> Sequence[Part[Matcher]]:
-    return _catalogue.COSINE, _catalogue.EUCLIDEAN, _catalogue.CORRELATION
+    return _catalogue.COSINE, _catalogue.PRODUCT, _catalogue.EUCLIDEAN, _catalogue.CORRELATION

@@ -82,3 +82,17 @@ def test_one_flat_training_set_costs_the_others_at_most_a_point(tune):
     for flat in (sets[0][:1], np.zeros((5, 400))):
         model = HERML(tune=tune).fit([*sets, flat], [*labels, labels[0]])
         assert model.score(*probes) >= clean - 0.01
+
+
+@pytest.mark.parametrize("tune", [True, False])
+def test_frozen_clips_are_led_by_their_means_even_beside_a_flat_gallery_set(tune):
+    loaded = load_sets(real_data("eth80.npz"), equalize=False)
+    sets, labels = [*loaded.sets[::2], loaded.sets[0][:1]], [*loaded.labels[::2], loaded.labels[0]]
+    model = HERML(tune=tune, split="set").fit(sets, labels)
+    stills = [frames.mean(axis=0, keepdims=True) for frames in loaded.sets[1::2]]
+    noise = np.random.default_rng(0).normal(0, 1 / 255, (20, 400))
+    still, noisy = (model.predict(probes) for probes in (stills, [s + noise for s in stills]))
+    assert np.mean(still == noisy) >= 0.95
+    by_means = HERML(tune=tune, split="set").fit([s.mean(axis=0)[None] for s in sets], labels)
+    truth = loaded.labels[1::2]
+    assert np.mean(still == truth) >= by_means.score(stills, truth) - 0.1

@@ -20,6 +20,8 @@ class Embedding:
     kernel: str | None
     centre: Floats
     matrix: Floats
+    least_spread: float = 0.0
+    """Under a kernel, a set with no more spread than this lies at the training mean."""
 
     def __call__(self, inputs: Floats) -> Floats:
         if inputs.shape[1] != len(self.centre):
@@ -30,9 +32,11 @@ class Embedding:
         return (inputs - self.centre) @ self.matrix
 
 
-def flat_sets(models: SetModels) -> Flags:
-    """Which sets have no spread. They are outliers to every statistic but the mean."""
-    flat: Flags = models.field("flat") if "flat" in models else np.zeros(len(models), dtype=bool)
+def flat_sets(models: SetModels, least_spread: float) -> Flags:
+    """Which sets have next to no spread. They are outliers to every statistic but the mean."""
+    if "spread" not in models:
+        return np.zeros(len(models), dtype=bool)
+    flat: Flags = models.field("spread") <= least_spread
     return flat
 
 
@@ -43,7 +47,7 @@ def kernels_read_by(embeddings: Mapping[str, Embedding]) -> list[str]:
 def embed(
     embeddings: Mapping[str, Embedding], anchors: SetModels | None, models: SetModels, ctx: Context
 ) -> dict[str, Floats]:
-    """Each embedding of the sets. Under a kernel, a flat set lies at the training mean."""
+    """Each embedding of the sets."""
     inputs: dict[str | None, Floats] = {}
     names = kernels_read_by(embeddings)
     if names and anchors is not None:
@@ -54,7 +58,7 @@ def embed(
             inputs[embedding.kernel] if embedding.kernel else models.field(MEAN)
         )
         if embedding.kernel:
-            parts[name][flat_sets(models)] = 0.0
+            parts[name][flat_sets(models, embedding.least_spread)] = 0.0
     return parts
 
 
@@ -62,8 +66,8 @@ def embed(
 class EmbeddingMetric:
     """Named embeddings laid end to end, each scaled by the root of its weight.
 
-    With `cosine`, each part and then the whole has unit length, so that an inner product is the
-    weighted mean of the parts' cosines. Otherwise a squared distance is the weighted sum of theirs.
+    With `cosine`, each part has unit length, so that an inner product is the weighted sum of the
+    parts' cosines. Otherwise a squared distance is the weighted sum of theirs.
     """
 
     embeddings: Mapping[str, Embedding]
@@ -77,12 +81,11 @@ class EmbeddingMetric:
         if self.cosine:
             parts = {name: unit_rows(part) for name, part in parts.items()}
         vectors = np.hstack([np.sqrt(self.weights[name]) * part for name, part in parts.items()])
-        if self.cosine:
-            return SetModels({"vector": unit_rows(vectors)})
-        if MEAN not in parts:
+        if self.cosine or MEAN not in parts:
             return SetModels({"vector": vectors})
         # A set at the training mean is near to everyone, so the matcher needs the mean by itself.
-        return SetModels({"vector": vectors, "flat": flat_sets(models), MEAN: parts[MEAN]})
+        flat = flat_sets(models, max(each.least_spread for each in self.embeddings.values()))
+        return SetModels({"vector": vectors, "flat": flat, MEAN: parts[MEAN]})
 
     def state(self) -> State:
         return {
@@ -99,7 +102,10 @@ class EmbeddingMetric:
     def restore(cls, state: State) -> "EmbeddingMetric":
         parts = state["parts"]
         return cls(
-            {p["name"]: Embedding(p["kernel"], p["centre"], p["matrix"]) for p in parts},
+            {
+                p["name"]: Embedding(p["kernel"], p["centre"], p["matrix"], p["least_spread"])
+                for p in parts
+            },
             {p["name"]: p["weight"] for p in parts},
             None if state["anchors"] is None else SetModels.restore(state["anchors"]),
             state["cosine"],

@@ -9,8 +9,8 @@ from herml_protocols.hookspecs import Context, Metric, SetModels, Supervision, w
 
 from .embedding import MEAN, Embedding, EmbeddingMetric
 from .inner_folds import inner_folds
-from .joint_space import JointSpace
-from .solver import Solver, warn_if_unsettled, warn_of_conflicts
+from .joint_space import JointSpace, require_room_to_learn
+from .solver import Solver, warn_if_unsettled
 from .tuning import BOUND_RATIO, Tuner
 from .whitening import DISCRIMINANT, WHITENED, Whitening, require_room_for_whitening
 
@@ -35,12 +35,17 @@ class DiscriminantLearner:
         models = models.with_kernels(np.arange(len(models)), ctx)
         split, folds = inner_folds(supervision, self._split, ctx.seed)
         if folds:
+            if self._split not in ("auto", split):
+                warn(f"There is too little data to hold out by {self._split}; tuning by {split}.")
             chosen = {"split": split, **self._tune(Tuner(models, supervision, folds, ctx))}
         else:
             part = self._untuned_part
+            need = "6 people or 3 sets a person"
+            if supervision.pairs is not None:
+                need = "both kinds of pair within each third of the people"
             warn(
-                "There is too little training data to tune on, which takes 6 people or 3 sets a "
-                f"person. Using the {part} mean at shrinkage {_UNTUNED_SHRINKAGE}."
+                f"There is too little training data to tune on, which takes {need}. "
+                f"Using the {part} mean at shrinkage {_UNTUNED_SHRINKAGE}."
             )
             chosen = {
                 "split": None,
@@ -74,6 +79,10 @@ class FusionLearner(DiscriminantLearner):
         super().__init__(split)
         self._solver = Solver(gamma, max_sweeps, tol)
 
+    def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> EmbeddingMetric:
+        require_room_to_learn(models, ctx)
+        return super().fit(models, supervision, ctx)
+
     def _tune(self, tuner: Tuner) -> dict[str, Any]:
         shrinkage, cosines = tuner.choose_shrinkages([WHITENED, DISCRIMINANT])
         bound, weights = tuner.choose_bound(cosines, self._solver)
@@ -88,7 +97,7 @@ class FusionLearner(DiscriminantLearner):
     ) -> EmbeddingMetric:
         weights = chosen["weights"]
         space = JointSpace(models, supervision, ctx, whole_mean=True)
-        warn_of_conflicts(space.conflicts(), "Training sets")
+        space.warn_of_conflicts()
         wanted = [name for name in space.starting if weights.get(name)]
         learned = space.starting
         if wanted and (bound := chosen["bound"]) is not None:

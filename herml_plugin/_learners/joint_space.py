@@ -24,9 +24,17 @@ from herml_protocols.hookspecs import (
 from .._numerics.blas import solve_lower
 from .constraints import draw_constraints
 from .embedding import MEAN, Embedding, flat_sets, kernels_read_by
-from .solver import LearnedMetric, Solver, coincide
+from .solver import LearnedMetric, Solver, warn_of_conflicts
 
 _RANK_TOLERANCE = 1e-11
+# A frozen clip has only sensor noise. Below this share of the median spread, a set counts as flat.
+_FLAT_SHARE = 0.01
+
+
+def require_room_to_learn(models: SetModels, ctx: Context) -> None:
+    # Each statistic has its kernel, basis, coordinates and Gram matrix, and working copies.
+    size = 8 * 8.0 * max(1, len(models.kernel_names)) * len(models) ** 2
+    require_memory(ctx, size, f"Learning from {len(models):,} sets", "Train on fewer sets")
 
 
 class JointSpace:
@@ -46,14 +54,14 @@ class JointSpace:
         whole_mean: bool = False,
     ) -> None:
         kernels = [name for name in models.kernel_names if name != MEAN or MEAN not in models]
-        used = np.flatnonzero(~flat_sets(models))
+        least_spread = (
+            _FLAT_SHARE * float(np.median(models.field("spread"))) if "spread" in models else 0.0
+        )
+        used = np.flatnonzero(~flat_sets(models, least_spread))
         if 2 * len(used) < len(models) or not supervision.take(used).has_both_kinds:
             kernels, used = [], np.arange(len(models))  # too few sets have a spread
-        # Each statistic has its kernel, basis, coordinates and Gram matrix, and working copies.
-        size = 8 * 8.0 * (len(kernels) + 1) * len(used) ** 2
-        require_memory(ctx, size, f"Learning from {len(used):,} sets", "Train on fewer sets")
         self.anchors = models[used]
-        self._used, self._ctx = used, ctx
+        self._ctx = ctx
         self._supervision = supervision.take(used)
 
         inputs: dict[str, tuple[str | None, Floats, Floats]] = {}
@@ -76,7 +84,7 @@ class JointSpace:
                 continue  # this statistic is the same for every set
             coordinates = (values - centre) @ basis
             scale = np.sqrt(2 * np.sum(coordinates**2) / (len(used) - 1))
-            self.starting[name] = Embedding(kernel, centre, basis / scale)
+            self.starting[name] = Embedding(kernel, centre, basis / scale, least_spread)
             self._coordinates[name] = coordinates / scale
         if not self.starting:
             raise HermlError("The training sets are all alike, so there is nothing to learn.")
@@ -90,14 +98,14 @@ class JointSpace:
         distances: Floats = gram[first, first] + gram[second, second] - 2 * gram[first, second]
         return distances
 
-    def conflicts(self) -> Indices:
-        """The pairs of identical training sets that are marked as different people."""
+    def warn_of_conflicts(self) -> None:
+        """Name the pairs of identical training sets that are marked as different people."""
         if self._supervision.pairs is None:
             people = self._supervision.people
             pairs = np.argwhere(np.triu(people[:, None] != people))
         else:
             pairs = self._pairs[~self._same]
-        return self._used[pairs[coincide(self._grams, pairs[:, 0], pairs[:, 1])]]
+        warn_of_conflicts(self._grams, pairs, self._supervision.names)
 
     def learn(
         self, similar: float, dissimilar: float, solver: Solver
@@ -106,7 +114,7 @@ class JointSpace:
         bounds = np.where(self._same, similar, dissimilar)
         result = solver.solve(self._grams, self._pairs, self._same, bounds, self._ctx)
         laplacian = _laplacian(
-            self._pairs, np.where(self._same, 1, -1) * result.duals, len(self._used)
+            self._pairs, np.where(self._same, 1, -1) * result.duals, len(self.anchors)
         )
         learned = {}
         for name, coordinates in self._coordinates.items():

@@ -3,8 +3,8 @@
 from herml_protocols.hookspecs import Context, SetModels, Supervision
 
 from .embedding import EmbeddingMetric
-from .joint_space import JointSpace
-from .solver import Solver, warn_if_unsettled, warn_of_conflicts
+from .joint_space import JointSpace, require_room_to_learn
+from .solver import Solver, warn_if_unsettled
 
 # rho - zeta tau can be negative, and a bound must be positive.
 _SMALLEST_BOUND = 0.01
@@ -21,8 +21,9 @@ class LogDetLearner:
 
     def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> EmbeddingMetric:
         supervision.require_both_kinds()
+        require_room_to_learn(models, ctx)
         space = JointSpace(models, supervision, ctx, prior=self._prior)
-        warn_of_conflicts(space.conflicts(), "Training sets")
+        space.warn_of_conflicts()
         distances = space.starting_distances()
         rho, margin = float(distances.mean()), self._zeta * float(distances.std())
         bounds = max(rho - margin, _SMALLEST_BOUND * rho), rho + margin

@@ -1,5 +1,6 @@
 """Algorithm 1: LogDet metric learning over several kernels, by cyclic Bregman projection."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,11 +74,12 @@ def warn_if_unsettled(result: LearnedMetric) -> None:
         )
 
 
-def warn_of_conflicts(pairs: Indices, noun: str) -> None:
-    """Report the pairs of identical sets that are marked as different people."""
+def warn_of_conflicts(grams: Floats, different: Indices, names: Sequence[str]) -> None:
+    """Name any identical sets among these pairs of different people."""
+    pairs = different[coincide(grams, different[:, 0], different[:, 1])]
     if len(pairs):
         more = f", as are {len(pairs) - 1} more pair(s)" if len(pairs) > 1 else ""
         warn(
-            f"{noun} {pairs[0, 0]} and {pairs[0, 1]} (counted from 0) are identical but marked as "
+            f"Sets {names[pairs[0, 0]]} and {names[pairs[0, 1]]} are identical but marked as "
             f"different people{more}. No metric can part them, so the constraint is dropped."
         )

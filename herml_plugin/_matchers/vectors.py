@@ -15,14 +15,22 @@ def unit_rows(vectors: Floats) -> Floats:
     return units
 
 
-class CosineMatcher:
+class ProductMatcher:
     def enroll(self, models: SetModels, ctx: Context) -> SetModels:
-        return SetModels({"vector": unit_rows(_vectors(models))})
+        return SetModels({"vector": self._prepare(_vectors(models))})
 
     def score(
         self, probes: SetModels, templates: SetModels, ctx: Context, pairs: Indices | None = None
     ) -> Floats:
-        return _products(unit_rows(_vectors(probes)), templates.field("vector"), ctx, pairs)
+        return _products(self._prepare(_vectors(probes)), templates.field("vector"), ctx, pairs)
+
+    def _prepare(self, vectors: Floats) -> Floats:
+        return vectors
+
+
+class CosineMatcher(ProductMatcher):
+    def _prepare(self, vectors: Floats) -> Floats:
+        return unit_rows(vectors)
 
 
 class EuclideanMatcher:

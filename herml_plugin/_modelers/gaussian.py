@@ -54,7 +54,7 @@ class GaussianModeler:
             )
         return {
             **fields,
-            "flat": flat,
+            "spread": 0.0 if flat else trace,
             "covariance.shift": np.log(ridge),
             "covariance.trace": weights.sum(),
             "covariance.core": weights,

@@ -1,7 +1,7 @@
 """One plan, run for any number of methods, which share all work that needs no training."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -17,9 +17,16 @@ from .hookspecs import Context, Fold, Indices, Plan, SetModels, Sets, TrainableE
 Kept = TypeVar("Kept")
 
 
+def _with_keys(fold: Fold, keys: Sequence[str]) -> Fold:
+    """The fold, with its training sets called by their keys in messages."""
+    names = [repr(keys[position]) for position in fold.train]
+    return replace(fold, supervision=replace(fold.supervision, names=names))
+
+
 class Experiment:
     def __init__(self, plan: Plan, flags: ReadingFlags, reading: Reading, ctx: Context) -> None:
-        self._folds, self._reading, self._ctx = plan.folds, reading, ctx
+        self._folds = [_with_keys(fold, plan.dataset.keys) for fold in plan.folds]
+        self._reading, self._ctx = reading, ctx
         self._training: Indices = np.unique(np.concatenate([fold.train for fold in plan.folds]))
         tested = map(tested_sets, plan.folds)
         self._used = np.unique(np.concatenate([self._training, *tested])).tolist()
@@ -43,6 +50,7 @@ class Experiment:
         return {
             "digest": self._digest,
             "sets": len(frames.arrays),
+            "people": len(np.unique(self._people[frames.positions])),
             "frames": sum(map(len, frames.arrays)),
             "unreadable_files": frames.unreadable_files,
             "unreadable_sets": frames.unreadable_sets,

@@ -1,10 +1,12 @@
 """`results.json` and the splits beside it."""
 
+import hashlib
 import json
 import os
 import platform
 import statistics
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -54,13 +56,24 @@ class OutputFolder:
         self._splits_are_given = bool(
             taken and given_splits and self._splits.samefile(given_splits)
         )
-        if taken and not self._splits_are_given and not self._results.exists():
+        if taken and not self._splits_are_given and not self._splits_are_ours():
             raise HermlError(
-                f"{self._splits} is not from an earlier run, and would be replaced. "
+                f"{self._splits} is not as an earlier run wrote it, and would be replaced. "
                 "Give it as --splits, or choose another --out."
             )
 
-    def write(self, results: Mapping[str, Any], splits: Sequence[Sequence[str]]) -> None:
+    def _splits_are_ours(self) -> bool:
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            recorded = json.loads(self._results.read_bytes())["splits_digests"]
+            return hashlib.sha256(self._splits.read_bytes()).hexdigest() in recorded
+        return False
+
+    def write(self, results: dict[str, Any], splits: Sequence[Sequence[str]]) -> None:
+        text = as_csv(splits) if splits and not self._splits_are_given else ""
+        # The outgoing file is recorded too, in case the run dies between the two writes.
+        outgoing = [self._splits.read_bytes()] if self._splits_are_ours() else []
+        contents = [*outgoing, text.encode(errors="backslashreplace")]
+        results["splits_digests"] = sorted({hashlib.sha256(each).hexdigest() for each in contents})
         write_text(self._results, json.dumps(results, indent=2, ensure_ascii=False) + "\n")
-        if splits and not self._splits_are_given:
-            write_text(self._splits, as_csv(splits))
+        if text:
+            write_text(self._splits, text)

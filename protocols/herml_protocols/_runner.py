@@ -93,7 +93,7 @@ def run(
             "memory": ctx.memory_limit,
             "cache": cache and str(cache),
         },
-        "seed": seed,
+        "seed": ctx.seed,
         "versions": versions(registry.versions),
         "methods": {},
     }

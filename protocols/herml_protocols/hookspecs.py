@@ -117,7 +117,7 @@ class SetModeler(Protocol):
     axes       ragged (r, d)      orthonormal rows that span the centred frames
     variances  ragged (r,)        the variance along each axis, with divisor n - 1
     count      (N,)               the number of frames, n
-    flat       (N,) bool          the set has no spread, so only its mean describes it
+    spread     (N,)               the total variance; at 0, only the mean describes the set
     subspace   (N, q, d)          orthonormal rows, padded with zero rows
     vector     (N, D)             an embedding; vector matchers use `mean` where there is none
 

@@ -83,7 +83,7 @@ def test_other_misuse_is_explained():
         HERML().predict(SETS)
     with pytest.raises(HermlError, match="one label for each of the 32 sets"):
         HERML().fit(SETS, LABELS[1:])
-    with pytest.raises(HermlError, match="Set 31 has no label"):
+    with pytest.raises(HermlError, match="Set 31 has no usable label"):
         HERML().fit(SETS, [*LABELS[1:], np.nan])
     with pytest.raises(HermlError, match="prior must be one of"):
         HERML(tune=False, prior="flat").fit(SETS, LABELS)
@@ -101,9 +101,9 @@ def test_other_misuse_is_explained():
 @both_settings
 def test_the_same_clip_as_two_people_warns_and_training_ends(tune):
     sets, labels = [*SETS, SETS[0]], np.append(LABELS, 3)
-    with pytest.warns(HermlWarning, match="sets 0 and 32 .* identical"):
+    with pytest.warns(HermlWarning, match="Sets 0 and 32 .* identical"):
         by_labels = HERML(tune=tune).fit(sets, labels)
-    with pytest.warns(HermlWarning, match="sets 0 and 32 .* identical"):
+    with pytest.warns(HermlWarning, match="Sets 0 and 32 .* identical"):
         by_pairs = HERML(tune=tune).fit_pairs(sets, *all_pairs(labels))
     assert_array_equal(by_labels.predict(SETS[1:]), LABELS[1:])
     assert np.isfinite(by_pairs.similarity(sets)).all()
@@ -112,10 +112,33 @@ def test_the_same_clip_as_two_people_warns_and_training_ends(tune):
 @pytest.mark.parametrize(
     ("people", "sets", "asked", "used"),
     [(6, 2, "auto", "person"), (6, 3, "auto", "person"), (5, 3, "auto", "set"),
-     (6, 3, "set", "set"), (6, 2, "set", "person")],
+     (6, 3, "set", "set")],
 )  # fmt: skip
 def test_the_inner_split_follows_the_data(people, sets, asked, used):
     assert HERML(split=asked).fit(*people_sets(people, sets)).chosen_["split"] == used
+
+
+def test_a_split_that_the_data_cannot_give_is_pointed_out():
+    with pytest.warns(HermlWarning, match="hold out by set; tuning by person"):
+        HERML(split="set").fit(*people_sets(6, 2))
+
+
+@both_settings
+def test_sets_in_no_pair_play_no_part_in_training(tune):
+    pairs, same = all_pairs(LABELS[:24])
+    alone = HERML(tune=tune).fit_pairs(SETS[:24], pairs, same)
+    among = HERML(tune=tune).fit_pairs([30 * s for s in SETS[24:]] + SETS[:24], pairs + 8, same)
+    assert_array_equal(alone.similarity(SETS), among.similarity(SETS))
+
+
+def test_levels_as_uint8_and_as_floats_are_not_mixed_in_silence():
+    levels = [(100 + 10 * frames).astype(np.uint8) for frames in SETS]
+    with pytest.raises(HermlError, match=r"Set 31 is float64 .* other sets are uint8"):
+        HERML().fit([*levels[:31], levels[31] * 1.0], LABELS)
+    model = HERML().fit(levels, LABELS)
+    with pytest.raises(HermlError, match="the training sets were uint8"):
+        model.predict([levels[0] * 1.0])
+    assert model.predict([levels[5] / 255]) == LABELS[5]
 
 
 def test_too_little_data_is_not_tuned_on_and_says_so():

@@ -42,6 +42,7 @@ def test_images_are_resized_and_scaled(shape, tmp_path):
         ({"subject": [1, 2]}, "`subject` has 2 entries for 6 rows"),
         ({"subject": [1, 2, 3, 2, 2, 1]}, "set '10' has rows of several people: 1, 3"),
         ({"subject": np.array(list("abcdef"), dtype=object)}, "dtype str, not object"),
+        ({"subject": [" "] * 6}, "`subject` is blank in row 0"),
         ({"subject": [np.nan] * 6}, "entry 0 is NaN"),
         ({"features": np.where(FRAMES[4, 1] == FRAMES, np.nan, FRAMES)}, "Set '3' has NaN"),
         ({"features": np.zeros(6)}, r"must be \(rows, dimension\)"),
@@ -117,6 +118,22 @@ def test_frames_in_rows_are_recognised_by_the_size_that_all_cells_share(tmp_path
     assert_array_equal(np.vstack(loaded.sets), np.vstack(SETS))
 
 
+def test_a_matrix_of_cells_has_a_person_in_each_row_or_column(tmp_path):
+    grid = cells([np.full((3, 4), person + 0.5) for person in (1, 1, 1, 2, 2, 2)]).reshape(2, 3)
+    for layout in (grid, grid.T):
+        loaded = load_sets(mat(tmp_path, X=layout), per_person=3)
+        assert loaded.labels == [str(int(frames[0, 0])) for frames in loaded.sets]
+    with pytest.raises(HermlError, match="2 x 2 cell array X"):
+        load_sets(mat(tmp_path, X=grid[:, :2]), per_person=2)
+
+
+def test_only_a_vector_named_like_labels_is_taken_unasked(tmp_path):
+    path = mat(tmp_path, X=cells(SETS), nframes=[3, 6, 2, 4], who=np.array(["ann", "bo"] * 2))
+    with pytest.raises(HermlError, match="Cannot tell the labels"):
+        load_sets(path)
+    assert load_sets(path, labels="who").labels == ["ann", "bo"] * 2
+
+
 def test_ambiguous_labels_must_be_named(tmp_path):
     path = mat(tmp_path, A=cells(SETS[:2]), B=cells(SETS[2:]), a=[1, 2], b=[2, 1])
     with pytest.raises(HermlError, match=r"labels=VARIABLE.*per_person=N"):
@@ -125,7 +142,10 @@ def test_ambiguous_labels_must_be_named(tmp_path):
     assert load_sets(path, variables="B", labels="b").keys == ["B/1", "B/2"]
     assert load_sets(path, per_person=1).labels == ["1", "2", "1", "2"]
     (tmp_path / "labels.txt").write_bytes(b"\xef\xbb\xbfann\r\nbo \r\n\r\nbo\r\nann")
-    assert load_sets(path, labels=tmp_path / "labels.txt").labels == ["ann", "bo", "bo", "ann"]
+    with pytest.raises(HermlError, match="in which order"):
+        load_sets(path, labels=tmp_path / "labels.txt")
+    listed = load_sets(path, variables="A+B", labels=tmp_path / "labels.txt")
+    assert listed.labels == ["ann", "bo", "bo", "ann"]
     savemat(tmp_path / "labels.mat", {"y": [8, 9]})
     assert load_sets(path, variables="A", labels=tmp_path / "labels.mat").labels == ["8", "9"]
     with pytest.raises(HermlError, match="2 labels for 4 sets"):

@@ -55,6 +55,7 @@ def test_changing_the_probes_changes_nothing_that_was_fitted(method, tmp_path, f
 
 
 @few_pairs
+@pytest.mark.filterwarnings("ignore:.*most verdicts contradict")
 def test_a_folds_own_verdicts_change_neither_its_metric_nor_its_threshold(tmp_path, fitted_states):
     data = write_npz(tmp_path / "d.npz", *people_sets(people=18))
     run("verification", data, "herml", folds=3, out=tmp_path)
@@ -140,7 +141,27 @@ def test_a_users_own_splits_file_is_not_overwritten(npz, tmp_path):
     with pytest.raises(HermlError, match="would be replaced"):
         run("identification", npz, "msm", out=tmp_path)
     run("identification", npz, "msm", out=tmp_path, splits=tmp_path / "splits.csv")
+    with pytest.raises(HermlError, match="would be replaced"):
+        run("identification", npz, "msm", out=tmp_path)
     assert (tmp_path / "splits.csv").read_text() == text
+
+
+def test_numpy_integers_serve_as_numbers(npz, tmp_path):
+    one = np.int64(1)
+    assert (
+        run("identification", npz, "msm", out=tmp_path, seed=one, jobs=one, folds=one)["seed"] == 1
+    )
+
+
+def test_a_clip_filed_under_two_people_is_called_by_its_key(tmp_path):
+    sets, labels = people_sets()
+    data = write_npz(tmp_path / "d.npz", [*sets, sets[9]], [*labels, 0])
+    rows = [f"1,{k},train" for k in range(2, 33)] + ["1,0,gallery", "1,1,probe"]
+    (tmp_path / "s.csv").write_text("\n".join(["fold,set_id,role", *rows]))
+    with pytest.warns(
+        HermlWarning, match="copies of others: 9 = 32|Sets '9' and '32' are identical"
+    ):
+        run("identification", data, splits=tmp_path / "s.csv")
 
 
 def test_a_rate_that_the_pairs_cannot_support_is_not_reported(npz):

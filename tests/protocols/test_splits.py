@@ -112,6 +112,8 @@ def test_a_probe_who_is_not_enrolled_is_reported_and_is_no_miss(tmp_path):
 def test_splits_that_leak_are_pointed_out(npz):
     with pytest.warns(HermlWarning, match="also training or gallery sets"):
         plan("identification", npz, ROLES + "1,0,probe")
+    with pytest.warns(HermlWarning, match="most verdicts contradict"):
+        plan("verification", npz, "fold,set_a,set_b,same\n1,0,1,0\n1,0,6,1")
     with pytest.warns(HermlWarning, match="occur in several folds"):
         plan("verification", npz, PAIRS + "2,0,19,0")
 

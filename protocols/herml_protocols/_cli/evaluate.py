@@ -70,9 +70,9 @@ def demo(out: Out = Path("herml-demo")) -> None:
 
     typer.echo(DESCRIPTION)
     typer.echo("The first run also compiles the kernels, which takes a little longer.")
-    write_demo_data(out / "sets.npz")
+    write_demo_data(out / "synthetic.npz")
     methods = ["herml", "herml-sgm", "mean-lda", "mean-cosine", "msm"]
-    run("identification", out / "sets.npz", methods, out, folds=3)
+    run("identification", out / "synthetic.npz", methods, out, folds=3)
 
 
 def list_offers() -> None:

@@ -18,6 +18,9 @@ stdout = Console(markup=False, emoji=False, highlight=False)
 def print_results(results: Mapping[str, Any]) -> None:
     """One table an experiment: methods down, measures across."""
     rows, n_folds = results["results"], results["options"]["folds"]
+    stdout.print(
+        "\n{sets:,} sets of {people:,} people, {frames:,} frames".format(**results["data"])
+    )
     for experiment in dict.fromkeys(row["experiment"] for row in rows):
         cells = {(r["method"], r["measure"]): r for r in rows if r["experiment"] == experiment}
         measures = list(dict.fromkeys(measure for _, measure in cells))

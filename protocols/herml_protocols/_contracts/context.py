@@ -1,5 +1,6 @@
 """What a host lends to methods, and the default that runs on this machine."""
 
+import operator
 import os
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
@@ -56,8 +57,8 @@ class LocalContext:
             raise HermlError(f"The number of jobs must be at least 1, not {jobs}.")
         if seed < 0:
             raise HermlError(f"The seed must be 0 or more, not {seed}.")
-        self.jobs = jobs or _usable_cores()
-        self.seed = seed
+        self.jobs = operator.index(jobs or _usable_cores())
+        self.seed = operator.index(seed)
         self.memory_limit: int = memory_limit or psutil.virtual_memory().total
         self._cores = Cores(self.jobs)
 

@@ -22,22 +22,46 @@ class Sets(Sequence[Floats]):
     def __init__(self, sets: Iterable[Any], names: Sequence[str] | None = None) -> None:
         if isinstance(sets, Sets):
             self._arrays: list[Array] = sets._arrays
+            self._names: Sequence[str] | None = sets._names
             return
         if isinstance(sets, str | bytes) or not isinstance(sets, Iterable):
             raise HermlError(f"Expected a sequence of sets, not {type(sets).__name__}.")
-        self._arrays = []
+        self._arrays, self._names = [], names
         for position, frames in enumerate(sets):
-            name = repr(names[position]) if names else position
+            name = self._name(position)
             array = _checked(frames, f"Set {name}")
             if self._arrays and array.shape[1] != self.dimension:
                 raise HermlError(
                     f"Set {name} has {array.shape[1]} values a frame, but set "
-                    f"{repr(names[0]) if names else 0} has {self.dimension}. "
+                    f"{self._name(0)} has {self.dimension}. "
                     "All sets need the same dimension, with frames in rows."
                 )
             self._arrays.append(array)
         if not self._arrays:
             raise HermlError("No sets were given.")
+        if self.has_uint8:
+            self.refuse_unscaled("other sets are")
+
+    def _name(self, position: int) -> str:
+        return repr(self._names[position]) if self._names else str(position)
+
+    @property
+    def has_uint8(self) -> bool:
+        """Whether any set was given as uint8."""
+        return any(array.dtype == np.uint8 for array in self._arrays)
+
+    def refuse_unscaled(self, others: str) -> None:
+        """Refuse a set that holds levels up to 255 in another type, to be compared with uint8."""
+        for position, array in enumerate(self._arrays):
+            if array.dtype != np.uint8 and array.max() > 2:
+                raise HermlError(
+                    f"Set {self._name(position)} is {array.dtype} with values up to "
+                    f"{array.max():g}, but {others} uint8, which is divided by 255. Use one type."
+                )
+
+    def take(self, positions: Iterable[int]) -> "Sets":
+        """Some of the sets."""
+        return Sets(self._arrays[position] for position in positions)
 
     @property
     def dimension(self) -> int:

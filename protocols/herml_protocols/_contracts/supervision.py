@@ -1,6 +1,6 @@
 """What a learner is told about its training sets."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +18,8 @@ class Supervision:
 
     people: Indices
     """Each set's person, numbered from 0. From pairs: its group of sets linked as the same."""
+    names: Sequence[str]
+    """What messages call each set: its key, or else its position in what the user gave."""
     pairs: Indices | None = None
     """(P, 2) positions of sets, or None when there are labels."""
     same: Flags | None = None
@@ -29,7 +31,8 @@ class Supervision:
         """From one hashable label for each set."""
         numbers: dict[Any, int] = {}
         people = [numbers.setdefault(label, len(numbers)) for label in labels]
-        return cls(people=np.array(people, dtype=np.intp), same_people=same_people)
+        names = [str(position) for position in range(len(people))]
+        return cls(people=np.array(people, dtype=np.intp), names=names, same_people=same_people)
 
     @classmethod
     def from_pairs(cls, n_sets: int, pairs: Any, same: Any) -> "Supervision":
@@ -46,7 +49,7 @@ class Supervision:
         same = same.astype(bool)
         links = coo_array((np.ones(same.sum()), tuple(pairs[same].T)), shape=(n_sets, n_sets))
         people = connected_components(links, directed=False)[1].astype(np.intp)
-        return cls(people=people, pairs=pairs, same=same)
+        return cls(people=people, names=list(map(str, range(n_sets))), pairs=pairs, same=same)
 
     def __len__(self) -> int:
         return len(self.people)
@@ -54,13 +57,14 @@ class Supervision:
     def take(self, indices: Indices) -> "Supervision":
         """The supervision of some of the sets. Only pairs that lie among them remain."""
         people = np.unique(self.people[indices], return_inverse=True)[1]
+        part = replace(self, people=people, names=[self.names[index] for index in indices])
         if self.pairs is None or self.same is None:
-            return replace(self, people=people)
+            return part
         positions = np.full(len(self), -1, dtype=np.intp)
         positions[indices] = np.arange(len(indices))
         pairs = positions[self.pairs]
         within = (pairs >= 0).all(axis=1)
-        return replace(self, people=people, pairs=pairs[within], same=self.same[within])
+        return replace(part, pairs=pairs[within], same=self.same[within])
 
     @property
     def has_both_kinds(self) -> bool:
@@ -85,17 +89,21 @@ class Supervision:
             "The methods mean-cosine and msm need no training."
         )
 
+    def deal_people(self, count: int, seed: int) -> list[Indices]:
+        """`count` groups of sets, with no person in two of them."""
+        sizes = np.bincount(self.people)
+        shuffled = np.random.default_rng(seed).permutation(len(sizes))
+        # Deal people with several sets first, so that every group gets same-person pairs.
+        dealt = shuffled[np.argsort(sizes[shuffled] < 2, kind="stable")]
+        group_of_set = np.argsort(dealt)[self.people] % count
+        return [np.flatnonzero(group_of_set == group) for group in range(count)]
+
     def folds_by_person(self, seed: int) -> list[Indices]:
         """Three groups of sets to hold out in turn, with no person in two of them.
 
         Empty unless both sides of every split have both kinds of pair, which takes 6 people.
         """
-        sizes = np.bincount(self.people)
-        shuffled = np.random.default_rng(seed).permutation(len(sizes))
-        # Deal people with several sets first, so that every fold gets same-person pairs.
-        dealt = shuffled[np.argsort(sizes[shuffled] < 2, kind="stable")]
-        fold_of_set = np.argsort(dealt)[self.people] % INNER_FOLDS
-        folds = [np.flatnonzero(fold_of_set == fold) for fold in range(INNER_FOLDS)]
+        folds = self.deal_people(INNER_FOLDS, seed)
         return folds if all(self.take(held).has_both_kinds for held in folds) else []
 
     def folds_by_set(self, seed: int) -> list[Indices]:

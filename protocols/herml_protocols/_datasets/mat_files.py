@@ -1,6 +1,7 @@
 """The variables of a MATLAB file of any version, in MATLAB's own orientation."""
 
 import zlib
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -8,8 +9,15 @@ import numpy as np
 
 from ..hookspecs import Array, HermlError
 
-Value: TypeAlias = "Array | str | list[Value] | None"
-"""A numeric array, text, a cell array in MATLAB's linear order, or None for any other class."""
+Value: TypeAlias = "Array | str | Cell | None"
+"""A numeric array, text, a cell array, or None for any other class."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    items: list[Value]
+    """In MATLAB's linear order: down the columns."""
+    rows: int
 
 
 def read_variables(path: Path) -> dict[str, Value]:
@@ -27,13 +35,18 @@ def read_variables(path: Path) -> dict[str, Value]:
         raise HermlError(f"{path} is not a readable MATLAB file: {error}") from None
 
 
+def _text(rows: list[str]) -> Value:
+    """A char matrix of several rows is a padded list of names."""
+    return Cell([row.rstrip() for row in rows], len(rows)) if len(rows) > 1 else "".join(rows)
+
+
 def _from_scipy(value: Any) -> Value:
     if not isinstance(value, np.ndarray):
         return None
     if value.dtype == object:
-        return [_from_scipy(cell) for cell in value.ravel(order="F")]
+        return Cell([_from_scipy(cell) for cell in value.ravel(order="F")], len(value))
     if value.dtype.kind == "U":
-        return "".join(value.ravel())
+        return _text(value.ravel().tolist())
     return value if value.dtype.kind in "biuf" else None
 
 
@@ -44,7 +57,7 @@ def _from_hdf5(node: Any) -> Value:
         return np.empty((0, 0))
     kind, data = node.attrs.get("MATLAB_class"), np.asarray(node)
     if kind == b"cell":
-        return [_from_hdf5(node.file[reference]) for reference in data.ravel()]
+        return Cell([_from_hdf5(node.file[ref]) for ref in data.ravel()], data.shape[-1])
     if kind == b"char":
-        return data.astype("<u2").tobytes().decode("utf-16-le")
+        return _text([row.astype("<u2").tobytes().decode("utf-16-le") for row in data.T])
     return data.T if data.dtype.kind in "biuf" else None

@@ -1,5 +1,6 @@
 """Image sets as researchers exchange them: MATLAB cells of d x n matrices."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +9,12 @@ import numpy as np
 
 from .._frames.sources import holds_levels
 from ..hookspecs import Array, Dataset, HermlError
-from .mat_files import Value, read_variables
+from .mat_files import Cell, Value, read_variables
 from .npz import as_names
+from .split_files import without_decimals
 from .tables import read_text
+
+_LABEL_LIKE = re.compile(r"lab|lbl|class|subj|person|gnd|truth|target|(^|_)(y|ids?|gt)($|_)", re.I)
 
 
 @dataclass(frozen=True)
@@ -43,12 +47,7 @@ class MatlabCells:
         if self.per_person and self.labels:
             raise HermlError("Give labels or per_person, not both.")
         if self.per_person:
-            for name, count in counts.items():
-                if count % self.per_person:
-                    raise HermlError(
-                        f"{name} has {count} sets, which is no multiple of {self.per_person}."
-                    )
-            return [str(k // self.per_person + 1) for n in counts.values() for k in range(n)]
+            return [person for name in counts for person in self._in_order(name, stored[name])]
 
         people = self._listed_labels(path, stored, counts)
         if len(people) != sum(counts.values()):
@@ -57,17 +56,37 @@ class MatlabCells:
             )
         return people
 
+    def _in_order(self, name: str, cell: Value) -> list[str]:
+        """People by position: runs of a vector of cells, or the rows or columns of a matrix."""
+        assert isinstance(cell, Cell)
+        count, each = len(cell.items), self.per_person
+        rows, columns = cell.rows, count // cell.rows
+        if count % each or (min(rows, columns) > 1 and (rows == each) == (columns == each)):
+            raise HermlError(
+                f"Cannot tell which {each} sets of the {rows} x {columns} cell array {name} "
+                "are one person's. Give labels instead."
+            )
+        by_row = rows > 1 and columns == each
+        return [str(k % rows + 1 if by_row else k // each + 1) for k in range(count)]
+
     def _listed_labels(
         self, path: Path, stored: Mapping[str, Value], counts: dict[str, int]
     ) -> list[str]:
         names, file = _names(self.labels), Path(self.labels)
         if file.is_file():
             if file.suffix.lower() != ".mat":
-                return [line.strip() for line in read_text(file).split("\n") if line.strip()]
+                if len(counts) > 1 and not self.variables:
+                    raise HermlError(
+                        f"Say in which order {file} lists the sets, as in "
+                        f"variables={'+'.join(counts)}."
+                    )
+                lines = filter(None, map(str.strip, read_text(file).split("\n")))
+                return [without_decimals(line) for line in lines]
             names, path, stored = [], file, read_variables(file)
         vectors = {n: each for n, v in stored.items() if (each := _as_labels(v, f"{path}, {n}"))}
-        if not names:  # take labels unasked only where their lengths leave no doubt
-            names = [name for n in counts.values() for name in vectors if len(vectors[name]) == n]
+        if not names:  # take labels unasked only where their names and lengths leave no doubt
+            likely = [name for name in vectors if self.labels or _LABEL_LIKE.search(name)]
+            names = [name for n in counts.values() for name in likely if len(vectors[name]) == n]
             if not len(names) == len(set(names)) == len(counts):
                 raise HermlError(
                     f"Cannot tell the labels of {', '.join(counts)} from {path}. Add an option "
@@ -85,10 +104,12 @@ def _names(text: str) -> list[str]:
 
 
 def _as_sets(value: Value) -> list[Array]:
-    if not isinstance(value, list):
+    if not isinstance(value, Cell):
         return []
-    matrices = [cell for cell in value if isinstance(cell, np.ndarray)]
-    return matrices if len(matrices) == len(value) and any(m.size > 1 for m in matrices) else []
+    matrices = [cell for cell in value.items if isinstance(cell, np.ndarray)]
+    return (
+        matrices if len(matrices) == len(value.items) and any(m.size > 1 for m in matrices) else []
+    )
 
 
 def _as_labels(value: Value, where: str) -> list[str]:
@@ -96,9 +117,9 @@ def _as_labels(value: Value, where: str) -> list[str]:
         return (
             as_names(value, where) if value.size in value.shape and np.isfinite(value).all() else []
         )
-    if not isinstance(value, list):
+    if not isinstance(value, Cell):
         return []
-    labels = [[cell] if isinstance(cell, str) else _as_labels(cell, where) for cell in value]
+    labels = [[cell] if isinstance(cell, str) else _as_labels(cell, where) for cell in value.items]
     return [each[0] for each in labels] if all(len(each) == 1 for each in labels) else []
 
 

@@ -55,6 +55,9 @@ def _arrays(path: Path) -> tuple[Array, list[str], list[str]]:
                 f"In {path}, `{name}` has {arrays[name].size} entries for {len(frames)} rows."
             )
     subjects, set_ids = (as_names(arrays[n], f"{path}, `{n}`") for n in ("subject", "set_id"))
+    for name, values in (("subject", subjects), ("set_id", set_ids)):
+        if blank := [row for row, value in enumerate(values) if not value.strip()]:
+            raise HermlError(f"In {path}, `{name}` is blank in row {blank[0]}.")
     return frames, subjects, set_ids
 
 

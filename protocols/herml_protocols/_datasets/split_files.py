@@ -14,7 +14,7 @@ def rows_by_fold(path: Path, columns: Sequence[str]) -> dict[str, list[Row]]:
     """The file's rows, by fold, in order of first appearance."""
     folds: dict[str, list[Row]] = {}
     for row in read_table(path, columns):
-        name = _without_decimals(row.values["fold"].casefold())
+        name = without_decimals(row.values["fold"].casefold())
         folds.setdefault(name.lstrip("0") or "0" if name.isdigit() else name, []).append(row)
     return folds
 
@@ -50,9 +50,9 @@ class SetFinder:
 
 def _loosened(key: str) -> str:
     text = unicodedata.normalize("NFC", key).casefold().replace("\\", "/")
-    return _without_decimals(text.strip().removeprefix("./").rstrip("/"))
+    return without_decimals(text.strip().removeprefix("./").rstrip("/"))
 
 
-def _without_decimals(text: str) -> str:
+def without_decimals(text: str) -> str:
     """A whole number that a spreadsheet or data frame saved as `3.0`."""
     return re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", text)

@@ -88,6 +88,9 @@ def _read(path: Path, dataset: Dataset) -> dict[str, Verification]:
                 f"fold {name}, which starts here, has only "
                 f"{'same' if same[0] else 'different'}-person pairs. It needs both kinds."
             )
+        named_alike = [dataset.people[first] == dataset.people[second] for first, second in pairs]
+        if np.mean(np.equal(named_alike, same)) < 0.5:
+            warn(f"In {path}, most verdicts contradict the data's people. Does 1 mean the same?")
         tests[name] = Verification(pairs=np.array(pairs, dtype=np.intp), same=np.array(same))
     return tests
 

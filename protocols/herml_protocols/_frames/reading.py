@@ -106,6 +106,8 @@ class ReadingFlags:
         size = "x".join(map(str, self.size)) if isinstance(self.size, tuple) else self.size
         flags = {k: v for k, v in (("size", size), ("equalize", self.equalize)) if v is not None}
         if part.name == "pixels":
+            if twice := sorted(flags.keys() & options.keys()):
+                raise HermlError(f"Give {twice[0]} once: as a flag, or as the encoder's option.")
             return Choice(part, part.settle({**defaults, **flags, **options}))
         if flags:
             raise HermlError(

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from .._contracts.plans import Source
-from ..hookspecs import Array, HermlError
-from .files import images_in, is_array, is_image, is_video
+from .._messages import some_of
+from ..hookspecs import Array, HermlError, warn
+from .files import entries, images_in, is_array, is_image, is_video
 
 
 def clip_source(clip: Path) -> Source:
@@ -17,6 +18,8 @@ def clip_source(clip: Path) -> Source:
         raise HermlError(f"There is no file or folder {clip}.")
     if clip.is_dir():
         if frames := images_in(clip):
+            if nested := [p.name for p in entries(clip) if p.is_dir() or is_video(p)]:
+                warn(f"The set {clip} is its images alone, and not {some_of(nested)}.")
             return frames
         raise HermlError(
             f"The set {clip} is empty: a set's folder must hold its frames, as images."
