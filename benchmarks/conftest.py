@@ -18,7 +18,26 @@ def tiny(request):
 
 
 @pytest.fixture
-def race(benchmark, tiny, request):
+def verdict(benchmark, tiny, request):
+    """Fail unless what was benchmarked is `target` times as fast as the baseline."""
+
+    def judge(baseline_took, target):
+        if tiny or not benchmark.stats:
+            return
+        ours_took = benchmark.stats["median"]
+        ratio = baseline_took / ours_took
+        benchmark.extra_info.update(baseline_seconds=baseline_took, ratio=ratio, target=target)
+        request.config.stash.setdefault(_VERDICTS, []).append(
+            f"{request.node.name}: {ours_took:.3g} s against {baseline_took:.3g} s, "
+            f"{ratio:.2f} times as fast (target {target})"
+        )
+        assert ratio >= target
+
+    return judge
+
+
+@pytest.fixture
+def race(benchmark, tiny, verdict):
     """Time `ours` against `baseline`, and fail unless it is `target` times as fast.
 
     The two take turns, so that a machine whose speed drifts treats them alike. Gives both results.
@@ -35,15 +54,7 @@ def race(benchmark, tiny, request):
             time.sleep(0 if tiny else 0.2)  # idle BLAS threads spin for a while
 
         actual = benchmark.pedantic(ours, setup=time_baseline, rounds=1 if tiny else rounds)
-        if not tiny and benchmark.stats:
-            ours_took, baseline_took = benchmark.stats["median"], statistics.median(times)
-            ratio = baseline_took / ours_took
-            benchmark.extra_info.update(baseline_seconds=baseline_took, ratio=ratio, target=target)
-            request.config.stash.setdefault(_VERDICTS, []).append(
-                f"{request.node.name}: {ours_took:.3g} s against {baseline_took:.3g} s, "
-                f"{ratio:.2f} times as fast (target {target})"
-            )
-            assert ratio >= target
+        verdict(statistics.median(times or [0]), target)
         return actual, expected[0]
 
     return run

@@ -9,13 +9,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ._contracts.errors import HermlError, HermlWarning
     from ._loading import load_sets
+    from ._recognition.extraction import extract
+    from ._recognition.gallery import Gallery
+    from ._recognition.model import Model
     from ._runner import run
 
-__all__ = ["HermlError", "HermlWarning", "load_sets", "run"]
+__all__ = ["Gallery", "HermlError", "HermlWarning", "Model", "extract", "load_sets", "run"]
 
 _HOMES = {
     "HermlError": "._contracts.errors",
     "HermlWarning": "._contracts.errors",
+    "Gallery": "._recognition.gallery",
+    "Model": "._recognition.model",
+    "extract": "._recognition.extraction",
     "load_sets": "._loading",
     "run": "._runner",
 }

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
 from ._datasets.matlab import MatlabCells
 from ._datasets.own import read_own_data
 from ._frames.dataset_frames import read_frames
-from ._frames.reading import ReadingFlags
-from ._host_context import HostContext
-from ._registry import Registry
+from ._host import Host, Options
 from .hookspecs import Floats
 
 
@@ -26,31 +25,18 @@ class LoadedSets:
 def load_sets(
     data: str | Path,
     *,
-    size: str | tuple[int, int] | None = None,
-    equalize: bool | None = None,
-    detector: str | None = None,
-    encoder: str | None = None,
-    features: str | Path | None = None,
-    normalize: bool = False,
     variables: str = "",
     labels: str | Path = "",
     per_person: int = 0,
-    jobs: int | None = None,
+    **options: Unpack[Options],
 ) -> LoadedSets:
     """Read a `<person>/<set>` tree, an `.npz` or MATLAB cells, as `herml run` does.
 
     The keywords are that command's flags and, for MATLAB files, its protocols' options.
     """
-    ctx = HostContext(jobs=jobs)
-    flags = ReadingFlags(
-        size=size,
-        equalize=equalize,
-        detector=detector,
-        encoder=encoder,
-        features=features,
-        normalize=normalize,
-    )
-    reading = flags.settle(Registry.load())
+    host = Host.of(options)
+    ctx, flags = host.ctx, host.flags
+    reading = flags.settle(host.registry)
     dataset = read_own_data(Path(data), MatlabCells(variables, str(labels), per_person))
     everything = range(len(dataset.keys))
     frames = read_frames(

@@ -58,6 +58,9 @@ class Roc:
         best = np.flatnonzero(accuracy >= accuracy.max() - 1e-12)
         return self._threshold_below(best[len(best) // 2])
 
+    def equal_error_threshold(self) -> float:
+        return self._threshold_below(self._equal_error_point())
+
     def _equal_error_point(self) -> int:
         return int(np.argmin(np.abs(self.far + self.tar - 1)))
 

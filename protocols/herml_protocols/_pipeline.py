@@ -47,6 +47,13 @@ class Pipeline:
     def of(cls, recipe: Recipe) -> "Pipeline":
         return cls(recipe.learner.built if recipe.learner else None, recipe.matcher.built)
 
+    @classmethod
+    def restore(cls, recipe: Recipe, metric: State | None) -> "Pipeline":
+        pipeline = cls.of(recipe)
+        if pipeline.learner is None or metric is None:
+            return pipeline
+        return replace(pipeline, metric=pipeline.learner.restore(metric))
+
     def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> "Pipeline":
         """A fitted pipeline. One that is fitted already keeps the settings that it chose."""
         if self.learner is None:

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from ._evaluation import unenrolled_probes
 from ._experiment import Experiment
-from ._frames.reading import ReadingFlags
-from ._host_context import HostContext
-from ._registry import Registry
+from ._host import Host, Options
 from ._results import FORMAT, OutputFolder, result_rows, versions
 from .hookspecs import HermlError, Plan, SplitRequest, single_threaded_blas, warn
 
@@ -25,17 +23,8 @@ def run(
     splits: str | Path | None = None,
     folds: int | None = None,
     seed: int = 0,
-    size: str | tuple[int, int] | None = None,
-    equalize: bool | None = None,
-    detector: str | None = None,
-    encoder: str | None = None,
-    features: str | Path | None = None,
-    normalize: bool = False,
-    jobs: int | None = None,
-    memory: str | int | None = None,
     cache: str | Path | None = None,
-    progress: bool = False,
-    plugins: Iterable[object] = (),
+    **options: Unpack[Options],
 ) -> dict[str, Any]:
     """Run a protocol, as `herml run` does, and give the content of `results.json`.
 
@@ -46,8 +35,8 @@ def run(
     A method that refuses the data is listed under `"failed"`, with a warning, and the others'
     results are kept. If none is left, its `HermlError` is raised.
     """
-    ctx = HostContext(jobs=jobs, seed=seed, memory=memory, progress=progress)
-    registry = Registry.load(plugins)
+    host = Host.of(options, seed)
+    ctx, registry, flags = host.ctx, host.registry, host.flags
     chosen = registry.choose("protocol", protocol)
     names = dict.fromkeys([methods] if isinstance(methods, str) else methods)
     recipes = [registry.recipe(name) for name in names]
@@ -62,14 +51,6 @@ def run(
     plan: Plan = chosen.built.plan(Path(data), request)
     output = None if out is None else OutputFolder(Path(out), request.file)
     strangers = unenrolled_probes(plan.dataset, list(plan.folds))
-    flags = ReadingFlags(
-        size=size,
-        equalize=equalize,
-        detector=detector,
-        encoder=encoder,
-        features=features,
-        normalize=normalize,
-    )
     experiment = Experiment(plan, flags, flags.settle(registry, plan.pixels), ctx)
     frames = experiment.frames(recipes[0])
     flags.warn_if_idle(frames.arrays)
@@ -87,8 +68,8 @@ def run(
         "options": {
             "splits": splits and str(splits),
             "folds": len(plan.folds),
-            "features": features and str(features),
-            "normalize": normalize,
+            "features": flags.features and str(flags.features),
+            "normalize": flags.normalize,
             "jobs": ctx.jobs,
             "memory": ctx.memory_limit,
             "cache": cache and str(cache),

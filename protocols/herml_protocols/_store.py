@@ -1,9 +1,12 @@
 """Files that are never seen half-written, and states stored without pickle."""
 
+import hashlib
+import io
 import json
 import os
 import uuid
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +17,8 @@ import numpy as np
 from .hookspecs import Array, HermlError, State
 
 _ARRAY = "$array"
-DAMAGED = (ValueError, KeyError, EOFError, zipfile.BadZipFile, NotImplementedError, OSError)
+# What reading an archive can raise. A flipped flag makes zipfile ask for a password: RuntimeError.
+DAMAGED = (ValueError, KeyError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 @contextmanager
@@ -42,8 +46,8 @@ def write_text(path: Path, text: str) -> None:
         file.write(text.encode(errors="backslashreplace"))
 
 
-def save_state(path: Path, state: State) -> None:
-    """An `.npz` of the arrays, and of JSON that refers to them. Only its owner may read it."""
+def _outline(state: State) -> tuple[bytes, dict[str, Any]]:
+    """JSON that refers to the state's arrays, and those arrays by name."""
     arrays: dict[str, Any] = {}
 
     def set_aside(value: object) -> Any:
@@ -56,14 +60,37 @@ def save_state(path: Path, state: State) -> None:
         arrays[name := f"array{len(arrays)}"] = value
         return {_ARRAY: name}
 
-    outline = json.dumps(state, default=set_aside).encode()
+    return json.dumps(state, default=set_aside).encode(), arrays
+
+
+def digest_state(state: State) -> str:
+    outline, arrays = _outline(state)
+    digest = hashlib.sha256(outline)
+    for array in arrays.values():
+        digest.update(f"{array.dtype}{array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def save_state(path: Path, state: State) -> None:
+    """An `.npz` of the arrays and their outline. Only its owner may read it."""
+    outline, arrays = _outline(state)
     with replacing(path, private=True) as file:
         np.savez(file, outline=np.frombuffer(outline, dtype=np.uint8), **arrays)
+
+
+def load_outline(path: Path) -> State:
+    """The state without its arrays."""
+    with zipfile.ZipFile(path) as archive:
+        text = np.lib.format.read_array(io.BytesIO(archive.read("outline.npy"))).tobytes()
+    return dict(json.loads(text))
 
 
 def load_state(path: Path) -> State:
     """Raises one of `DAMAGED` unless the file is whole: the archive's checksums are verified."""
     with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        if archive.zip is None or archive.zip.testzip():
+            raise zipfile.BadZipFile
 
         def put_back(entry: dict[str, Any]) -> dict[str, Any] | Array:
             return archive[entry[_ARRAY]] if list(entry) == [_ARRAY] else entry

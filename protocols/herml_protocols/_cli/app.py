@@ -3,6 +3,7 @@
 Commands import their work when they run, so that `--help` stays quick.
 """
 
+import io
 import sys
 import warnings
 from typing import Annotated, Any
@@ -10,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from .._contracts.errors import HermlError, HermlWarning
-from . import evaluate
+from . import evaluate, recognise
 
 app = typer.Typer(
     help="Recognise faces from videos and image sets.",
@@ -22,6 +23,15 @@ app = typer.Typer(
 app.command()(evaluate.demo)
 app.command("list")(evaluate.list_offers)
 app.command()(evaluate.run)
+app.command()(recognise.extract)
+app.command()(recognise.fit)
+app.command()(recognise.enroll)
+app.command()(recognise.identify)
+app.command()(recognise.verify)
+_gallery = typer.Typer(help="List or remove the people of a gallery.", no_args_is_help=True)
+_gallery.command("list")(recognise.list_people)
+_gallery.command()(recognise.remove)
+app.add_typer(_gallery, name="gallery")
 
 
 def _print_version(asked: bool) -> None:
@@ -50,6 +60,8 @@ def _say(text: str, style: str) -> None:
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 when done, and with 2 after one message on bad input."""
     shown: set[str] = set()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
 
     def show_once(message: Warning | str, *details: Any, **more: Any) -> None:
         if str(message) not in shown:

@@ -1,7 +1,7 @@
 """The commands that compare methods: `run`, `demo` and `list`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,6 +10,7 @@ from . import flags
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where results.json goes.")]
 
 
+@flags.shared
 def run(
     protocol: Annotated[str, typer.Argument(help="NAME[:key=value,...]; see `herml list`.")],
     data: Annotated[Path, typer.Argument(help="A <person>/<set> tree, an .npz or a .mat file.")],
@@ -25,15 +26,8 @@ def run(
         int | None, typer.Option(metavar="K", help="Folds to draw, or the first K of --splits.")
     ] = None,
     seed: flags.Seed = 0,
-    size: flags.Size = None,
-    equalize: flags.Equalize = None,
-    detector: flags.DetectorSpec = None,
-    encoder: flags.EncoderSpec = None,
-    features: flags.Features = None,
-    normalize: flags.Normalize = False,
-    jobs: flags.Jobs = None,
-    memory: flags.Memory = None,
     cache: flags.Cache = None,
+    **options: Any,
 ) -> None:
     """Train and test methods on the same folds, and print their results."""
     from .. import _runner
@@ -47,16 +41,8 @@ def run(
         splits=splits,
         folds=folds,
         seed=seed,
-        size=size,
-        equalize=equalize,
-        detector=detector,
-        encoder=encoder,
-        features=features,
-        normalize=normalize,
-        jobs=jobs,
-        memory=memory,
         cache=cache,
-        progress=True,
+        **options,
     )
     print_results(results)
     typer.echo(f"Saved to {out / 'results.json'}")
@@ -72,7 +58,7 @@ def demo(out: Out = Path("herml-demo")) -> None:
     typer.echo("The first run also compiles the kernels, which takes a little longer.")
     write_demo_data(out / "synthetic.npz")
     methods = ["herml", "herml-sgm", "mean-lda", "mean-cosine", "msm"]
-    run("identification", out / "synthetic.npz", methods, out, folds=3)
+    run(protocol="identification", data=out / "synthetic.npz", method=methods, out=out, folds=3)
 
 
 def list_offers() -> None:

@@ -1,7 +1,10 @@
 """Flags that several commands share."""
 
+import inspect
+import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -49,3 +52,37 @@ Cache = Annotated[
     Option(metavar="DIR", help="Keep set models and kernels here.", rich_help_panel=_RESOURCES),
 ]
 Seed = Annotated[int, Option(metavar="S", help="Seeds all that is drawn at random.")]
+
+_SHARED = {
+    "size": Size,
+    "equalize": Equalize,
+    "detector": DetectorSpec,
+    "encoder": EncoderSpec,
+    "features": Features,
+    "normalize": Normalize,
+    "jobs": Jobs,
+    "memory": Memory,
+}
+
+
+def shared(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags for frames and resources, which reach it as `**options`."""
+
+    def with_flags(**arguments: Any) -> None:
+        if jobs := arguments.get("jobs"):  # OpenCV reads this when it is first imported
+            os.environ["OPENCV_FOR_THREADS_NUM"] = str(max(1, jobs))
+        command(**arguments, progress=True)
+
+    *own, _ = inspect.signature(command).parameters.values()
+    added = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=False if kind is Normalize else None,
+            annotation=kind,
+        )
+        for name, kind in _SHARED.items()
+    ]
+    with_flags.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    with_flags.__name__, with_flags.__doc__ = command.__name__, command.__doc__
+    return with_flags

@@ -1,9 +1,10 @@
 """What the commands print on stdout."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich import box
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -40,6 +41,32 @@ def _percent(row: Mapping[str, Any] | None) -> str:
         return ""
     spread = "" if row["std"] is None else f" ({100 * row['std']:.1f})"
     return f"{100 * row['mean']:.1f}{spread}"
+
+
+def print_rows(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns. No cell is wrapped, so that paths and names can be copied."""
+    lines = [list(header), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        text = "  ".join(map(set_cell_size, line, widths)).rstrip()
+        stdout.print(text, style="bold" if line is lines[0] else None, soft_wrap=True)
+
+
+def print_tracks(rows: Iterable[Mapping[str, Any]]) -> None:
+    print_rows(
+        ("clip", "track", "start", "end", "subject", "score"),
+        (
+            (
+                row["clip"],
+                row["track"],
+                f"{row['start']:.1f}",
+                f"{row['end']:.1f}",
+                "(unknown)" if row["subject"] is None else row["subject"],
+                f"{row['score']:.4g}",
+            )
+            for row in rows
+        ),
+    )
 
 
 def print_offers(registry: Registry) -> None:

@@ -93,16 +93,41 @@ class ReadingFlags:
         self, registry: Registry, pixel_defaults: Mapping[str, OptionValue] | None = None
     ) -> Reading:
         detector = registry.choose("detector", self.detector or "auto")
-        return Reading(detector, self._encoder(registry, pixel_defaults or {}), self.normalize)
+        encoder = self._encoder(registry, {"name": "pixels", "options": pixel_defaults or {}})
+        return Reading(detector, encoder, self.normalize)
 
-    def _encoder(self, registry: Registry, defaults: Mapping[str, OptionValue]) -> Choice[Encoder]:
-        spec = self.encoder or "pixels"
+    def recall(self, registry: Registry, stored: Mapping[str, Any]) -> Reading:
+        """What `Reading.describe` gave. Flags may change only its detector, and where files are."""
+        fitted = registry.restore("encoder", stored["encoder"])
+        encoder = self._encoder(registry, fitted.describe())
+        changed = [
+            f"{option.name}={fitted.options[option.name]}"
+            for option in fitted.part.options
+            if not option.is_path
+            and encoder.options.get(option.name) != fitted.options[option.name]
+        ]
+        if encoder.part is not fitted.part or changed:
+            raise HermlError(
+                f"The model was fitted with --encoder {fitted.part.name}"
+                f"{':' * bool(changed)}{','.join(changed)}, which it remembers. Drop the flags."
+            )
+        if self.normalize and not stored["normalize"]:
+            raise HermlError("The model was fitted without --normalize. Drop that flag.")
+        if self.detector:
+            return Reading(registry.choose("detector", self.detector), encoder, stored["normalize"])
+        detector = registry.restore("detector", stored["detector"])
+        return Reading(detector, encoder, stored["normalize"])
+
+    def _encoder(self, registry: Registry, default: Mapping[str, Any]) -> Choice[Encoder]:
+        """The flags, laid over the `default` encoder's description."""
+        spec = self.encoder or default["name"]
         file, suffix, rest = spec.partition(".onnx")
         if suffix and "=" not in file and rest[:1] in ("", ":"):  # FILE.onnx[:key=value,...]
             name, options = "onnx", {**parse_spec(rest)[1], "model": file + suffix}
         else:
             name, options = parse_spec(spec)
         part = registry.find("encoder", name)
+        defaults = default["options"] if part.name == default["name"] else {}
         size = "x".join(map(str, self.size)) if isinstance(self.size, tuple) else self.size
         flags = {k: v for k, v in (("size", size), ("equalize", self.equalize)) if v is not None}
         if part.name == "pixels":
@@ -113,7 +138,7 @@ class ReadingFlags:
             raise HermlError(
                 f"--size and --equalize belong to the pixel encoder; {part.name} sets its own."
             )
-        return Choice(part, part.settle(options))
+        return Choice(part, part.settle({**defaults, **options}))
 
     def apply_features(self, dataset: Dataset, used: Sequence[int]) -> Dataset:
         """The dataset with `--features` files as its sources, if there are any."""

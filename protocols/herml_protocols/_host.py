@@ -1,0 +1,46 @@
+"""The keywords that the Python entry points share, and what they set up."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypedDict
+
+from ._frames.reading import ReadingFlags
+from ._host_context import HostContext
+from ._registry import Registry
+
+
+class Options(TypedDict, total=False):
+    """The command line's shared flags, and two more."""
+
+    size: str | tuple[int, int] | None
+    equalize: bool | None
+    detector: str | None
+    encoder: str | None
+    features: str | Path | None
+    normalize: bool
+    jobs: int | None
+    memory: str | int | None
+    progress: bool
+    """Draw bars on stderr."""
+    plugins: Iterable[object]
+    """Modules or objects with hook implementations, used beside the installed ones."""
+
+
+@dataclass(frozen=True)
+class Host:
+    ctx: HostContext
+    registry: Registry
+    flags: ReadingFlags
+
+    @classmethod
+    def of(cls, options: Options, seed: int = 0) -> "Host":
+        given: dict[str, Any] = dict(options)
+        if unknown := sorted(given.keys() - Options.__annotations__.keys()):
+            raise TypeError(f"Unexpected keyword argument {unknown[0]!r}.")
+        resources = {key: given.pop(key) for key in ("jobs", "memory", "progress") if key in given}
+        ctx = HostContext(seed=seed, **resources)
+        return cls(ctx, Registry.load(given.pop("plugins", ())), ReadingFlags(**given))
+
+    def without_flags(self) -> "Host":
+        return replace(self, flags=ReadingFlags())

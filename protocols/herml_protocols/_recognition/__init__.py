@@ -1,0 +1,1 @@
+"""Naming the people in new clips: models, galleries and their thresholds."""

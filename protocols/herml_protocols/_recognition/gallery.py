@@ -1,0 +1,231 @@
+"""`Gallery`: the people whom a model can name."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from .._contracts.plans import Source
+from .._frames.clips import Report
+from .._frames.dataset_frames import digest_sets, tell
+from .._host import Host, Options
+from .._messages import some_of
+from ..hookspecs import HermlError, SetModels, State, single_threaded_blas, warn
+from .files import check_target, locked, read_file, write_file
+from .inputs import Clip, Data, labelled, named_sources
+from .model import Model
+from .roster import Entry, Registrar, Roster, stand_ins
+from .thresholds import threshold_at
+
+
+class Gallery:
+    """Enrolled people, with the model that compares them. `Gallery(model)` is empty."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._roster: Roster | None = None
+        self._enrolled: tuple[Roster, SetModels] | None = None
+
+    @classmethod
+    def load(cls, path: str | Path, **options: Unpack[Options]) -> "Gallery":
+        """Open a gallery file. The keywords are those of `Model.load`."""
+        state = read_file(Path(path), "gallery")
+        model = Model(state["model"], Host.of(options, state["model"]["seed"]))
+        return cls(model)._with_roster(state["roster"])
+
+    def _with_roster(self, stored: State | None) -> "Gallery":
+        if stored:
+            entries = [Entry(**entry) for entry in stored["entries"]]
+            described = self._model._restore_described(stored["described"])
+            self._roster = Roster(entries, described, stored["as_strangers"])
+        return self
+
+    def save(self, path: str | Path) -> None:
+        """Write the gallery and its model, whole or not at all, for this user alone to read."""
+        roster = self._roster and self._roster.state()
+        write_file(Path(path), "gallery", {"model": self._model._state, "roster": roster})
+
+    @classmethod
+    @contextmanager
+    def editing(
+        cls, path: str | Path, model: Model | None = None, *, replace_model: bool = False
+    ) -> Iterator["Gallery"]:
+        """The gallery in a file, saved when the block ends well. Other editors wait their turn.
+
+        With a `model`, a missing file is created, and a gallery of another model is refused or,
+        with `replace_model`, emptied.
+        """
+        path = Path(path)
+        if model is None and not path.is_file():
+            raise HermlError(f"There is no gallery file {path}.")
+        if not path.is_file():
+            check_target(path, "gallery")
+        with locked(path):
+            gallery, before = cls._opened(path, model, replace_model)
+            yield gallery
+            gallery.save(path)
+        if lost := sorted(before - gallery.people.keys()):
+            warn(f"The rebuilt gallery lacks {len(lost)} of its people: {some_of(lost, 50)}.")
+
+    @classmethod
+    def _opened(
+        cls, path: Path, model: Model | None, replace_model: bool
+    ) -> tuple["Gallery", set[str]]:
+        """The gallery to edit, and the people who were dropped along with another model."""
+        if model is None:
+            return cls.load(path), set()
+        if not path.exists() or path.stat().st_size == 0:
+            return cls(model), set()
+        state = read_file(path, "gallery")
+        if state["model"]["id"] == model._state["id"]:
+            return cls(model)._with_roster(state["roster"]), set()
+        if not replace_model:
+            raise HermlError(
+                f"{path} was built with another model. To rebuild it from the data given, add "
+                "--replace-model."
+            )
+        entries = state["roster"]["entries"] if state["roster"] else []
+        return cls(model), {entry["person"] for entry in entries}
+
+    @property
+    def model(self) -> Model:
+        return self._model
+
+    @property
+    def people(self) -> dict[str, int]:
+        """Each enrolled person, with the number of their sets."""
+        return dict(Counter(entry.person for entry in self._entries))
+
+    @single_threaded_blas()
+    def enroll(self, data: Data | Clip, name: str | None = None) -> dict[str, int]:
+        """Add data as `Model.fit` takes it or, with a `name`, one person's clip or folder of clips.
+
+        A clip that its person has already is passed over. Gives the sets added for each person.
+        """
+        model = self._model
+        dataset = model._intake.dataset(labelled(data, name))
+        spellings = self._spellings()
+        people = [spellings.setdefault(_composed(person), person) for person in dataset.people]
+        digests = digest_sets(dataset, range(len(people)), model._ctx)
+        fresh = self._not_yet_enrolled(people, digests, list(dataset.keys))
+        if not fresh:
+            return {}
+        read, sets = model._intake.sets(dataset, fresh)
+        rows = stand_ins(model._state["training"], people, digests)
+        entries = [Entry(people[i], dataset.keys[i], digests[i], rows[i]) for i in read]
+        self._roster = self._registrar.add(self._roster, entries, model._describe(sets))
+        return dict(Counter(entry.person for entry in entries))
+
+    @single_threaded_blas()
+    def remove(self, person: str) -> None:
+        """Forget a person's sets. Warns if the model was trained on them."""
+        spelling = self._spellings().get(_composed(person))
+        names = map(_composed, self._model._state["training"]["people"])
+        trained = _composed(person) in names or any(
+            entry.stand_in >= 0 for entry in self._entries if entry.person == spelling
+        )
+        remains = (
+            f"{person} remains in the model's training data, and the gallery carries that model. "
+            "To erase them, fit a model without them, and enrol with --replace-model."
+        )
+        if self._roster is None or spelling is None:
+            absent = (
+                f"{person!r} is not in the gallery, which has {some_of(self.people) or 'none'}."
+            )
+            raise HermlError(f"{absent} {remains}" if trained else absent)
+        self._roster = self._registrar.remove(self._roster, spelling)
+        if trained:
+            warn(remains)
+
+    def threshold(self, far: float) -> float:
+        """The least score that earns a name, if a share `far` of strangers may get one."""
+        scores = self._roster.as_strangers if self._roster else np.empty(0)
+        what = "enrolled sets that can stand for a stranger"
+        return threshold_at(far, scores[np.isfinite(scores)], what, "Enrol more people or clips.")
+
+    @single_threaded_blas()
+    def identify(
+        self, clips: Clip | Iterable[Clip], far: float | None = None
+    ) -> list[dict[str, Any]]:
+        """Each face track's `clip`, `track`, `start`, `end` (seconds), `subject` and `score`.
+
+        The subject is the nearest person or, below the threshold for `far`, None.
+        """
+        if self._roster is None:
+            raise HermlError("The gallery is empty. Enrol someone first.")
+        threshold = -np.inf if far is None else self.threshold(far)
+        sources, ctx = named_sources(clips), self._model._ctx
+        reports = {key: Report() for key, _ in sources}
+        with ctx.progress("Identifying", len(sources)) as advance:
+
+            def identify_one(named: tuple[str, Source]) -> list[dict[str, Any]]:
+                rows = self._name_tracks(*named, reports[named[0]], threshold)
+                advance(1)
+                return rows
+
+            rows = [row for found in ctx.map_here(identify_one, sources) for row in found]
+        lost = sorted(reports.keys() - {row["clip"] for row in rows})
+        tell(
+            reports,
+            lost,
+            fatal=bool(lost) and not rows and not any(reports[k].searched for k in lost),
+        )
+        return rows
+
+    def _name_tracks(
+        self, key: str, source: Source, report: Report, threshold: float
+    ) -> list[dict[str, Any]]:
+        model, found = self._model, list[dict[str, Any]]()
+        for track in model._intake.tracks(key, source, report):
+            person, score = self._nearest(
+                model._describe(model._intake.encode([track.frames], [key]))
+            )
+            subject = person if score >= threshold else None
+            times = {"start": round(track.start, 3), "end": round(track.end, 3)}
+            found.append({**times, "subject": subject, "score": score})
+        found.sort(key=lambda row: row["start"])
+        return [{"clip": key, "track": number, **row} for number, row in enumerate(found, 1)]
+
+    def _nearest(self, probe: SetModels) -> tuple[str, float]:
+        roster, enrolled, pipeline = self._roster, self._enrolled, self._model._pipeline
+        assert roster
+        if enrolled is None or enrolled[0] is not roster:
+            self._enrolled = enrolled = roster, pipeline.enroll(roster.described, self._model._ctx)
+        scores = pipeline.score(probe, enrolled[1], self._model._ctx)[0]
+        best = int(scores.argmax())
+        return roster.entries[best].person, float(scores[best])
+
+    def _not_yet_enrolled(
+        self, people: list[str], digests: list[str], keys: list[str]
+    ) -> list[int]:
+        known = {(entry.person, entry.digest) for entry in self._entries}
+        owners = {entry.digest: entry.person for entry in self._entries}
+        fresh = []
+        for position, (person, digest) in enumerate(zip(people, digests, strict=True)):
+            if (person, digest) not in known:
+                known.add((person, digest))
+                fresh.append(position)
+                if digest in owners:
+                    warn(f"{keys[position]} is enrolled as {owners[digest]} too.")
+        return fresh
+
+    def _spellings(self) -> dict[str, str]:
+        """The enrolled names by their composed form: file systems keep accents differently."""
+        return {_composed(person): person for person in self.people}
+
+    @property
+    def _entries(self) -> Iterable[Entry]:
+        return self._roster.entries if self._roster else ()
+
+    @property
+    def _registrar(self) -> Registrar:
+        model = self._model
+        return Registrar(model._pipeline, model._state["calibration"]["scores"], model._ctx)
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)

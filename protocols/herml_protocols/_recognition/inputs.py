@@ -1,0 +1,63 @@
+"""What users pass as clips and as labelled data."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._contracts.plans import Source
+from .._datasets.matlab import MatlabCells
+from .._datasets.own import read_own_data
+from .._datasets.tree import dataset_of_clips
+from .._frames.files import clips_in, is_array, is_image, is_video
+from .._frames.sources import clip_source
+from ..hookspecs import Array, Dataset, HermlError
+
+Clip: TypeAlias = str | Path | Array
+"""A video, a photo, a folder of frames, an `.npy`, or what an `.npy` would hold."""
+Data: TypeAlias = str | Path | Mapping[str, Iterable[Clip]]
+"""A `<person>/<clip>` tree, an `.npz`, MATLAB cells, or each person's clips."""
+
+
+def named_sources(clips: Clip | Iterable[Clip]) -> list[tuple[str, Source]]:
+    """Each clip under its path as given, or an array under its position."""
+    listed: Iterable[Any] = [clips] if isinstance(clips, str | Path | np.ndarray) else clips
+    return [
+        (str(clip), clip_source(Path(clip)))
+        if isinstance(clip, str | Path)
+        else (str(position), np.asarray(clip))
+        for position, clip in enumerate(listed)
+    ]
+
+
+def labelled(data: Data | Clip, name: str | None = None) -> Dataset:
+    """The sets of `data`. With a `name`, it is one clip or a folder of clips of that person."""
+    if name is not None:
+        if not name.strip() or isinstance(data, Mapping):
+            raise HermlError("A name must not be blank, and goes with one person's clips.")
+        if isinstance(data, np.ndarray):
+            return labelled({name: [data]})
+        return dataset_of_clips({name: _clips_of_one_person(Path(data))})
+    if isinstance(data, Mapping):
+        sets = [
+            (f"{person}/{key}", str(person), source)
+            for person, clips in data.items()
+            for key, source in named_sources(clips)
+        ]
+        if not sets:
+            raise HermlError("No clips were given.")
+        keys, people, sources = zip(*sets, strict=True)
+        return Dataset(keys=keys, people=people, sources=sources)
+    if isinstance(data, np.ndarray) or _is_one_clip(Path(data)):
+        raise HermlError("One clip does not say whose it is. To enrol it, give --name PERSON.")
+    return read_own_data(Path(data), MatlabCells())
+
+
+def _is_one_clip(path: Path) -> bool:
+    return path.is_file() and (is_video(path) or is_image(path) or is_array(path))
+
+
+def _clips_of_one_person(path: Path) -> list[Path]:
+    clips = clips_in(path) if path.is_dir() else []
+    return [path] if all(map(is_image, clips)) else clips

@@ -1,0 +1,112 @@
+"""`Model`: a method fitted on the user's clips, with all that it needs to read new ones."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Unpack
+
+from .._host import Host, Options
+from .._pipeline import Pipeline, model_sets, restore_models
+from .._registry import Recipe
+from ..hookspecs import Floats, HermlError, SetModels, Sets, State, single_threaded_blas
+from .files import read_file, write_file
+from .inputs import Clip, Data, labelled, named_sources
+from .intake import Intake
+from .thresholds import threshold_at
+from .training import train
+
+
+class Model:
+    """Made by `Model.fit` or `Model.load`. It never changes afterwards.
+
+    A clip is a video, a photo, a folder of frames, an `.npy`, or an array: (n, d) vectors or
+    (n, height, width[, 3]) cropped images. The keywords are the command line's flags, with
+    `progress` and `plugins` as in `run`.
+    """
+
+    def __init__(self, state: State, host: Host) -> None:
+        self._state, self._ctx = state, host.ctx
+        parts = {role: host.registry.restore(role, part) for role, part in state["parts"].items()}
+        self._recipe = Recipe(name=state["method"], **parts)
+        self._intake = Intake(state["reading"], host)
+
+    @classmethod
+    @single_threaded_blas()
+    def fit(
+        cls, data: Data, method: str = "herml", *, seed: int = 0, **options: Unpack[Options]
+    ) -> "Model":
+        """Train on a `<person>/<clip>` tree, an `.npz`, or a dict of each person's clips."""
+        host = Host.of(options, seed)
+        state = train(labelled(data), method, host)
+        return cls(state, host.without_flags())
+
+    @classmethod
+    def load(cls, path: str | Path, **options: Unpack[Options]) -> "Model":
+        """Open a model file. Reading flags must agree with it, but for `detector` and paths."""
+        state = read_file(Path(path), "model")
+        return cls(state, Host.of(options, state["seed"]))
+
+    def save(self, path: str | Path) -> None:
+        """Write the model, whole or not at all, to a file that only this user can read."""
+        write_file(Path(path), "model", self._state)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """`method`, `encoder`, the counts of `people` and `clips`, and the held-out `accuracy`.
+
+        Accuracy is the share of training sets whose nearest other set shows the same person, under
+        a metric fitted without that person. The hardest rivals are those held out with them, so
+        expect less from a gallery of new people. It is None where it cannot be measured.
+        """
+        return {
+            "method": self._state["method"],
+            "encoder": self._state["reading"]["encoder"]["name"],
+            "people": self._state["training"]["n_people"],
+            "clips": self._state["training"]["n_clips"],
+            "accuracy": self._state["calibration"]["accuracy"],
+        }
+
+    @single_threaded_blas()
+    def similarity(self, clips: Iterable[Clip], others: Iterable[Clip]) -> Floats:
+        """The (clips, others) scores of the dominant tracks; higher is more alike."""
+        rows, columns = self._ctx.map_here(self._describe_clips, [clips, others])
+        return self._pipeline.score(rows, self._pipeline.enroll(columns, self._ctx), self._ctx)
+
+    def verify(self, first: Clip, second: Clip, far: float | None = None) -> dict[str, Any]:
+        """Whether two clips show one person: `same`, `score` and `threshold`.
+
+        `far` is the share of different-person pairs to accept. Without it, both kinds of error
+        are equally likely.
+        """
+        calibration = self._state["calibration"]
+        threshold = calibration["equal_error"]
+        if far is not None:
+            what = "different-person pairs of training clips"
+            threshold = threshold_at(far, calibration["impostors"], what, "Fit on more people.")
+        elif threshold is None:
+            raise HermlError(
+                "The model has no equal-error threshold, which takes two people and two clips of "
+                "one of them. Give --far, or fit on more clips."
+            )
+        score = float(self.similarity([first], [second])[0, 0])
+        return {"same": score >= threshold, "score": score, "threshold": threshold}
+
+    @cached_property
+    def _pipeline(self) -> Pipeline:
+        return Pipeline.restore(self._recipe, self._state["metric"])
+
+    def _describe(self, sets: Sets) -> SetModels:
+        """The sets as the matcher takes them."""
+        return self._pipeline.transform(model_sets(self._recipe, sets, self._ctx), self._ctx)
+
+    def _restore_described(self, state: State) -> SetModels:
+        return (
+            SetModels.restore(state)
+            if self._recipe.learner
+            else restore_models(self._recipe, state)
+        )
+
+    def _describe_clips(self, clips: Iterable[Clip]) -> SetModels:
+        sources = named_sources(clips)
+        arrays = self._ctx.map_here(lambda named: self._intake.dominant(*named), sources)
+        return self._describe(self._intake.encode(arrays, [key for key, _ in sources]))

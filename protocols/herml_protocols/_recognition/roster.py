@@ -1,0 +1,94 @@
+"""The enrolled sets, and how well each would match if its person were a stranger."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._pipeline import Pipeline
+from ..hookspecs import Context, Floats, Indices, SetModels, State
+
+_ROWS_AT_ONCE = 512
+
+
+@dataclass(frozen=True)
+class Entry:
+    person: str
+    key: str
+    digest: str
+    stand_in: int
+    """A training set of this person, whose held-out scores replace this set's; -1 if none."""
+
+
+@dataclass(frozen=True, eq=False)
+class Roster:
+    entries: Sequence[Entry]
+    described: SetModels
+    as_strangers: Floats
+    """Each set's best score against the sets of other people; -inf if there are none."""
+
+    def state(self) -> State:
+        return {
+            "entries": [vars(entry) for entry in self.entries],
+            "described": self.described.state(),
+            "as_strangers": self.as_strangers,
+        }
+
+
+@dataclass(frozen=True)
+class Registrar:
+    """Makes rosters, and keeps their stranger scores true."""
+
+    pipeline: Pipeline
+    held_out: Floats | None
+    """Among the training sets, which the model itself scores too cleanly."""
+    ctx: Context
+
+    def add(self, old: Roster | None, entries: Sequence[Entry], described: SetModels) -> Roster:
+        roster = Roster(entries, described, np.empty(0))
+        known = np.arange(len(old.entries) if old else 0)
+        if old:
+            joined = SetModels.join([old.described, described])
+            roster = Roster([*old.entries, *entries], joined, np.empty(0))
+        everyone = np.arange(len(roster.entries))
+        new = everyone[len(known) :]
+        best = self._best_of_others(roster, new, everyone)
+        if old:
+            raised = np.maximum(old.as_strangers, self._best_of_others(roster, known, new))
+            best = np.append(raised, best)
+        return replace(roster, as_strangers=best)
+
+    def remove(self, old: Roster, person: str) -> Roster | None:
+        kept = [row for row, entry in enumerate(old.entries) if entry.person != person]
+        if not kept:
+            return None
+        return self.add(None, [old.entries[row] for row in kept], old.described[kept])
+
+    def _best_of_others(self, roster: Roster, rows: Indices, columns: Indices) -> Floats:
+        numbers: dict[str, int] = {}
+        people = np.array([numbers.setdefault(e.person, len(numbers)) for e in roster.entries])
+        stand_ins = np.array([entry.stand_in for entry in roster.entries])
+        templates = self.pipeline.enroll(roster.described[columns], self.ctx)
+        best = []
+        for block in np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1):
+            scores = self.pipeline.score(roster.described[block], templates, self.ctx)
+            if self.held_out is not None:
+                left, right = stand_ins[block], stand_ins[columns]
+                trained = np.ix_(left >= 0, right >= 0)
+                scores[trained] = self.held_out[np.ix_(left[left >= 0], right[right >= 0])]
+            scores[people[block, None] == people[columns]] = -np.inf
+            best.append(scores.max(axis=1))
+        return np.concatenate(best)
+
+
+def stand_ins(training: State, people: Sequence[str], digests: Sequence[str]) -> list[int]:
+    """For each set, the training set that it is or else, in turn, those of its person."""
+    by_digest = {digest: row for row, digest in enumerate(training["digests"])}
+    by_person: dict[str, list[int]] = {}
+    for row, person in enumerate(training["people"]):
+        by_person.setdefault(person, []).append(row)
+    chosen = []
+    for turn, (person, digest) in enumerate(zip(people, digests, strict=True)):
+        own = by_person.get(person, [-1])
+        chosen.append(by_digest.get(digest, own[turn % len(own)]))
+    return chosen

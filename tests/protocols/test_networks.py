@@ -1,0 +1,120 @@
+"""Detectors and encoders that run a network. Only dlib's is the real one."""
+
+import importlib.util
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+
+from herml_protocols import Gallery, HermlError, Model
+from herml_protocols._registry import Registry
+from networks import LANDMARKS, write_flattener, write_sface, write_yunet
+from videos import pattern_frames, signers
+
+
+def built(kind, spec):
+    return Registry.load().choose(kind, spec).built
+
+
+def scene(height, width, red_cell):
+    noise = gaussian_filter(np.random.default_rng(0).normal(size=(height, width, 3)), (6, 6, 0))
+    image = (128 + 30 * noise / noise.std()).clip(0, 255).astype(np.uint8)
+    image[red_cell] = (255, 0, 0)
+    return image
+
+
+def test_yunet_gives_landmarks_and_the_crop_that_opencv_aligns(tmp_path):
+    image = scene(200, 300, np.s_[64:96, 128:160])
+    write_yunet(tmp_path)
+    (face,) = built("detector", f"yunet:weights={tmp_path}").find(image)
+    assert_allclose([face.left, face.top, face.width, face.height], [112, 48, 64, 64], atol=0.01)
+    assert_allclose(face.landmarks, 32 * LANDMARKS + [128, 64], atol=0.01)
+    row = np.float32([[0, 0, 1, 1, *face.landmarks.ravel()]])
+    theirs = cv2.FaceRecognizerSF.create(str(write_sface(tmp_path)), "").alignCrop(image, row)
+    assert np.abs(np.asarray(face.crop(image), dtype=int) - theirs).mean() < 1
+
+
+def test_yunet_reports_a_large_frame_in_its_own_pixels(tmp_path):
+    write_yunet(tmp_path)
+    image = scene(640, 1280, np.s_[128:192, 256:320])
+    (face,) = built("detector", f"yunet:weights={tmp_path}").find(image)
+    assert_allclose([face.left, face.top, face.width], [224, 96, 128], atol=0.01)
+
+
+def test_sface_takes_rgb_and_aligns_where_it_finds_landmarks(tmp_path, ctx, monkeypatch):
+    write_yunet(tmp_path), write_sface(tmp_path)
+    monkeypatch.setenv("HERML_WEIGHTS", str(tmp_path))
+    frames = np.array([scene(112, 112, np.s_[:0]), scene(112, 112, np.s_[24:56, 24:56])])
+    plain, aligned = built("encoder", "sface").encode(frames, ctx)
+    blocks = (
+        frames.reshape(2, 4, 28, 4, 28, 3).mean(axis=(2, 4)).transpose(0, 3, 1, 2).reshape(2, -1)
+    )
+    blocks /= np.linalg.norm(blocks, axis=1, keepdims=True)
+    assert_allclose(plain, blocks[0], atol=1e-5)
+    assert np.abs(aligned - blocks[1]).max() > 0.05
+
+
+@pytest.mark.parametrize("shape", [["n", 3, 6, 4], [1, 3, 6, 4], [2, 6, 4, 3]])
+def test_onnx_gets_the_layout_colour_order_and_scaling_asked_for(shape, tmp_path, ctx):
+    file = write_flattener(tmp_path / "net.onnx", shape)
+    encoder = built("encoder", f"onnx:model={file},order=BGR,mean=1+2+3,std=2")
+    frames = np.random.default_rng(0).integers(256, size=(5, 6, 4, 3), dtype=np.uint8)
+    expected = (frames[..., ::-1] - np.array([1, 2, 3])) / 2
+    expected = expected.transpose(0, 3, 1, 2) if shape[1] == 3 else expected
+    assert encoder.size == (4, 6)
+    assert_allclose(encoder.encode(frames, ctx), expected.reshape(5, -1))
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "message"),
+    [
+        ("encoder", "onnx:model={}/none.onnx", "there is no file"),
+        ("encoder", "onnx:model={}/face_detection_yunet_2023mar.onnx", "Cannot load"),
+        ("encoder", "onnx:model={}/free.onnx", "Add the option size=WxH"),
+        ("encoder", "sface:weights={}", "Put face_recognition_sface_2021dec.onnx in a folder"),
+        ("detector", "yunet:weights={}", "OpenCV cannot load"),
+    ],
+)
+def test_missing_or_damaged_weights_are_named(kind, spec, message, tmp_path):
+    (tmp_path / "face_detection_yunet_2023mar.onnx").write_bytes(b"<html>")
+    write_flattener(tmp_path / "free.onnx", ["n", 3, "h", "w"])
+    with pytest.raises(HermlError, match=message):
+        built(kind, spec.format(tmp_path))
+
+
+@pytest.mark.filterwarnings("ignore:Accuracy and thresholds")
+def test_a_model_follows_its_weights_when_they_move_but_not_when_they_change(tmp_path):
+    file = write_flattener(tmp_path / "net.onnx", ["n", 3, 6, 6])
+    clips = {str(person): [pattern_frames(person, take) for take in (0, 1)] for person in (1, 2)}
+    model = Model.fit(clips, "mean-cosine", encoder=f"{file}:order=bgr")
+    model.save(tmp_path / "m")
+    Image.fromarray(clips["1"][0][0]).save(photo := tmp_path / "photo.png")
+    expected = model.verify(photo, clips["2"][0])
+
+    moved = file.rename(tmp_path / "moved.onnx")
+    with pytest.raises(HermlError, match="there is no file"):
+        Model.load(tmp_path / "m").verify(photo, photo)
+    assert Model.load(tmp_path / "m", encoder=str(moved)).verify(photo, clips["2"][0]) == expected
+    write_flattener(moved, [1, 3, 6, 6])
+    with pytest.raises(HermlError, match="not the ones that this model was fitted with"):
+        Model.load(tmp_path / "m", encoder=str(moved)).verify(photo, photo)
+
+
+@pytest.mark.filterwarnings("ignore:Accuracy and thresholds")
+def test_dlibs_network_names_the_real_clips():
+    pytest.importorskip("dlib")
+    package = importlib.util.find_spec("face_recognition_models") or pytest.skip("no dlib weights")
+    model = Model.fit(
+        known := {person: clips[:2] for person, clips in signers().items()},
+        "mean-cosine",
+        encoder=f"dlib:weights={Path(package.origin).parent / 'models'}",
+        detector="haar:fps=1,max_frames=2",
+    )
+    gallery = Gallery(model)
+    gallery.enroll(known)
+    probes = {str(clips[-1]): person for person, clips in signers().items() if len(clips) > 2}
+    assert {row["clip"]: row["subject"] for row in gallery.identify(probes)} == probes

@@ -1,0 +1,104 @@
+"""From video to face tracks."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from herml_protocols import HermlError, HermlWarning, load_sets
+from herml_protocols._frames.clips import ClipReader, Report
+from herml_protocols._frames.video import sample_video
+from herml_protocols._registry import Registry
+from synthetic import real_data
+from videos import pattern_frames, read_video, signers, write_video
+
+
+def tracks_of(source, detector="auto"):
+    reader = ClipReader(Registry.load().choose("detector", detector).built, (20, 20), False)
+    return sorted(reader.tracks("clip", source, Report()), key=lambda track: track.start)
+
+
+@pytest.fixture(scope="module")
+def two_people():
+    """A second and a half of each of two people."""
+    return [read_video(clips[0])[:45] for clips in list(signers().values())[:2]]
+
+
+def test_faces_are_found_in_most_sampled_frames_of_ytc():
+    for clip in real_data("videos/ytc").glob("*.avi"):
+        sampled = sum(1 for _ in sample_video(clip, 10, []))
+        assert max(track.detections for track in tracks_of(clip)) >= 0.8 * sampled
+
+
+def test_a_clip_of_ten_frames_and_a_photo_each_give_a_track(two_people, tmp_path):
+    (track,) = tracks_of(write_video(tmp_path / "short.mp4", two_people[0][:10]))
+    assert len(track.frames) == 10
+    Image.fromarray(two_people[0][0]).save(tmp_path / "photo.JPG")
+    (still,) = tracks_of([tmp_path / "photo.JPG"])
+    assert np.corrcoef(still.frames[0].ravel(), track.frames[0].ravel())[0, 1] > 0.9
+
+
+def test_two_people_side_by_side_give_two_whole_tracks(two_people, tmp_path):
+    tracks = tracks_of(
+        write_video(tmp_path / "c.mp4", map(np.hstack, zip(*two_people, strict=True)))
+    )
+    assert [(t.start, t.end) for t in tracks] == [pytest.approx((0, 1.76), abs=0.2)] * 2
+
+
+def test_a_cut_to_another_person_in_the_same_place_starts_a_new_track(two_people, tmp_path):
+    clip = write_video(tmp_path / "ann" / "c.mp4", two_people[0][:20] + two_people[1])
+    spans = [(track.start, track.end) for track in tracks_of(clip)]
+    assert spans == [pytest.approx((0, 0.76), abs=0.12), pytest.approx((0.8, 2.56), abs=0.12)]
+    with pytest.warns(HermlWarning, match="ann/c: it has 2 face tracks.*dominant.*from 0.8 to 2"):
+        load_sets(tmp_path)
+
+
+@pytest.mark.parametrize("degrees", [90, 180, -90])
+def test_a_rotation_tag_gives_upright_frames(degrees, tmp_path):
+    upright = pattern_frames(1)[:, :32]
+    stored = np.rot90(upright, -degrees // 90, axes=(1, 2))  # the tag turns anticlockwise
+    sample = next(sample_video(write_video(tmp_path / "c.mp4", stored, rotation=degrees), 0, []))
+    assert np.abs(sample.image.astype(int) - upright[0]).mean() < 8
+
+
+def test_an_avi_cut_short_is_named_with_the_frames_read_and_declared(tmp_path):
+    clip = write_video(tmp_path / "ann" / "c.avi", pattern_frames(1, count=200))
+    clip.write_bytes(clip.read_bytes()[: clip.stat().st_size // 2])
+    with pytest.warns(HermlWarning, match=r"ann/c: only \d+ of its 200 declared frames"):
+        assert len(load_sets(tmp_path, detector="none").sets[0]) > 50
+
+
+def test_damaged_and_faceless_clips_are_named_and_the_rest_are_kept(two_people, tmp_path):
+    write_video(tmp_path / "ann" / "good.MP4", two_people[0][:10])
+    write_video(tmp_path / "ann" / "wall.mp4", np.full((10, 64, 64, 3), 128, np.uint8))
+    (tmp_path / "ann" / "broken.mov").write_bytes(b"not a video")
+    with pytest.warns(HermlWarning) as caught:
+        assert load_sets(tmp_path).keys == ["ann/good"]
+    said = " ".join(str(warning.message) for warning in caught)
+    assert "No face was found in 1 clip(s): ann/wall." in said
+    assert "ann/broken: it cannot be read as video" in said
+
+
+def test_no_face_at_all_points_to_the_detector(tmp_path):
+    write_video(tmp_path / "ann" / "c.mp4", pattern_frames(1))
+    with pytest.raises(HermlError, match=r"No face was found in ann/c.*--detector none"):
+        load_sets(tmp_path)
+
+
+def test_a_long_clip_is_capped_evenly_in_memory_that_does_not_grow(tmp_path):
+    def peak_and_levels(count):
+        frames = (np.full((48, 48, 3), 250 * k // count, np.uint8) for k in range(count))
+        clip = write_video(tmp_path / f"{count}.mp4", frames)
+        reader = ClipReader(
+            Registry.load().choose("detector", "none:max_frames=11").built, (48, 48), True
+        )
+        tracemalloc.start()
+        (track,) = reader.tracks("clip", clip, Report())
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak, track.frames.mean(axis=(1, 2, 3))
+
+    (short, _), (long, levels) = peak_and_levels(100), peak_and_levels(2000)
+    assert long < 1.5 * short
+    assert levels == pytest.approx(np.linspace(0, 250, 11), abs=20)

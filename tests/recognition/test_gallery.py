@@ -1,0 +1,119 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from herml_protocols import Gallery, HermlError, HermlWarning, Model
+from herml_protocols._recognition.thresholds import threshold_at
+from synthetic import people_sets
+
+
+def enrolled(model, clips, people, sets=3):
+    gallery = Gallery(model)
+    gallery.enroll({f"p{person}": clips[f"p{person}"][:sets] for person in people})
+    return gallery
+
+
+def subjects(gallery, probes, far=None):
+    return [row["subject"] for row in gallery.identify(probes, far)]
+
+
+def test_new_people_need_no_retraining_and_strangers_are_unknown(model, clips):
+    gallery, probes = enrolled(model, clips, range(10)), [sets[3] for sets in clips.values()]
+    assert subjects(gallery, probes[:10], far=0.04) == list(clips)[:10]
+    strangers, _ = people_sets(people=100, sets=1, seed=1)
+    assert subjects(gallery, strangers, far=0.04).count(None) >= 85
+    assert None not in subjects(gallery, probes)
+
+
+def test_a_probe_scores_the_same_alone_and_after_a_reload(model, clips, tmp_path):
+    gallery, probes = enrolled(model, clips, range(12)), [sets[3] for sets in clips.values()]
+    gallery.save(tmp_path / "g")
+    alone = [Gallery.load(tmp_path / "g").identify(probe)[0]["score"] for probe in probes]
+    assert_allclose(alone, [row["score"] for row in gallery.identify(probes)], rtol=1e-12)
+
+
+def test_the_threshold_depends_on_who_is_enrolled_and_not_on_how_they_came(model, clips):
+    gallery = enrolled(model, clips, range(4, 9))
+    before = gallery.threshold(0.2)
+    gallery.enroll({person: clips[person][:3] for person in ("p9", "p10", "p0")})
+    at_once = enrolled(model, clips, [*range(4, 11), 0])
+    assert_allclose(gallery._roster.as_strangers, at_once._roster.as_strangers)
+    gallery.remove("p9"), gallery.remove("p10")
+    with pytest.warns(HermlWarning, match="p0 remains in the model's training data"):
+        gallery.remove("p0")
+    assert gallery.threshold(0.2) == pytest.approx(before)
+    with pytest.raises(HermlError, match=r"not in the gallery.*p0 remains in the model's"):
+        gallery.remove("p0")
+
+
+def test_enrolling_again_adds_only_what_is_new(model, clips):
+    gallery = enrolled(model, clips, [8, 9])
+    assert gallery.enroll({"p8": clips["p8"], "p9": clips["p9"][:3]}) == {"p8": 1}
+    with pytest.warns(HermlWarning, match="is enrolled as p9 too"):
+        gallery.enroll(clips["p9"][0], name="twin")
+    assert gallery.people == {"p8": 4, "p9": 3, "twin": 1}
+
+
+def test_another_model_is_refused_unless_the_gallery_is_rebuilt(model, clips, tmp_path):
+    enrolled(model, clips, [8, 9]).save(path := tmp_path / "g")
+    other, before = Model.fit(clips, "mean-cosine"), path.read_bytes()
+    with (
+        pytest.raises(HermlError, match=r"another model.*--replace-model"),
+        Gallery.editing(path, other),
+    ):
+        pass
+    with (
+        pytest.raises(HermlError, match="no file"),
+        Gallery.editing(path, other, replace_model=True) as g,
+    ):
+        g.enroll(tmp_path / "missing")
+    assert path.read_bytes() == before
+    with (
+        pytest.warns(HermlWarning, match="lacks 1 of its people: p9"),
+        Gallery.editing(path, other, replace_model=True) as gallery,
+    ):
+        gallery.enroll({"p8": clips["p8"]})
+    assert Gallery.load(path).people == {"p8": 4}
+
+
+def test_enrolling_from_several_processes_at_once_loses_nothing(model, clips, tmp_path):
+    model.save(tmp_path / "m")
+    people = ["p8", "p9", "p10"]
+    for person in people:
+        np.save(tmp_path / person, clips[person][0])
+    command = [sys.executable, "-m", "herml_protocols", "enroll", "m", "--gallery", "g"]
+    running = [subprocess.Popen([*command, f"{p}.npy", "--name", p], cwd=tmp_path) for p in people]
+    assert [process.wait() for process in running] == [0, 0, 0]
+    assert Gallery.load(tmp_path / "g").people == dict.fromkeys(people, 1)
+
+
+def test_odd_names_stay_text(model, clips, herml, tmp_path):
+    names = ["=1+1", "<script>", "Zoe\u0308 Ng", "007", "[bold]x", "unknown"]
+    model.save(tmp_path / "m")
+    for number, name in enumerate(names):
+        np.save(tmp_path / f"{number}.npy", clips[f"p{number + 6}"][3])
+        assert herml("enroll", "m", f"{number}.npy", "--gallery", "g", "--name", name).status == 0
+    rows = json.loads(herml("identify", "g", *(f"{k}.npy" for k in range(6)), "--json").out)
+    assert [row["subject"] for row in rows] == names
+    assert all(name in herml("gallery", "list", "g").out for name in names)
+    assert herml("gallery", "remove", "g", "Zo\u00eb Ng").status == 0
+    assert len(json.loads(herml("gallery", "list", "g", "--json").out)) == 5
+
+
+def test_a_rate_below_what_the_data_supports_names_one_that_works():
+    for count in (2, 3, 7, 10, 30, 99, 100, 101, 1234):
+        scores = np.arange(float(count))
+        with pytest.raises(HermlError, match="lowest rate") as refusal:
+            threshold_at(0.9 / count, scores, "scores", "")
+        lowest = float(str(refusal.value).split()[-1].rstrip("."))
+        assert 1 <= lowest * count * (1 + 1e-9) < 1.1
+        assert threshold_at(lowest, scores, "scores", "") > count - 1
+
+
+def test_tied_scores_do_not_raise_the_rate():
+    scores = np.repeat([0.0, 1.0], [80, 20])
+    assert np.mean(scores >= threshold_at(0.1, scores, "scores", "")) == 0

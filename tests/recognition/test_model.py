@@ -1,0 +1,138 @@
+import stat
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from herml_protocols import Gallery, HermlError, HermlWarning, Model
+from herml_protocols._store import load_state, save_state
+from synthetic import people_sets, write_tree
+from videos import pattern_frames
+
+STORED = Path(__file__).parent / "stored"
+few_people = pytest.mark.filterwarnings("ignore:Accuracy and thresholds")
+
+
+@pytest.mark.filterwarnings("ignore:Held-out accuracy is poor")
+@pytest.mark.parametrize("method", ["herml", "herml-sgm", "herml-gmm", "mean-lda", "msm"])
+def test_a_reloaded_model_scores_as_it_did_in_memory(method, clips, tmp_path):
+    model = Model.fit({person: sets[:3] for person, sets in clips.items()}, method)
+    model.save(tmp_path / "m")
+    probes = [sets[3] for sets in clips.values()]
+    loaded = Model.load(tmp_path / "m")
+    assert_array_equal(loaded.similarity(probes, probes), model.similarity(probes, probes))
+    assert loaded.verify(*probes[:2], far=0.1) == model.verify(*probes[:2], far=0.1)
+    assert stat.S_IMODE((tmp_path / "m").stat().st_mode) == 0o600
+
+
+def test_files_of_format_1_open_and_score_as_they_did():
+    expected = np.load(STORED / "expected-1.npz")
+    probes = list(expected["probes"])
+    model, gallery = (
+        Model.load(STORED / "format-1.herml"),
+        Gallery.load(STORED / "format-1.gallery"),
+    )
+    assert_allclose(model.similarity(probes, probes), expected["similarity"], atol=1e-8)
+    assert model.verify(*probes[:2])["threshold"] == expected["equal_error"]
+    assert gallery.threshold(0.2) == expected["stranger_threshold"]
+    rows = gallery.identify(probes)
+    assert [row["subject"] for row in rows] == list(expected["subjects"])
+    assert_allclose([row["score"] for row in rows], expected["scores"], atol=1e-8)
+
+
+def test_a_damaged_file_is_refused_or_still_whole(tmp_path):
+    whole, random = (STORED / "format-1.herml").read_bytes(), np.random.default_rng(0)
+    cut = [whole[:length] for length in (0, 3, len(whole) // 2, len(whole) - 1)]
+    flipped = [
+        whole[:at] + bytes([whole[at] ^ 1 << random.integers(8)]) + whole[at + 1 :]
+        for at in [*random.integers(len(whole), size=100), *range(-300, -1, 3)]
+    ]
+    refused = 0
+    for content in cut + flipped:
+        (tmp_path / "m").write_bytes(content)
+        try:
+            np.testing.assert_equal(
+                Model.load(tmp_path / "m")._state, load_state(STORED / "format-1.herml")
+            )
+        except HermlError as error:
+            refused += "is damaged, or is not a model file" in str(error)
+    assert refused > 100
+
+
+def test_a_newer_file_and_one_of_the_other_kind_say_so(tmp_path):
+    save_state(tmp_path / "m", {"kind": "model", "format": 2})
+    with pytest.raises(HermlError, match=r"has format 2.*Upgrade"):
+        Model.load(tmp_path / "m")
+    with pytest.raises(HermlError, match="is a gallery, and a model is needed"):
+        Model.load(STORED / "format-1.gallery")
+
+
+def test_saving_never_replaces_another_kind_of_file(model, tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    Gallery(model).save(tmp_path / "gallery")
+    for name in ("notes", "gallery", "."):
+        with pytest.raises(HermlError, match="exists and is not a model"):
+            model.save(tmp_path / name)
+    assert (tmp_path / "notes").read_text() == "mine"
+
+
+@few_people
+def test_no_statistic_of_weight_zero_and_no_needless_name_is_stored(clips):
+    with pytest.warns(HermlWarning, match="whitened mean"):
+        model = Model.fit({person: clips[person][:2] for person in ("p0", "p1", "p2")})
+    assert model._state["metric"]["anchors"] is None
+    assert "p0" not in repr(Model.fit(clips, "mean-cosine")._state)
+
+
+@pytest.mark.filterwarnings("ignore:Each person has one clip")
+def test_one_clip_a_person_is_cut_into_parts(clips):
+    with pytest.warns(HermlWarning, match="one clip, so the clips are cut"):
+        model = Model.fit(known := {person: sets[:1] for person, sets in clips.items()})
+    gallery = Gallery(model)
+    gallery.enroll(known)
+    assert (model.summary["method"], model.summary["clips"]) == ("herml", 12)
+    assert [row["subject"] for row in gallery.identify(s[1] for s in clips.values())] == list(clips)
+    with pytest.raises(HermlError, match="on 6 different-person pairs"):  # parts add no evidence
+        model.verify(*clips["p0"][:2], far=0.1)
+
+
+@pytest.mark.parametrize(("people", "sets", "frames"), [(5, 1, 1), (1, 4, 20)])
+def test_photos_alone_or_one_person_fall_back_on_mean_cosine(people, sets, frames, clips):
+    data = {p: [each[:frames] for each in clips[p][:sets]] for p in list(clips)[:people]}
+    with pytest.warns(HermlWarning, match="Using mean-cosine, which needs no training"):
+        model = Model.fit(data)
+    assert (model.summary["method"], model.summary["accuracy"]) == ("mean-cosine", None)
+    with pytest.raises(HermlError, match="no equal-error threshold"):
+        model.verify(*clips["p0"][:2])
+
+
+def test_poor_accuracy_is_measured_on_held_out_people_and_warned_of():
+    sets, _ = people_sets(people=36, sets=1, dimension=60)
+    with pytest.warns(HermlWarning, match="Held-out accuracy is poor"):
+        model = Model.fit({str(k): sets[k::12] for k in range(12)}, "herml-sgm")
+    assert model.summary["accuracy"] < 0.5  # the fitted metric itself gets them all right
+
+
+@few_people
+def test_a_model_remembers_its_flags_and_refuses_others(tmp_path):
+    tree = write_tree(tmp_path / "data")
+    model = Model.fit(tree, "mean-cosine", size="8x6", equalize=False, normalize=True)
+    model.save(tmp_path / "m")
+    pair = tree / "ann" / "set0", tree / "bo" / "set0"
+    for flags in ({}, {"size": "8x6"}, {"detector": "none"}):
+        assert Model.load(tmp_path / "m", **flags).verify(*pair) == model.verify(*pair)
+    for flags in ({"size": "6x8"}, {"equalize": True}, {"encoder": "dlib"}):
+        with pytest.raises(HermlError, match="was fitted with --encoder pixels"):
+            Model.load(tmp_path / "m", **flags)
+
+
+def test_clips_of_another_kind_are_refused(model):
+    with pytest.raises(HermlError, match="fitted on feature vectors, and 0 holds images"):
+        model.verify(pattern_frames(1), pattern_frames(2))
+    with pytest.raises(HermlError, match="has 5 values a frame, and the model takes 16"):
+        model.verify(np.ones((3, 5)), np.ones((3, 5)))
+
+
+def test_fitting_twice_gives_one_model_for_any_jobs(clips):
+    assert len({Model.fit(clips, jobs=jobs)._state["id"] for jobs in (1, 3)}) == 1

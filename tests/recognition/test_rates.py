@@ -1,0 +1,65 @@
+"""False-accept rates on real faces of people whom the model has not seen."""
+
+import csv
+
+import numpy as np
+import pytest
+
+from herml_protocols import Gallery, Model, load_sets
+from synthetic import real_data
+
+pytestmark = pytest.mark.filterwarnings("ignore:Held-out accuracy is poor")
+
+
+@pytest.fixture(scope="module")
+def folds():
+    """Each fold's model, and its sets by role and person."""
+    loaded = load_sets(real_data("lfw-embeddings.npz"))
+    by_fold = {}
+    with real_data("splits/lfw-embeddings.csv").open() as file:
+        for row in csv.DictReader(file):
+            at = loaded.keys.index(row["set_id"])
+            people = by_fold.setdefault(row["fold"], {}).setdefault(row["role"], {})
+            people.setdefault(loaded.labels[at], []).append(loaded.sets[at])
+    return [(Model.fit(roles["train"]), roles) for roles in by_fold.values()]
+
+
+def share_named(cases):
+    """The share of the strangers who get a name at --far 0.05."""
+    named = []
+    for model, known, strangers in cases:
+        gallery = Gallery(model)
+        gallery.enroll(known)
+        probes = [frames for sets in strangers for frames in sets]
+        named += [row["subject"] is not None for row in gallery.identify(probes, far=0.05)]
+    return np.mean(named)
+
+
+def test_identify_names_the_share_of_strangers_asked_for(folds):
+    def halves(seed):
+        for model, roles in folds:
+            people = np.random.default_rng(seed).permutation(sorted(roles["gallery"]))
+            known = {person: roles["gallery"][person] for person in people[::2]}
+            yield model, known, [roles["probe"].get(person, []) for person in people[1::2]]
+
+    shares = [share_named(halves(seed)) for seed in range(10)]
+    print(f"strangers named: mean {np.mean(shares):.3f}, each {np.round(shares, 3)}")
+    assert 0.025 <= np.mean(shares) <= 0.1
+
+
+def test_a_gallery_of_the_training_people_does_so_too(folds):
+    share = share_named((model, roles["train"], roles["probe"].values()) for model, roles in folds)
+    print(f"strangers named: {share:.3f}")
+    assert 0.025 <= share <= 0.1
+
+
+def test_verify_accepts_the_share_of_different_pairs_asked_for(folds):
+    accepted = []
+    for model, roles in folds:
+        people = [person for person, sets in roles["probe"].items() for _ in sets]
+        sets = [frames for each in roles["probe"].values() for frames in each]
+        different = np.triu(np.not_equal.outer(people, people))
+        threshold = model.verify(*sets[:2], far=0.01)["threshold"]
+        accepted += list(model.similarity(sets, sets)[different] >= threshold)
+    print(f"pairs accepted: {np.mean(accepted):.4f}")
+    assert 0.005 <= np.mean(accepted) <= 0.02

@@ -1,0 +1,50 @@
+"""Videos for tests: seeded patterns, or rearranged from the real clips."""
+
+import shutil
+
+import av
+import numpy as np
+
+from synthetic import real_data
+
+
+def write_video(path, frames, rate=25, rotation=0, codec="mpeg4"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, rate=rate)
+        stream.bit_rate = 8_000_000
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for number, frame in enumerate(frames):
+            if number == 0:
+                stream.height, stream.width = frame.shape[:2]
+            picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24")
+            container.mux(stream.encode(picture))
+        container.mux(stream.encode())
+    return path
+
+
+def read_video(path):
+    with av.open(str(path)) as container:
+        return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+
+
+def pattern_frames(person, take=0, count=12, side=48):
+    """Colour frames of one blocky pattern under changing noise."""
+    look = np.random.default_rng(person).uniform(40, 215, (6, 6, 1))
+    noisy = np.random.default_rng([person, take]).normal(look, 12, (count, 6, 6, 3))
+    return noisy.clip(0, 255).astype(np.uint8).repeat(side // 6, 1).repeat(side // 6, 2)
+
+
+def signers():
+    """Each person's real clips, in order of name."""
+    folders = sorted(path for path in real_data("videos/signers").iterdir() if path.is_dir())
+    return {folder.name: sorted(folder.glob("*.mkv")) for folder in folders}
+
+
+def copy_first_clips(root, count=2):
+    for person, clips in signers().items():
+        (root / person).mkdir(parents=True)
+        for clip in clips[:count]:
+            shutil.copy(clip, root / person)
+    return root
