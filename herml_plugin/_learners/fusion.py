@@ -1,6 +1,6 @@
 """The self-tuned learners: `herml`'s weighted sum of cosines, and its discriminant part alone."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,15 +23,19 @@ class DiscriminantLearner:
     """Shrinkage LDA on frames, applied to set means."""
 
     takes_pairs = True
+    check = staticmethod(Supervision.require_both_kinds)
     restore = staticmethod(EmbeddingMetric.restore)
     _untuned_part = DISCRIMINANT
 
     def __init__(self, split: str) -> None:
         self._split = split
 
+    def require_room(self, frame_counts: Sequence[int], dimension: int, ctx: Context) -> None:
+        require_room_for_whitening(dimension, ctx)
+
     def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> EmbeddingMetric:
         supervision.require_both_kinds()
-        require_room_for_whitening(models, ctx)
+        require_room_for_whitening(models.field(MEAN).shape[1], ctx)
         models = models.with_kernels(np.arange(len(models)), ctx)
         split, folds = inner_folds(supervision, self._split, ctx.seed)
         if folds:

@@ -12,6 +12,7 @@ _SMALLEST_BOUND = 0.01
 
 class LogDetLearner:
     takes_pairs = True
+    check = staticmethod(Supervision.require_both_kinds)
     restore = staticmethod(EmbeddingMetric.restore)
 
     def __init__(self, zeta: float, prior: str, gamma: float, max_sweeps: int, tol: float) -> None:

@@ -5,17 +5,17 @@ from scipy.linalg import orth
 
 from herml_protocols.hookspecs import Context, Floats, Indices, SetModels, require_memory
 
+from .._modelers.moments import SMALLER_FRAMES
 from .embedding import MEAN, Embedding
 
 WHITENED, DISCRIMINANT = "whitened", "discriminant"
 _SETS_AT_ONCE = 32
 
 
-def require_room_for_whitening(models: SetModels, ctx: Context) -> None:
-    dimension = models.field(MEAN).shape[1]
+def require_room_for_whitening(dimension: int, ctx: Context) -> None:
     # About five d x d matrices for each of the three inner folds.
     size = 15 * 8.0 * dimension**2
-    require_memory(ctx, size, f"Whitening {dimension:,} values a frame", "Use a smaller --size")
+    require_memory(ctx, size, f"Whitening {dimension:,} values a frame", SMALLER_FRAMES)
 
 
 class Whitening:

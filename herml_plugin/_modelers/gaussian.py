@@ -29,10 +29,11 @@ class GaussianModeler:
     max_components: int = 1
 
     kernels = LogKernels()
+    require_room = staticmethod(require_room_for_axes)
 
     def model(self, sets: Sequence[Floats], ctx: Context) -> SetModels:
         sets = Sets(sets)
-        require_room_for_axes(sets, ctx)
+        require_room_for_axes(sets.frame_counts, sets.dimension, ctx)
         ragged = (*RAGGED_MOMENTS, "covariance.core", "gaussian.core")
         return tabulate(self._describe, sets, ctx, ragged, self.kernels)
 

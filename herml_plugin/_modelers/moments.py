@@ -8,6 +8,7 @@ from herml_protocols.hookspecs import Context, Floats, SetModels, Sets, require_
 from .._numerics.logm import principal_axes
 from .tabulate import tabulate
 
+SMALLER_FRAMES = "Use a smaller --size, a network as --encoder, or --features"
 RAGGED_MOMENTS = ("axes", "variances")
 
 
@@ -17,15 +18,17 @@ def moments(frames: Floats) -> dict[str, Any]:
     return {"mean": mean, "axes": axes, "variances": variances, "count": len(frames)}
 
 
-def require_room_for_axes(sets: Sets, ctx: Context) -> None:
-    ranks = [min(count, sets.dimension) for count in sets.frame_counts]
-    values = sum(rank * (sets.dimension + rank) for rank in ranks)
+def require_room_for_axes(frame_counts: Sequence[int], dimension: int, ctx: Context) -> None:
+    ranks = [min(count, dimension) for count in frame_counts]
+    values = sum(rank * (dimension + rank) for rank in ranks)
     # Packing the sets' arrays into one holds each value twice for a moment.
-    require_memory(ctx, 2 * 8 * values, "The set models", "Use a smaller --size or fewer frames")
+    require_memory(ctx, 2 * 8 * values, "The set models", SMALLER_FRAMES)
 
 
 class MomentsModeler:
+    require_room = staticmethod(require_room_for_axes)
+
     def model(self, sets: Sequence[Floats], ctx: Context) -> SetModels:
         sets = Sets(sets)
-        require_room_for_axes(sets, ctx)
+        require_room_for_axes(sets.frame_counts, sets.dimension, ctx)
         return tabulate(moments, sets, ctx, RAGGED_MOMENTS)

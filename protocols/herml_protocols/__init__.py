@@ -12,9 +12,19 @@ if TYPE_CHECKING:
     from ._recognition.extraction import extract
     from ._recognition.gallery import Gallery
     from ._recognition.model import Model
+    from ._report import report
     from ._runner import run
 
-__all__ = ["Gallery", "HermlError", "HermlWarning", "Model", "extract", "load_sets", "run"]
+__all__ = [
+    "Gallery",
+    "HermlError",
+    "HermlWarning",
+    "Model",
+    "extract",
+    "load_sets",
+    "report",
+    "run",
+]
 
 _HOMES = {
     "HermlError": "._contracts.errors",
@@ -23,6 +33,7 @@ _HOMES = {
     "Model": "._recognition.model",
     "extract": "._recognition.extraction",
     "load_sets": "._loading",
+    "report": "._report",
     "run": "._runner",
 }
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ._benchmarks import BENCHMARKS
 from .hookspecs import Encoder, EvaluationProtocol, Option, Part, hookimpl
 
 _MATLAB_OPTIONS = (
@@ -81,6 +82,7 @@ def herml_protocols() -> Sequence[Part[EvaluationProtocol]]:
                 *_MATLAB_OPTIONS,
             ],
         ),
+        *BENCHMARKS,
     )
 
 

@@ -1,18 +1,22 @@
 """One plan, run for any number of methods, which share all work that needs no training."""
 
 import json
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ._evaluation import Outcome, Table, evaluate, readable_training, tested_sets
-from ._frames.dataset_frames import Frames, digest_dataset, read_frames
+from ._evaluation import Table, readable_training, score_fold, tested_sets
+from ._frames.dataset_frames import Frames, digest_dataset, digest_sets, read_frames
+from ._frames.pixels import PixelEncoder
 from ._frames.reading import Reading, ReadingFlags
+from ._frames.sources import outline_source
 from ._pipeline import Pipeline, model_sets, restore_models
 from ._registry import Recipe
-from .hookspecs import Context, Fold, Indices, Plan, SetModels, Sets, TrainableEncoder
+from ._store import digest_state
+from .hookspecs import Context, Fold, Indices, Plan, SetModels, Sets, State, TrainableEncoder
 
 Kept = TypeVar("Kept")
 
@@ -23,6 +27,11 @@ def _with_keys(fold: Fold, keys: Sequence[str]) -> Fold:
     return replace(fold, supervision=replace(fold.supervision, names=names))
 
 
+def _digest_fold(fold: Fold) -> str:
+    tests = [(name, vars(test)) for name, test in fold.tests.items()]
+    return digest_state({**vars(fold), "supervision": vars(fold.supervision), "tests": tests})
+
+
 class Experiment:
     def __init__(self, plan: Plan, flags: ReadingFlags, reading: Reading, ctx: Context) -> None:
         self._folds = [_with_keys(fold, plan.dataset.keys) for fold in plan.folds]
@@ -30,53 +39,88 @@ class Experiment:
         self._training: Indices = np.unique(np.concatenate([fold.train for fold in plan.folds]))
         tested = map(tested_sets, plan.folds)
         self._used = np.unique(np.concatenate([self._training, *tested])).tolist()
-        self._dataset = flags.apply_features(plan.dataset, self._used)
-        self._people = np.unique(self._dataset.people, return_inverse=True)[1]
-        self._digest = digest_dataset(self._dataset, self._used, ctx)
+        self._dataset = plan.dataset
+        if not plan.has_features:
+            self._dataset = flags.apply_features(plan.dataset, self._used)
         self._latest: dict[str, tuple[str, Any]] = {}
+        self._seconds: dict[str, float] = {}
 
     def reading(self, recipe: Recipe) -> Reading:
         return replace(self._reading, encoder=recipe.encoder or self._reading.encoder)
 
+    def check(self, recipe: Recipe) -> None:
+        """Refuse a method that cannot run here, before any frame is read."""
+        for fold in self._folds:
+            Pipeline.of(recipe).check(fold.supervision)
+        reading, keys, sources = self.reading(recipe), self._dataset.keys, self._dataset.sources
+        outlines = self._keep(
+            "outlines",
+            "",
+            lambda: {
+                i: outline_source(keys[i], sources[i], reading.detector.built) for i in self._used
+            },
+        )
+        dimension, encoder = max(d for _, d in outlines.values()), reading.encoder.built
+        if not dimension and isinstance(encoder, PixelEncoder):
+            dimension = encoder.size[0] * encoder.size[1]
+        largest = max((fold.train for fold in self._folds), key=len)
+        for choice, sets in ((recipe.modeler, self._used), (recipe.learner, largest)):
+            if choice and dimension and hasattr(choice.built, "require_room"):
+                choice.built.require_room([outlines[i][0] for i in sets], dimension, self._ctx)
+
     def frames(self, recipe: Recipe) -> Frames:
-        reader = self.reading(recipe).reader()
+        reader, digests = self.reading(recipe).reader(), self._digests()
         return self._keep(
-            "frames",
-            repr((reader.size, reader.colour)),
-            lambda: read_frames(self._dataset, self._used, reader, self._ctx),
+            "reading",
+            reader.key,
+            lambda: read_frames(self._dataset, self._used, reader, self._ctx, digests),
         )
 
     def describe_data(self, frames: Frames) -> dict[str, Any]:
         return {
-            "digest": self._digest,
+            "digest": digest_dataset(self._dataset, self._digests()),
+            "folds_digest": digest_state({"folds": list(map(_digest_fold, self._folds))}),
             "sets": len(frames.arrays),
-            "people": len(np.unique(self._people[frames.positions])),
+            "people": len({self._dataset.people[position] for position in frames.positions}),
             "frames": sum(map(len, frames.arrays)),
             "unreadable_files": frames.unreadable_files,
             "unreadable_sets": frames.unreadable_sets,
         }
 
-    def run(self, recipe: Recipe) -> list[Outcome]:
-        """The outcome of each fold."""
-        encoder, frames = self.reading(recipe).encoder.built, self.frames(recipe)
-        shared = (
-            None if isinstance(encoder, TrainableEncoder) else self._shared_table(recipe, frames)
-        )
-        with self._ctx.progress(recipe.name, len(self._folds)) as advance:
+    def run(self, recipe: Recipe) -> tuple[list[State], dict[str, float]]:
+        """What `score_fold` gives for each fold, and the seconds of the stages that folds share."""
+        ctx, reading, frames = self._ctx, self.reading(recipe), self.frames(recipe)
+        sets_key = digest_dataset(self._dataset, self._digests()) + reading.key()
+        stages, shared = ["reading"], None
+        if not isinstance(reading.encoder.built, TrainableEncoder):
+            shared = self._shared_table(recipe, frames, sets_key)
+            stages += ["set models", "kernels"]
+        key = sets_key + json.dumps([recipe.describe(), ctx.seed])
+        with ctx.progress(recipe.name, len(self._folds)) as advance:
 
-            def run_fold(fold: Fold) -> Outcome:
-                table = shared or self._table_of_fold(recipe, frames, fold)
-                outcome = evaluate(Pipeline.of(recipe), table, fold, self._people, self._ctx)
+            def run_fold(fold: Fold) -> State:
+                def compute() -> State:
+                    if shared:
+                        return score_fold(Pipeline.of(recipe), shared, fold, ctx)
+                    return _score_with_own_encoder(recipe, reading, frames, fold, ctx)
+
+                scored = ctx.cached(key + _digest_fold(fold), compute)
                 advance(1)
-                return outcome
+                return scored
 
-            return self._ctx.map(run_fold, self._folds)
+            return ctx.map(run_fold, self._folds), {s: self._seconds[s] for s in stages}
 
-    def _shared_table(self, recipe: Recipe, frames: Frames) -> Table:
+    def _digests(self) -> dict[int, str]:
+        def compute() -> dict[int, str]:
+            digests = digest_sets(self._dataset, self._used, self._ctx)
+            return dict(zip(self._used, digests, strict=True))
+
+        return self._keep("digests", "", compute)
+
+    def _shared_table(self, recipe: Recipe, frames: Frames, sets_key: str) -> Table:
         """Every set's model, and its kernels with the training sets if a learner reads them."""
         ctx, reading, positions = self._ctx, self.reading(recipe), np.array(frames.positions)
         anchors = np.flatnonzero(np.isin(positions, self._training) & bool(recipe.learner))
-        sets_key = self._digest + reading.key()
         models_key = sets_key + json.dumps(recipe.modeler.describe())
         kernels_key = models_key + json.dumps(anchors.tolist())
 
@@ -85,25 +129,43 @@ class Experiment:
                 "sets", sets_key, lambda: reading.encode(frames.arrays, frames.keys, ctx)
             )
 
-        def models() -> SetModels:
+        def describe() -> SetModels:
+            self._latest.pop("kernels", None)  # they hold the last method's models
             state = ctx.cached(models_key, lambda: model_sets(recipe, sets(), ctx).state())
-            return restore_models(recipe, state).with_kernels(anchors, ctx, kernels_key)
+            return restore_models(recipe, state)
 
-        return Table(positions, self._keep("models", kernels_key, models))
-
-    def _table_of_fold(self, recipe: Recipe, frames: Frames, fold: Fold) -> Table:
-        """The same, where the encoder must first be fitted on the fold's training part."""
-        ctx, reading, positions = self._ctx, self.reading(recipe), np.array(frames.positions)
-        train, supervision = readable_training(fold, positions)
-        anchors = np.searchsorted(positions, train)
-        encoder = reading.fit_encoder([frames.arrays[row] for row in anchors], supervision, ctx)
-        models = model_sets(recipe, reading.encode(frames.arrays, frames.keys, ctx, encoder), ctx)
-        return Table(positions, models.with_kernels(anchors, ctx) if recipe.learner else models)
+        models = self._keep("set models", models_key, describe)
+        with_kernels = self._keep(
+            "kernels", kernels_key, lambda: models.with_kernels(anchors, ctx, kernels_key)
+        )
+        return Table(positions, with_kernels)
 
     def _keep(self, stage: str, key: str, compute: Callable[[], Kept]) -> Kept:
         """The stage's latest result if it has this key. One is kept, so that memory stays level."""
-        if self._latest.get(stage, ("", None))[0] != key:
+        if stage not in self._latest or self._latest[stage][0] != key:
             self._latest.pop(stage, None)
+            began = time.perf_counter()
             self._latest[stage] = key, compute()
+            self._seconds[stage] = time.perf_counter() - began
         result: Kept = self._latest[stage][1]
         return result
+
+
+def _score_with_own_encoder(
+    recipe: Recipe, reading: Reading, frames: Frames, fold: Fold, ctx: Context
+) -> State:
+    """As `score_fold`, where the encoder must first be fitted on the fold's training part."""
+    positions, began = np.array(frames.positions), time.perf_counter()
+    train, supervision = readable_training(fold, positions)
+    anchors = np.searchsorted(positions, train)
+    encoder = reading.fit_encoder([frames.arrays[row] for row in anchors], supervision, ctx)
+    models = model_sets(recipe, reading.encode(frames.arrays, frames.keys, ctx, encoder), ctx)
+    table = Table(positions, models.with_kernels(anchors, ctx) if recipe.learner else models)
+    seconds = time.perf_counter() - began
+    scored = score_fold(Pipeline.of(recipe), table, fold, ctx)
+    assert isinstance(encoder, TrainableEncoder)
+    return {
+        **scored,
+        "losses": encoder.state().get("losses"),
+        "seconds": {"encoder": seconds, **scored["seconds"]},
+    }

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
+from ._contracts.errors import recording_warnings
 from ._store import DAMAGED, load_state, save_state
 from .hookspecs import HermlError, LocalContext, State, warn
 
@@ -37,12 +38,16 @@ class HostContext(LocalContext):
             return compute()
         path = self._cache / f"{hashlib.sha256((self._code + key).encode()).hexdigest()}.npz"
         with suppress(*DAMAGED):  # a missing or damaged entry is computed anew
-            return load_state(path)
-        state = compute()
+            entry = load_state(path)
+            for message in entry["warnings"]:
+                warn(message)
+            return dict(entry["state"])
+        with recording_warnings() as messages:
+            state = compute()
         try:
-            save_state(path, state)
+            save_state(path, {"state": state, "warnings": messages})
         except HermlError as error:
-            warn(f"{error} The run goes on without that cache entry.")
+            warn(f"Some results are not cached in {self._cache}: {str(error).rpartition(': ')[2]}")
         return state
 
     def progress(self, label: str, total: int) -> AbstractContextManager[Callable[[int], None]]:

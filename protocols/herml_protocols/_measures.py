@@ -10,16 +10,18 @@ import numpy as np
 from .hookspecs import Array, Flags, Floats
 
 
-def rank_rate(scores: Floats, probe_people: Array, gallery_people: Array, rank: int) -> float:
-    """The share of probes whose person is among the best `rank` people of the gallery.
+def rank_hits(scores: Floats, probe_people: Array, gallery_people: Array, ranks: Array) -> Floats:
+    """(probes, ranks): whether the probe's person is among that many best people of the gallery.
 
     A person's score is that of their best set. A tie counts by its chance under a random order.
     """
-    people = np.unique(gallery_people)
-    best = np.column_stack([scores[:, gallery_people == person].max(axis=1) for person in people])
+    order = np.argsort(gallery_people, kind="stable")
+    people, starts = np.unique(gallery_people[order], return_index=True)
+    best = np.maximum.reduceat(scores[:, order], starts, axis=1)
     own = best[np.arange(len(best)), np.searchsorted(people, probe_people)][:, None]
-    ahead, tied = (best > own).sum(axis=1), (best == own).sum(axis=1)
-    return float(np.mean(np.clip((rank - ahead) / tied, 0, 1) * np.isfinite(own[:, 0])))
+    ahead, tied = (best > own).sum(axis=1)[:, None], (best == own).sum(axis=1)[:, None]
+    hits: Floats = np.clip((ranks - ahead) / tied, 0, 1) * np.isfinite(own)
+    return hits
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +47,7 @@ class Roc:
 
     def tar_at(self, far: float) -> float:
         """The best true-accept rate whose false-accept rate is at most `far`."""
-        return float(self.tar[self.far <= far].max())
+        return float(self.tar[np.searchsorted(self.far, far, side="right") - 1])
 
     def eer(self) -> float:
         """The mean of the two error rates where they are closest, without interpolation."""

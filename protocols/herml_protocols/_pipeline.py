@@ -18,6 +18,7 @@ from .hookspecs import (
     Sets,
     State,
     Supervision,
+    UnsuitedError,
 )
 
 
@@ -54,12 +55,17 @@ class Pipeline:
             return pipeline
         return replace(pipeline, metric=pipeline.learner.restore(metric))
 
+    def check(self, supervision: Supervision) -> None:
+        if supervision.pairs is not None and self.learner and not self.learner.takes_pairs:
+            raise UnsuitedError("The learner needs labels, and this protocol gives only pairs.")
+        if check := getattr(self.learner, "check", None):
+            check(supervision)
+
     def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> "Pipeline":
         """A fitted pipeline. One that is fitted already keeps the settings that it chose."""
         if self.learner is None:
             return self
-        if supervision.pairs is not None and not self.learner.takes_pairs:
-            raise HermlError("The learner needs labels, and this protocol gives only pairs.")
+        self.check(supervision)
         if self.metric is not None and isinstance(self.learner, SelfTuningLearner):
             return replace(self, metric=self.learner.refit(self.metric, models, supervision, ctx))
         return replace(self, metric=self.learner.fit(models, supervision, ctx))

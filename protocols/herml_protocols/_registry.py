@@ -145,11 +145,13 @@ class Registry:
             raise HermlError(f"There is no {kind} {name!r}. Choose from: {', '.join(offers)}.")
         return offers[name.lower()]
 
-    def choose(self, kind: str, spec: str) -> Choice[Any]:
+    def choose(
+        self, kind: str, spec: str, defaults: Mapping[str, OptionValue] | None = None
+    ) -> Choice[Any]:
         """The part that `name:key=value,...` names."""
         name, options = parse_spec(spec)
         part = self.find(kind, name)
-        return Choice(part, part.settle(options))
+        return Choice(part, part.settle({**(defaults or {}), **options}))
 
     def restore(self, kind: str, description: Mapping[str, Any]) -> Choice[Any]:
         """The part that `Choice.describe` gave. Options added since then take their defaults."""

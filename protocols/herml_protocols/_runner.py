@@ -1,16 +1,23 @@
 """`run`: a protocol for some methods, from the user's words to the results."""
 
-from collections.abc import Iterable
+import platform
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
-from ._evaluation import unenrolled_probes
 from ._experiment import Experiment
 from ._host import Host, Options
-from ._results import FORMAT, OutputFolder, result_rows, versions
-from .hookspecs import HermlError, Plan, SplitRequest, single_threaded_blas, warn
+from ._registry import Recipe, Registry
+from ._results.assessment import assess, unenrolled_probes
+from ._results.folder import FORMAT, OutputFolder
+from ._results.mistakes import face_strip, worst_mistakes
+from ._results.score_files import MOST_BY_DEFAULT, count_scores
+from .hookspecs import HermlError, Plan, SplitRequest, UnsuitedError, single_threaded_blas, warn
 
 _MOST_FOLDS = 1000
+_LIBRARIES = ("numba", "numpy", "pillow", "scipy")
 
 
 @single_threaded_blas()
@@ -23,77 +30,157 @@ def run(
     splits: str | Path | None = None,
     folds: int | None = None,
     seed: int = 0,
-    cache: str | Path | None = None,
+    cache: str | Path | Literal[False] | None = None,
+    scores: bool | None = None,
     **options: Unpack[Options],
 ) -> dict[str, Any]:
     """Run a protocol, as `herml run` does, and give the content of `results.json`.
 
     `protocol`, `methods`, `detector` and `encoder` are `name:key=value,...`; the keywords are the
-    command's flags. Nothing is written without `out`. `progress` draws bars on stderr. `plugins`
-    are modules or objects with hook implementations, used beside the installed ones.
+    command's flags, with `cache=False` for `--no-cache`. Nothing is written without `out` or
+    `cache`. `progress` draws bars on stderr. `plugins` are modules or objects with hook
+    implementations, used beside the installed ones.
 
-    A method that refuses the data is listed under `"failed"`, with a warning, and the others'
-    results are kept. If none is left, its `HermlError` is raised.
+    A method that cannot run the protocol is listed under `"skipped"`, and one that fails under
+    `"failed"`, each with a warning. If no method is left, the first one's error is raised.
     """
     host = Host.of(options, seed)
     ctx, registry, flags = host.ctx, host.registry, host.flags
-    chosen = registry.choose("protocol", protocol)
-    names = dict.fromkeys([methods] if isinstance(methods, str) else methods)
-    recipes = [registry.recipe(name) for name in names]
-    if not recipes:
-        raise HermlError("Name at least one method.")
+    chosen, recipes = registry.choose("protocol", protocol), _recipes(methods, registry)
     if folds is not None and not 1 <= folds <= _MOST_FOLDS:
         raise HermlError(f"--folds must be from 1 to {_MOST_FOLDS}, not {folds}.")
-    if cache is not None:
-        ctx.use_cache(Path(cache), registry.code_digest())
-
-    request = SplitRequest(file=None if splits is None else Path(splits), folds=folds, seed=seed)
+    file, features = (None if path is None else Path(path) for path in (splits, flags.features))
+    if features and not features.is_dir():
+        raise HermlError(f"There is no folder of features {features}.")
+    request = SplitRequest(file=file, folds=folds, seed=seed, features=features)
     plan: Plan = chosen.built.plan(Path(data), request)
-    output = None if out is None else OutputFolder(Path(out), request.file)
-    strangers = unenrolled_probes(plan.dataset, list(plan.folds))
-    experiment = Experiment(plan, flags, flags.settle(registry, plan.pixels), ctx)
-    frames = experiment.frames(recipes[0])
-    flags.warn_if_idle(frames.arrays)
+    output = None if out is None else OutputFolder(Path(out), file)
+    if cache is None and output:
+        cache = output.path / "cache"
+    versions = {**registry.versions, **{name: version(name) for name in _LIBRARIES}}
+    if cache:
+        ctx.use_cache(Path(cache), registry.code_digest() + repr(versions))
 
     results: dict[str, Any] = {
         "format": FORMAT,
         "results": [],
+        "partial": bool(plan.missing),
         "failed": {},
-        "protocol": chosen.describe(),
+        "skipped": {},
+        "protocol": {**chosen.describe(), "about": plan.about},
         "data": {
             "path": str(data),
-            **experiment.describe_data(frames),
-            "unenrolled_probes": strangers,
+            "missing": list(plan.missing),
+            "unenrolled_probes": unenrolled_probes(plan),
         },
         "options": {
             "splits": splits and str(splits),
             "folds": len(plan.folds),
-            "features": flags.features and str(flags.features),
+            "features": features and str(features),
             "normalize": flags.normalize,
             "jobs": ctx.jobs,
             "memory": ctx.memory_limit,
-            "cache": cache and str(cache),
+            "cache": str(cache) if cache else None,
         },
         "seed": ctx.seed,
-        "versions": versions(registry.versions),
+        "versions": {**versions, "python": platform.python_version()},
+        "published": {"source": plan.published_in, "results": []} if plan.published else None,
         "methods": {},
     }
-    for recipe in recipes:
-        try:
-            outcomes = experiment.run(recipe)
-        except HermlError as error:
-            results["failed"][recipe.name] = str(error)
-        else:
-            results["results"] += result_rows(recipe.name, outcomes)
-            results["methods"][recipe.name] = {
-                **experiment.reading(recipe).describe(),
-                **recipe.describe(),
-                "folds": [outcome.details for outcome in outcomes],
-            }
-        if output and results["results"]:  # after every method, so that a later crash loses none
-            output.write(results, plan.splits)
-    if not results["results"]:
-        raise HermlError(results["failed"][recipes[0].name])
-    for name, reason in results["failed"].items():
-        warn(f"{name} has no results. {reason}")
+    experiment = Experiment(plan, flags, flags.settle(registry, plan.pixels, plan.detector), ctx)
+    _Comparison(results, plan, experiment, output, host).run(recipes, _folds_to_save(plan, scores))
+    if output:
+        from ._report import report
+
+        report([output.path])
     return results
+
+
+def _recipes(methods: str | Iterable[str], registry: Registry) -> list[Recipe]:
+    given = [methods] if isinstance(methods, str) else methods
+    everything = [method.name for method in registry.offers["method"].values() if method.in_all]
+    names = [n for spec in given for n in (everything if spec.lower() == "all" else [spec])]
+    if not names:
+        raise HermlError("Name at least one method.")
+    return [registry.recipe(name) for name in dict.fromkeys(names)]
+
+
+def _folds_to_save(plan: Plan, scores: bool | None) -> int:
+    if scores is None and count_scores(plan) > MOST_BY_DEFAULT:
+        return 1
+    return 0 if scores is False else len(plan.folds)
+
+
+class _Comparison:
+    """Fills in the results, method by method."""
+
+    def __init__(
+        self,
+        results: dict[str, Any],
+        plan: Plan,
+        experiment: Experiment,
+        output: OutputFolder | None,
+        host: Host,
+    ) -> None:
+        self._results, self._plan, self._experiment = results, plan, experiment
+        self._output, self._flags = output, host.flags
+        self._errors: dict[str, Exception] = {}
+        self._faces: dict[str, str] = {}
+
+    def run(self, recipes: list[Recipe], folds_to_save: int) -> None:
+        results = self._results
+        for recipe in recipes:
+            with self._noting_failure(recipe):
+                self._experiment.check(recipe)
+        runnable = [recipe for recipe in recipes if recipe.name not in self._errors]
+        if runnable:
+            frames = self._experiment.frames(runnable[0])
+            self._flags.warn_if_idle(frames.arrays)
+            results["data"] |= self._experiment.describe_data(frames)
+        for recipe in runnable:
+            with self._noting_failure(recipe):
+                self._add(recipe, folds_to_save)
+            if self._output and results["results"]:  # each time, so that a later crash loses none
+                self._output.write(results, self._plan.splits, self._faces)
+        if not results["results"]:
+            raise self._errors[recipes[0].name]
+        for fate, verb in (("skipped", "is skipped"), ("failed", "has no results")):
+            for name, reason in results[fate].items():
+                warn(f"{name} {verb}. {reason}")
+
+    @contextmanager
+    def _noting_failure(self, recipe: Recipe) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # even a plugin's bug must not lose the other methods' results
+            fate = "skipped" if isinstance(error, UnsuitedError) else "failed"
+            reason = str(error) if isinstance(error, HermlError) else f"It raised {error!r}."
+            self._results[fate][recipe.name] = reason
+            self._errors.setdefault(recipe.name, error)
+
+    def _add(self, recipe: Recipe, folds_to_save: int) -> None:
+        plan, name, results = self._plan, recipe.name, self._results
+        scored, seconds = self._experiment.run(recipe)
+        rows, curves = assess(plan, scored)
+        mistakes = worst_mistakes(plan, scored)
+        files = (
+            self._output.write_scores(name, plan, scored[:folds_to_save]) if self._output else []
+        )
+        results["results"] += [{"method": name, **row} for row in rows]
+        results["methods"][name] = {
+            **self._experiment.reading(recipe).describe(),
+            **recipe.describe(),
+            "seconds": seconds,
+            "folds": [{k: v for k, v in fold.items() if k != "scores"} for fold in scored],
+            "curves": curves,
+            "mistakes": mistakes,
+            "score_files": files,
+        }
+        for (experiment, measure), rate in plan.published.get(name.lower(), {}).items():
+            row = {"method": name, "experiment": experiment, "measure": measure, "mean": rate}
+            results["published"]["results"].append(row)
+        frames = self._experiment.frames(recipe)
+        shown = {each["key"] for mistake in mistakes for each in mistake["sets"]}
+        for key, array in zip(frames.keys, frames.arrays, strict=True):
+            if key in shown and array.ndim > 2:
+                self._faces.setdefault(key, face_strip(array))

@@ -11,6 +11,9 @@ loaded keeps it, and the host warns. A hook should import nothing heavy; see `Pa
 
 Parts keep only their options. They may be called from several threads at once, draw randomness
 from `ctx.seed`, and raise `HermlError` on bad input. A contract grows only by optional members.
+
+A modeler or learner may have a method `require_room(frame_counts, dimension, ctx)`, which calls
+`require_memory`. The host calls it before any frame is read, with all sets or the training sets.
 """
 
 from collections.abc import Iterable, Sequence
@@ -22,7 +25,7 @@ import pluggy
 from ._contracts.arrays import Array, Flags, Floats, Indices, State
 from ._contracts.blas_limit import single_threaded_blas
 from ._contracts.context import Context, LocalContext, require_memory
-from ._contracts.errors import HermlError, HermlWarning, warn
+from ._contracts.errors import HermlError, HermlWarning, UnsuitedError, warn
 from ._contracts.parts import Method, Option, Part
 from ._contracts.plans import Dataset, Fold, Identification, Plan, SplitRequest, Verification
 from ._contracts.ragged import Ragged
@@ -61,6 +64,7 @@ __all__ = [
     "State",
     "Supervision",
     "TrainableEncoder",
+    "UnsuitedError",
     "Verification",
     "check_pairs",
     "hookimpl",
@@ -140,7 +144,11 @@ class Metric(Protocol):
 
 
 class MetricLearner(Protocol):
-    """Learns a metric from the training sets alone."""
+    """Learns a metric from the training sets alone.
+
+    With a method `check(supervision)`, it can refuse a fold before any frame is read: by raising
+    `HermlError` or, for a kind of protocol that it can never run, `UnsuitedError`.
+    """
 
     @property
     def takes_pairs(self) -> bool:

@@ -13,7 +13,7 @@ def test_run_prints_a_table_and_records_everything(herml, npz, tmp_path):
     assert done.status == 0
     results = json.loads((tmp_path / "results" / "results.json").read_text())
     row = measure(results, "rank1", given)
-    assert set(row) == {"method", "experiment", "measure", "mean", "std", "folds"}
+    assert set(row) == {"method", "experiment", "measure", "mean", "std", "sem", "folds"}
     assert row["mean"] == pytest.approx(statistics.mean(row["folds"]))
     assert row["std"] == statistics.stdev(row["folds"]) > 0
     assert f"{100 * row['mean']:.1f} ({100 * row['std']:.1f})" in done.out
@@ -48,7 +48,7 @@ def test_a_second_run_in_the_same_folder_gives_fresh_results(herml, tmp_path):
         ("identification data --method herml:gamma", "key=value"),
         ("identification data --splits none.csv", "Cannot read none.csv"),
         ("identification data --size 20", "WIDTHxHEIGHT"),
-        ("identification data --size 4000x4000 --memory 1GB", "about 6.9 GB.*smaller --size"),
+        ("identification data --size 4000x4000 --memory 1GB", "about 12.3 GB.*smaller --size"),
         ("identification data --size 100x100 --memory 1GB", "about 12.0 GB.*smaller --size"),
         ("identification data --memory lots", "such as 8GB"),
         ("identification data --folds 0", "--folds must be from 1"),

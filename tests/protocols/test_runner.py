@@ -123,16 +123,22 @@ def test_the_cache_is_reused_but_never_stale_or_trusted_when_damaged(npz, tmp_pa
 
 
 def test_a_full_disk_leaves_the_earlier_results_whole(npz, tmp_path, monkeypatch):
+    def content():
+        return {path: path.read_bytes() for path in (tmp_path / "out").rglob("*.*")}
+
     run("identification", npz, "msm", out=tmp_path / "out")
-    before = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    before = content()
 
     def full(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(HermlError, match=r"Cannot write .*results\.json: No space left"):
+    with (
+        pytest.warns(HermlWarning, match="not cached .* No space left"),
+        pytest.raises(HermlError, match=r"Cannot write .*: No space left"),
+    ):
         run("identification", npz, "mean-cosine", out=tmp_path / "out")
-    assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
+    assert content() == before
 
 
 def test_a_users_own_splits_file_is_not_overwritten(npz, tmp_path):

@@ -23,6 +23,7 @@ app = typer.Typer(
 app.command()(evaluate.demo)
 app.command("list")(evaluate.list_offers)
 app.command()(evaluate.run)
+app.command()(evaluate.report)
 app.command()(recognise.extract)
 app.command()(recognise.fit)
 app.command()(recognise.enroll)

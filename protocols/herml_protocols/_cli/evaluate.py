@@ -7,16 +7,18 @@ import typer
 
 from . import flags
 
-Out = Annotated[Path, typer.Option(metavar="DIR", help="Where results.json goes.")]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="Gets the results and the report.")]
 
 
 @flags.shared
 def run(
     protocol: Annotated[str, typer.Argument(help="NAME[:key=value,...]; see `herml list`.")],
-    data: Annotated[Path, typer.Argument(help="A <person>/<set> tree, an .npz or a .mat file.")],
+    data: Annotated[
+        Path, typer.Argument(help="A dataset's folder, a <person>/<set> tree, .npz or .mat.")
+    ],
     method: Annotated[
         list[str] | None,
-        typer.Option(metavar=flags.SPEC, help="A method to run; repeat for more. Default: herml."),
+        typer.Option(metavar=flags.SPEC, help="Repeat for more, or say all. Default: herml."),
     ] = None,
     out: Out = Path("results"),
     splits: Annotated[
@@ -27,6 +29,11 @@ def run(
     ] = None,
     seed: flags.Seed = 0,
     cache: flags.Cache = None,
+    no_cache: Annotated[bool, typer.Option("--no-cache", help="Keep no cache.")] = False,
+    scores: Annotated[
+        bool | None,
+        typer.Option(help="Save every fold's scores. Default: above 5 million, only the first's."),
+    ] = None,
     **options: Any,
 ) -> None:
     """Train and test methods on the same folds, and print their results."""
@@ -41,13 +48,27 @@ def run(
         splits=splits,
         folds=folds,
         seed=seed,
-        cache=cache,
+        cache=False if no_cache else cache,
+        scores=scores,
         **options,
     )
     print_results(results)
-    typer.echo(f"Saved to {out / 'results.json'}")
+    typer.echo(f"Saved to {out / 'results.json'}, with {out / 'report.html'}")
     if results["failed"]:
         raise typer.Exit(2)
+
+
+def report(
+    runs: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Folders of `herml run`.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Default: the run's folder, or `report` for several."),
+    ] = None,
+) -> None:
+    """Set runs side by side, with a paired interval for each difference."""
+    from .. import _report
+
+    typer.echo(f"Saved to {_report.report(runs, out)}")
 
 
 def demo(out: Out = Path("herml-demo")) -> None:

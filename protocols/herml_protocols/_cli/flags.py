@@ -49,7 +49,9 @@ Memory = Annotated[
 ]
 Cache = Annotated[
     Path | None,
-    Option(metavar="DIR", help="Keep set models and kernels here.", rich_help_panel=_RESOURCES),
+    Option(
+        metavar="DIR", help="Keeps finished work. Default: OUT/cache.", rich_help_panel=_RESOURCES
+    ),
 ]
 Seed = Annotated[int, Option(metavar="S", help="Seeds all that is drawn at random.")]
 

@@ -22,6 +22,10 @@ def print_results(results: Mapping[str, Any]) -> None:
     stdout.print(
         "\n{sets:,} sets of {people:,} people, {frames:,} frames".format(**results["data"])
     )
+    if about := results["protocol"]["about"]:
+        stdout.print(about)
+    if results["partial"]:
+        stdout.print(f"PARTIAL: {' '.join(results['data']['missing'])}", style="bold yellow")
     for experiment in dict.fromkeys(row["experiment"] for row in rows):
         cells = {(r["method"], r["measure"]): r for r in rows if r["experiment"] == experiment}
         measures = list(dict.fromkeys(measure for _, measure in cells))
@@ -34,11 +38,15 @@ def print_results(results: Mapping[str, Any]) -> None:
         spread = f"mean (deviation) over {n_folds} folds" if n_folds > 1 else "one fold"
         stdout.print(f"\n{experiment}, in percent: {spread}", style="bold")
         stdout.print(table)
+        if pooled := dict.fromkeys(m for (_, m), row in cells.items() if "pooled" in row):
+            stdout.print(f"From one ROC over all folds: {', '.join(pooled)}")
 
 
 def _percent(row: Mapping[str, Any] | None) -> str:
     if row is None:
         return ""
+    if "pooled" in row:
+        return f"{100 * row['pooled']:.1f}"
     spread = "" if row["std"] is None else f" ({100 * row['std']:.1f})"
     return f"{100 * row['mean']:.1f}{spread}"
 

@@ -115,3 +115,5 @@ class Method:
     learner: str | None = None
     encoder: str | None = None
     defaults: Mapping[str, OptionValue] = field(default_factory=dict)
+    in_all: bool = True
+    """Whether `--method all` runs it. One that takes hours, or needs an extra, should opt out."""

@@ -1,6 +1,7 @@
 """What a protocol gives the runner: the sets, and what to train and test on."""
 
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
@@ -9,7 +10,28 @@ from .arrays import Array, Flags, Indices
 from .parts import OptionValue
 from .supervision import Supervision
 
-Source: TypeAlias = Array | Path | Sequence[Path]
+
+class Loader(ABC):
+    """A set that its protocol reads in a way of its own, such as faces cut by listed boxes."""
+
+    files: Sequence[Path]
+    """All that it reads. With none, the set is known to have no face."""
+
+    @abstractmethod
+    def outline(self) -> tuple[int, int]:
+        """How many frames it gives at most, and their dimension, or 0 for images."""
+
+    @property
+    @abstractmethod
+    def settings(self) -> str:
+        """All but the files' content that decides what it gives."""
+
+    @abstractmethod
+    def load(self, aspect: float, unreadable: list[Path], notes: list[str]) -> Iterable[Array]:
+        """Each frame: a vector, or a uint8 image of about this width over height."""
+
+
+Source: TypeAlias = Array | Path | Sequence[Path] | Loader
 """(n, d) vectors, (n, h, w[, 3]) uint8 images, an `.npy` of either, a video, or image files."""
 
 
@@ -36,6 +58,10 @@ class Verification:
 
     pairs: Indices
     same: Flags
+    with_accuracy: bool = True
+    """Accuracy needs a threshold from training, and says little where few pairs are the same."""
+    sigset: tuple[str, Indices] | None = None
+    """The name and the sets of a BEE sigset that is both query and target, to save a matrix."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -51,11 +77,13 @@ class Fold:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SplitRequest:
-    """The user's `--splits`, `--folds` and `--seed`."""
+    """The user's `--splits`, `--folds`, `--seed` and `--features`."""
 
     file: Path | None = None
     folds: int | None = None
     seed: int = 0
+    features: Path | None = None
+    """If given, the host reads each set from `<features>/<key>.npy`, and not from its source."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -68,3 +96,16 @@ class Plan:
     """The protocol's defaults for the pixel encoder's `size` and `equalize`."""
     splits: Sequence[Sequence[str]] = ()
     """The splits as a header and rows, which the host saves as `splits.csv`."""
+    detector: Mapping[str, OptionValue] = field(default_factory=dict)
+    """The protocol's defaults for the detector's options."""
+    pooled: bool = False
+    """Whether the protocol takes one ROC over the scores of all folds."""
+    missing: Sequence[str] = ()
+    """What a partial copy of a dataset lacks, in words. The results are then marked partial."""
+    published: Mapping[str, Mapping[tuple[str, str], float]] = field(default_factory=dict)
+    """For a full run: published rates by method, and then by experiment and measure."""
+    published_in: str = ""
+    has_features: bool = False
+    """Whether the sources are those of `SplitRequest.features` already, and are to be kept."""
+    about: str = ""
+    """What a reader of the results must know of the experiments."""

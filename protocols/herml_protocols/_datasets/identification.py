@@ -1,5 +1,6 @@
 """Closed-set identification on the user's own data."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from ..hookspecs import (
     Supervision,
     warn,
 )
+from .bob import find_bob_protocol
 from .matlab import MatlabCells
 from .own import read_own_data, sets_by_person
 from .split_files import SetFinder, first_folds, rows_by_fold
@@ -34,6 +36,8 @@ class OwnIdentification:
         self._cells = MatlabCells(**matlab)
 
     def plan(self, data: Path, splits: SplitRequest) -> Plan:
+        if bob := find_bob_protocol(data, splits):
+            return bob.plan(verification=False)
         dataset = read_own_data(data, self._cells)
         if splits.file is None:
             random = np.random.default_rng(splits.seed)
@@ -42,19 +46,8 @@ class OwnIdentification:
         elif self._unseen or self._gallery:
             raise HermlError("The options people and gallery shape drawn splits; drop --splits.")
         else:
-            listed = _read(splits.file, dataset)
-            folds = {name: listed[name] for name in first_folds(list(listed), splits.folds)}
-        rows = [
-            (name, dataset.keys[position], role)
-            for name, roles in folds.items()
-            for role in _ROLES
-            for position in sorted(roles[role])
-        ]
-        return Plan(
-            dataset=dataset,
-            folds=[_fold(name, roles, dataset) for name, roles in folds.items()],
-            splits=[_COLUMNS, *rows],
-        )
+            folds = read_roles(splits.file, dataset, splits.folds)
+        return plan_of_roles(dataset, folds, "identification")
 
     def _draw(self, dataset: Dataset, random: np.random.Generator) -> Roles:
         groups = sets_by_person(dataset)
@@ -78,7 +71,22 @@ class OwnIdentification:
         return roles if self._unseen else {**roles, "train": roles["gallery"]}
 
 
-def _read(path: Path, dataset: Dataset) -> dict[str, Roles]:
+def plan_of_roles(dataset: Dataset, folds: Mapping[str, Roles], experiment: str) -> Plan:
+    rows = [
+        (name, dataset.keys[position], role)
+        for name, roles in folds.items()
+        for role in _ROLES
+        for position in sorted(roles[role])
+    ]
+    return Plan(
+        dataset=dataset,
+        folds=[_fold(name, roles, dataset, experiment) for name, roles in folds.items()],
+        splits=[_COLUMNS, *rows],
+    )
+
+
+def read_roles(path: Path, dataset: Dataset, count: int | None) -> dict[str, Roles]:
+    """The first `count` folds of a splits file."""
     finder, folds = SetFinder(dataset.keys), {}
     for name, rows in rows_by_fold(path, _COLUMNS).items():
         roles: Roles = {role: set() for role in _ROLES}
@@ -96,14 +104,14 @@ def _read(path: Path, dataset: Dataset) -> dict[str, Roles]:
                 f"flatters the results: {some_of(dataset.keys[i] for i in leaked)}."
             )
         folds[name] = roles
-    return folds
+    return {name: folds[name] for name in first_folds(list(folds), count)}
 
 
-def _fold(name: str, roles: Roles, dataset: Dataset) -> Fold:
+def _fold(name: str, roles: Roles, dataset: Dataset, experiment: str) -> Fold:
     train, gallery, probes = (np.array(sorted(roles[role]), dtype=np.intp) for role in _ROLES)
     supervision = Supervision.from_labels(
         (dataset.people[position] for position in train),
         same_people=roles["gallery"] <= roles["train"],
     )
     test = Identification(gallery=gallery, probes=probes)
-    return Fold(name=name, train=train, supervision=supervision, tests={"identification": test})
+    return Fold(name=name, train=train, supervision=supervision, tests={experiment: test})

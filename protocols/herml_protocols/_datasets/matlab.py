@@ -11,8 +11,7 @@ from .._frames.sources import holds_levels
 from ..hookspecs import Array, Dataset, HermlError
 from .mat_files import Cell, Value, read_variables
 from .npz import as_names
-from .split_files import without_decimals
-from .tables import read_text
+from .tables import read_text, without_decimals
 
 _LABEL_LIKE = re.compile(r"lab|lbl|class|subj|person|gnd|truth|target|(^|_)(y|ids?|gt)($|_)", re.I)
 

@@ -1,13 +1,12 @@
 """What the two kinds of `--splits` file share: folds, and the names of sets."""
 
-import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
 from .._messages import some_of
 from ..hookspecs import HermlError
-from .tables import Row, as_inert_cell, read_table
+from .tables import Row, as_inert_cell, read_table, without_decimals
 
 
 def rows_by_fold(path: Path, columns: Sequence[str]) -> dict[str, list[Row]]:
@@ -51,8 +50,3 @@ class SetFinder:
 def _loosened(key: str) -> str:
     text = unicodedata.normalize("NFC", key).casefold().replace("\\", "/")
     return without_decimals(text.strip().removeprefix("./").rstrip("/"))
-
-
-def without_decimals(text: str) -> str:
-    """A whole number that a spreadsheet or data frame saved as `3.0`."""
-    return re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", text)

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from ..hookspecs import HermlError
 _LARGEST_FILE = 200_000_000
 _SEPARATORS = ",;\t| "
 _HEADER_WITHIN = 100  # lines
+_FIRST_RECORD = re.compile(r"\d+|(\d+|.*[/\\].*),-?[\d.]+")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
@@ -38,7 +39,30 @@ def read_text(path: Path) -> str:
         raise HermlError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
+def read_records(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """The numbered rows of a list that is read by position, with any separator.
+
+    A title or a header may come first. Data starts with a number or a path, and then a number.
+    """
+    started = False
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        separator = next((mark for mark in ";\t|," if mark in line.strip()), None)
+        fields = [without_decimals(f.strip(' \t"\ufeff\xa0')) for f in line.split(separator)]
+        while fields and not fields[-1]:
+            fields.pop()
+        started = started or bool(_FIRST_RECORD.fullmatch(",".join(fields[:2])))
+        if fields and started:
+            yield number, fields
+    if not started:
+        raise HermlError(f"{path} has no row of data.")
+
+
+def without_decimals(text: str) -> str:
+    """A whole number that a spreadsheet or data frame saved as `3.0`."""
+    return re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", text)
+
+
+def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
     """The rows below the header that has these columns, in any order and letter case."""
     lines = read_text(path).split("\n")
     start, separator, header = _find_header(path, lines, columns)
@@ -52,7 +76,9 @@ def read_table(path: Path, columns: Sequence[str]) -> list[Row]:
         for record in reader:
             cells = [cell.strip() for cell in record]
             named = dict(zip(header, cells, strict=False))
-            row = Row(path, line, {column: named.get(column, "") for column in columns})
+            row = Row(
+                path, line, {column: named.get(column, "") for column in (*columns, *optional)}
+            )
             line = start + 2 + reader.line_num
             if not any(cells) or all(_plain(row.values[column]) == column for column in columns):
                 continue  # a blank row, or the header of a file that was appended
@@ -88,10 +114,12 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().casefold())
 
 
-def as_csv(rows: Iterable[Sequence[str]]) -> str:
+def as_csv(rows: Iterable[Sequence[object]]) -> str:
     """CSV text in which no cell can run as a spreadsheet formula."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(as_inert_cell, row) for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(
+        [as_inert_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
     return text.getvalue()
 
 

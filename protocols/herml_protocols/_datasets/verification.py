@@ -18,6 +18,7 @@ from ..hookspecs import (
     Verification,
     warn,
 )
+from .bob import find_bob_protocol
 from .matlab import MatlabCells
 from .own import read_own_data, sets_by_person
 from .split_files import SetFinder, first_folds, rows_by_fold
@@ -33,15 +34,11 @@ class OwnVerification:
         self._cells = MatlabCells(**matlab)
 
     def plan(self, data: Path, splits: SplitRequest) -> Plan:
+        if bob := find_bob_protocol(data, splits):
+            return bob.plan(verification=True)
         dataset = read_own_data(data, self._cells)
         tests = _read(splits.file, dataset) if splits.file else self._draw(dataset, splits)
-        rows = [
-            (name, dataset.keys[first], dataset.keys[second], str(int(same)))
-            for name, test in tests.items()
-            for (first, second), same in zip(test.pairs, test.same, strict=True)
-        ]
-        folds = [_fold(name, tests) for name in first_folds(list(tests), splits.folds)]
-        return Plan(dataset=dataset, folds=folds, splits=[_COLUMNS, *rows])
+        return plan_of_pairs(dataset, tests, splits.folds, "verification")
 
     def _draw(self, dataset: Dataset, splits: SplitRequest) -> dict[str, Verification]:
         """Folds with no person in common, and as many different-person pairs as same, at most."""
@@ -95,7 +92,20 @@ def _read(path: Path, dataset: Dataset) -> dict[str, Verification]:
     return tests
 
 
-def _fold(name: str, tests: Mapping[str, Verification]) -> Fold:
+def plan_of_pairs(
+    dataset: Dataset, tests: Mapping[str, Verification], count: int | None, experiment: str
+) -> Plan:
+    """The first `count` folds, each tested after training on the pairs of all others."""
+    rows = [
+        (name, dataset.keys[first], dataset.keys[second], str(int(same)))
+        for name, test in tests.items()
+        for (first, second), same in zip(test.pairs, test.same, strict=True)
+    ]
+    folds = [_fold(name, tests, experiment) for name in first_folds(list(tests), count)]
+    return Plan(dataset=dataset, folds=folds, splits=[_COLUMNS, *rows])
+
+
+def _fold(name: str, tests: Mapping[str, Verification], experiment: str) -> Fold:
     others = [test for other, test in tests.items() if other != name]
     pairs = np.concatenate([np.empty((0, 2), dtype=np.intp), *(test.pairs for test in others)])
     same = np.concatenate([np.empty(0, dtype=bool), *(test.same for test in others)])
@@ -103,6 +113,4 @@ def _fold(name: str, tests: Mapping[str, Verification]) -> Fold:
     if np.isin(tests[name].pairs, train).any():
         warn("Some sets occur in several folds, so training sees sets that are then tested.")
     supervision = Supervision.from_pairs(len(train), positions.reshape(-1, 2), same)
-    return Fold(
-        name=name, train=train, supervision=supervision, tests={"verification": tests[name]}
-    )
+    return Fold(name=name, train=train, supervision=supervision, tests={experiment: tests[name]})

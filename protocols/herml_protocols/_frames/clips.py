@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from .._contracts.plans import Source
+from .._contracts.plans import Loader, Source
 from ..hookspecs import Array
 from .detectors import NoDetector
 from .faces import Face
@@ -33,11 +33,19 @@ class ClipReader:
     detector: NoDetector
     size: tuple[int, int]
     colour: bool
+    key: str = ""
+    """All that decides what it reads."""
 
     def tracks(self, key: str, source: Source, report: Report) -> Iterator[Track]:
         """A video or one photo gives a track for each face; other stills give one track."""
         if isinstance(source, Path) and is_video(source):
             yield from self._video_tracks(source, report)
+        elif isinstance(source, Loader):
+            loaded = source.load(self.size[0] / self.size[1], report.unreadable, report.notes)
+            frames = [self._shape(Image.fromarray(f)) if f.ndim > 1 else f for f in loaded]
+            report.searched = not source.files
+            if frames:
+                yield Track(np.array(frames), detections=len(frames))
         elif isinstance(source, np.ndarray | Path):
             array = source_array(key, source)
             if array.ndim <= 2 or array.size == 0:
@@ -46,7 +54,7 @@ class ClipReader:
                 pictures = map(Image.fromarray, checked_images(key, array))
                 yield from self._still_tracks(pictures, len(array), report, in_memory=True)
         else:
-            images = _readable_images(source, report)
+            images = readable_images(source, report.unreadable)
             yield from self._still_tracks(images, len(source), report, in_memory=False)
 
     def dominant(self, key: str, source: Source, report: Report) -> Track | None:
@@ -107,9 +115,9 @@ def _continuing(faces: list[Face], last: Face | None) -> Face:
     return max(rivals, key=last.overlap) if last else faces[0]
 
 
-def _readable_images(paths: Sequence[Path], report: Report) -> Iterator[Image.Image]:
+def readable_images(paths: Sequence[Path], unreadable: list[Path]) -> Iterator[Image.Image]:
     for path in paths:
         try:
             yield open_image(path)
         except UNREADABLE:
-            report.unreadable.append(path)
+            unreadable.append(path)

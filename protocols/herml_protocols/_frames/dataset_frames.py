@@ -5,11 +5,11 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from .._contracts.plans import Source
 from .._messages import some_of
-from ..hookspecs import Array, Context, Dataset, HermlError, require_memory, warn
+from ..hookspecs import Array, Context, Dataset, HermlError, State, require_memory, warn
 from .clips import ClipReader, Report
-from .sources import count_images, digest_source
-from .tracking import Track
+from .sources import digest_source, is_faceless, outline_source, source_files
 
 NO_FACE_ADVICE = "If they are cropped already, or are not faces, use --detector none."
 
@@ -26,24 +26,30 @@ class Frames:
     unreadable_sets: list[str]
 
 
-def read_frames(dataset: Dataset, used: Sequence[int], reader: ClipReader, ctx: Context) -> Frames:
-    """The dominant track of each used set."""
-    most = reader.detector.max_frames
-    n_images = sum(count_images(dataset.keys[i], dataset.sources[i], most) for i in used)
+def read_frames(
+    dataset: Dataset,
+    used: Sequence[int],
+    reader: ClipReader,
+    ctx: Context,
+    digests: Mapping[int, str] | None = None,
+) -> Frames:
+    """The dominant track of each used set. Given their `digests`, decoded sets may be cached."""
+    outlines = [outline_source(dataset.keys[i], dataset.sources[i], reader.detector) for i in used]
+    n_images = sum(count for count, dimension in outlines if not dimension)
     width, height = reader.size
     # Colour frames are held as they are; grey ones are taken to be encoded pixel by pixel.
     size = n_images * width * height * (3 if reader.colour else 9)
     require_memory(ctx, size, f"{n_images:,} frames of {width}x{height}", "Use a smaller --size")
     with ctx.progress("Reading", len(used)) as advance:
 
-        def read_one(position: int) -> tuple[Track | None, Report]:
-            report = Report()
-            track = reader.dominant(dataset.keys[position], dataset.sources[position], report)
+        def read_one(position: int) -> tuple[Array | None, Report]:
+            key, source = dataset.keys[position], dataset.sources[position]
+            read = _read_set(key, source, (digests or {}).get(position), reader, ctx)
             advance(1)
-            return track, report
+            return read
 
         results = dict(zip(used, ctx.map_here(read_one, used), strict=True))
-    arrays = {i: track.frames for i, (track, _) in results.items() if track}
+    arrays = {i: frames for i, (frames, _) in results.items() if frames is not None}
     reports = {dataset.keys[i]: report for i, (_, report) in results.items()}
     lost = [dataset.keys[i] for i in used if i not in arrays]
     tell(reports, lost, fatal=not arrays)
@@ -51,6 +57,23 @@ def read_frames(dataset: Dataset, used: Sequence[int], reader: ClipReader, ctx: 
     return Frames(
         list(arrays), [dataset.keys[i] for i in arrays], list(arrays.values()), files, lost
     )
+
+
+def _read_set(
+    key: str, source: Source, digest: str | None, reader: ClipReader, ctx: Context
+) -> tuple[Array | None, Report]:
+    files = source_files(source)
+
+    def read() -> State:
+        report = Report()
+        track = reader.dominant(key, source, report)
+        # By position, so that the entry stays true when the data moves.
+        unreadable = [(files or []).index(path) for path in report.unreadable]
+        return {**vars(report), "unreadable": unreadable, "frames": track and track.frames}
+
+    state = ctx.cached(f"{digest}{reader.key}", read) if digest and files else read()
+    unreadable = [(files or [])[position] for position in state["unreadable"]]
+    return state["frames"], Report(state["notes"], unreadable, state["searched"])
 
 
 def tell(reports: Mapping[str, Report], lost: Sequence[str], fatal: bool) -> None:
@@ -75,20 +98,26 @@ def tell(reports: Mapping[str, Report], lost: Sequence[str], fatal: bool) -> Non
 
 def digest_sets(dataset: Dataset, used: Sequence[int], ctx: Context) -> list[str]:
     """A digest of each used set's content. Also names copies of a set."""
-    digests = ctx.map_here(lambda i: digest_source(dataset.keys[i], dataset.sources[i]), used)
+    with ctx.progress("Checking files", len(used)) as advance:
+
+        def digest_one(position: int) -> str:
+            digest = digest_source(dataset.keys[position], dataset.sources[position])
+            advance(1)
+            return digest
+
+        digests = ctx.map_here(digest_one, used)
     first_with: dict[str, int] = {}
     copies = [
         f"{dataset.keys[first]} = {dataset.keys[i]}"
         for i, digest in zip(used, digests, strict=True)
-        if (first := first_with.setdefault(digest, i)) != i
+        if (first := first_with.setdefault(digest, i)) != i and not is_faceless(dataset.sources[i])
     ]
     if copies:
         warn(f"{len(copies)} set(s) are exact copies of others: {some_of(copies)}.")
     return digests
 
 
-def digest_dataset(dataset: Dataset, used: Sequence[int], ctx: Context) -> str:
-    """A digest of the used sets' keys, people and content."""
-    digests = digest_sets(dataset, used, ctx)
-    listing = [(dataset.keys[i], dataset.people[i], d) for i, d in zip(used, digests, strict=True)]
+def digest_dataset(dataset: Dataset, digests: Mapping[int, str]) -> str:
+    """A digest of some sets' keys, people and content."""
+    listing = [(dataset.keys[i], dataset.people[i], digest) for i, digest in digests.items()]
     return hashlib.sha256(json.dumps(listing).encode()).hexdigest()

@@ -11,7 +11,7 @@ import numpy as np
 from .._extras import require
 from ..hookspecs import Array, HermlError
 from .faces import Face
-from .weights import YUNET, find_weights
+from .weights import YUNET, find_weights, fingerprint
 
 # Under `auto`, still images with no side above this are taken to be cropped faces.
 LARGEST_CROP = 256
@@ -33,6 +33,9 @@ def opencv_network(cv2: Any, path: Path, load: Callable[[str], Any]) -> PerThrea
 class NoDetector:
     """For clips that are cropped already. Also the base of the detectors."""
 
+    tracks_faces = False
+    fingerprint = ""
+
     def __init__(self, fps: float, max_frames: int) -> None:
         self.fps = fps
         self.max_frames = max_frames
@@ -44,8 +47,6 @@ class NoDetector:
     def find(self, image: Array, near: Sequence[Face] = ()) -> list[Face]:
         """The faces in an RGB image. With `near`, it is enough to look around those."""
         return [Face(0, 0, image.shape[1], image.shape[0])]
-
-    tracks_faces = False
 
 
 class HaarDetector(NoDetector):
@@ -110,9 +111,11 @@ class YuNetDetector(NoDetector):
     def __init__(self, fps: float, max_frames: int, confidence: float, weights: str) -> None:
         super().__init__(fps, max_frames)
         self._cv2 = cv2 = require("cv2", "video", "YuNet")
+        path = find_weights(weights, *YUNET)
+        self.fingerprint = fingerprint([path])
         self._network = opencv_network(
             cv2,
-            find_weights(weights, *YUNET),
+            path,
             lambda path: cv2.FaceDetectorYN.create(path, "", (320, 320), confidence),
         )
 

@@ -58,7 +58,10 @@ class Face:
             )
         )
         a *= _TEMPLATE_SIDE / side
-        matrix = (a.real, -a.imag, b.real, a.imag, a.real, b.imag)
-        return picture.transform(
-            (side, side), Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR
-        )
+        return turned_crop(picture, a, b, (side, side))
+
+
+def turned_crop(picture: Image.Image, a: complex, b: complex, size: tuple[int, int]) -> Image.Image:
+    """The crop whose point z, as a complex number, shows the picture's point a z + b."""
+    matrix = (a.real, -a.imag, b.real, a.imag, a.real, b.imag)
+    return picture.transform(size, Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)

@@ -11,6 +11,7 @@ import numpy as np
 from .._contracts.parts import OptionValue
 from .._messages import some_of
 from .._registry import Choice, Registry, parse_spec
+from .._store import digest_state
 from ..hookspecs import (
     Array,
     Context,
@@ -33,7 +34,9 @@ class Reading:
     normalize: bool
 
     def reader(self) -> ClipReader:
-        return ClipReader(self.detector.built, self.encoder.built.size, self.encoder.built.colour)
+        detector, encoder = self.detector.built, self.encoder.built
+        settings = [self.detector.describe(), detector.fingerprint, encoder.size, encoder.colour]
+        return ClipReader(detector, encoder.size, encoder.colour, json.dumps(settings))
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -44,7 +47,7 @@ class Reading:
         }
 
     def key(self) -> str:
-        return json.dumps(self.describe())
+        return json.dumps(self.describe()) + self.detector.built.fingerprint
 
     def fit_encoder(
         self, arrays: Sequence[Array], supervision: Supervision, ctx: Context
@@ -70,12 +73,20 @@ class Reading:
 
             def encode_one(frames: Array) -> Array:
                 is_images = frames.ndim > 2 and frames.size > 0
-                vectors = encoder.encode(frames, ctx) if is_images else frames
+                vectors = self._vectors(encoder, frames, ctx) if is_images else frames
                 advance(1)
                 return vectors
 
             sets = Sets(ctx.map_here(encode_one, arrays), keys)
         return Sets(map(_unit_frames, sets)) if self.normalize else sets
+
+    def _vectors(self, encoder: Encoder, frames: Array, ctx: Context) -> Array:
+        if not hasattr(encoder, "fingerprint") or isinstance(encoder, TrainableEncoder):
+            return encoder.encode(frames, ctx)
+        # A pretrained network is slow, so each set's vectors are worth keeping.
+        key = digest_state({"frames": frames, "reading": self.key()})
+        vectors: Array = ctx.cached(key, lambda: {"of": encoder.encode(frames, ctx)})["of"]
+        return vectors
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,9 +101,12 @@ class ReadingFlags:
     normalize: bool = False
 
     def settle(
-        self, registry: Registry, pixel_defaults: Mapping[str, OptionValue] | None = None
+        self,
+        registry: Registry,
+        pixel_defaults: Mapping[str, OptionValue] | None = None,
+        detector_defaults: Mapping[str, OptionValue] | None = None,
     ) -> Reading:
-        detector = registry.choose("detector", self.detector or "auto")
+        detector = registry.choose("detector", self.detector or "auto", detector_defaults)
         encoder = self._encoder(registry, {"name": "pixels", "options": pixel_defaults or {}})
         return Reading(detector, encoder, self.normalize)
 

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from .._contracts.plans import Source
+from .._contracts.plans import Loader, Source
 from .._messages import some_of
 from ..hookspecs import Array, HermlError, warn
+from .detectors import NoDetector
 from .files import entries, images_in, is_array, is_image, is_video
+from .video import UnreadableVideoError, count_samples
 
 
 def clip_source(clip: Path) -> Source:
@@ -31,25 +33,37 @@ def clip_source(clip: Path) -> Source:
     raise HermlError(f"{clip} is not named as a video, a photo or an .npy file.")
 
 
-def _files(source: Source) -> list[Path] | None:
+def is_faceless(source: Source) -> bool:
+    return isinstance(source, Loader) and not source.files
+
+
+def source_files(source: Source) -> list[Path] | None:
     """The source's image or video files, or None for an array."""
     if isinstance(source, Path):
         return [source] if is_video(source) else None
+    if isinstance(source, Loader):
+        return list(source.files)
     return None if isinstance(source, np.ndarray) else list(source)
 
 
-def count_images(key: str, source: Source, of_a_video: int) -> int:
-    """How many images the source will give, at most. Vectors count as none."""
-    if (files := _files(source)) is not None:
-        return of_a_video if isinstance(source, Path) else len(files)
+def outline_source(key: str, source: Source, detector: NoDetector) -> tuple[int, int]:
+    """About how many frames the source will give, and their dimension, or 0 for images."""
+    if isinstance(source, Loader):
+        return source.outline()
+    if isinstance(source, Path) and is_video(source):
+        with suppress(UnreadableVideoError):  # a fault is named when the set is read
+            return min(count_samples(source, detector.fps), detector.max_frames), 0
+        return 0, 0
+    if (files := source_files(source)) is not None:
+        return len(files), 0
     array = source_array(key, source)
-    return len(array) if array.ndim > 2 else 0
+    return (len(array), array.shape[1] if array.ndim == 2 else 0) if array.ndim > 1 else (0, 0)
 
 
 def digest_source(key: str, source: Source) -> str:
     """A digest of the source's content, whatever its files are called."""
-    digest = hashlib.sha256()
-    if (files := _files(source)) is None:
+    digest = hashlib.sha256(source.settings.encode() if isinstance(source, Loader) else b"")
+    if (files := source_files(source)) is None:
         array = source_array(key, source)
         digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
     for path in files or ():

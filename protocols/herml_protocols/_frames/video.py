@@ -1,8 +1,10 @@
 """Video, decoded as a stream of sampled, upright frames."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +33,28 @@ class Sample:
 
 def sample_video(path: Path, fps: float, notes: list[str]) -> Iterator[Sample]:
     """About `fps` frames a second, or all if it is 0. Damage is described in `notes`."""
+    with _opened(path) as (av, container, stream):
+        yield from _samples(av, container, stream, fps, notes)
+
+
+def numbered_frames(path: Path, numbers: Collection[int]) -> Iterator[tuple[int, Array]]:
+    """Those of the numbered frames, counted from 1, that the video has."""
+    with _opened(path) as (av, container, stream):
+        for number, frame in enumerate(islice(_frames(av, container, stream), max(numbers)), 1):
+            if number in numbers:
+                yield number, _upright(frame, stream)
+
+
+def count_samples(path: Path, fps: float) -> int:
+    """About how many frames `sample_video` will give, by the file's header."""
+    with _opened(path) as (av, container, stream):
+        rate, _, declared = _declared(av, container, stream)
+    sampled = max(_FEWEST_SAMPLES, round(declared * fps / rate)) if fps else declared
+    return min(declared, sampled)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, Any, Any]]:
     av = require("av", "video", "Reading video")
     try:
         # An absolute path cannot be taken for one of FFmpeg's protocols.
@@ -38,18 +62,23 @@ def sample_video(path: Path, fps: float, notes: list[str]) -> Iterator[Sample]:
             stream = container.streams.best("video")
             if stream is None or stream.codec_context is None:
                 raise UnreadableVideoError("it has no video stream that can be decoded")
-            yield from _samples(av, container, stream, fps, notes)
+            yield av, container, stream
     except (av.FFmpegError, OSError) as error:
         raise UnreadableVideoError(error.strerror) from None
+
+
+def _declared(av: Any, container: Any, stream: Any) -> tuple[float, float, int]:
+    """The frame rate, the seconds and the number of frames; the last two are 0 if unknown."""
+    rate = float(stream.average_rate or stream.guessed_rate or 25)
+    seconds = float(stream.duration * stream.time_base) if stream.duration else None
+    seconds = seconds or (container.duration or 0) / av.time_base
+    return rate, seconds, stream.frames or round(seconds * rate)
 
 
 def _samples(
     av: Any, container: Any, stream: Any, fps: float, notes: list[str]
 ) -> Iterator[Sample]:
-    rate = float(stream.average_rate or stream.guessed_rate or 25)
-    seconds = float(stream.duration * stream.time_base) if stream.duration else None
-    seconds = seconds or (container.duration or 0) / av.time_base
-    declared = stream.frames or round(seconds * rate)
+    rate, seconds, declared = _declared(av, container, stream)
     interval = 1 / fps if fps else 0.0
     if declared:
         interval = min(interval, declared / rate / _FEWEST_SAMPLES)

@@ -1,0 +1,1 @@
+"""From scores to the results of a run, and the files that hold them."""

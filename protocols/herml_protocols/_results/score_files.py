@@ -1,0 +1,83 @@
+"""Scores for other tools: Bob's CSV, and BEE matrices with their masks."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from .._datasets.bee import write_mask, write_scores
+from .._datasets.tables import as_csv
+from .._store import replacing
+from ..hookspecs import Dataset, Floats, Identification, Indices, Plan, State, Verification
+
+MOST_BY_DEFAULT = 5_000_000
+# Before version 8, Bob called the probe's column probe_key.
+_HEADER = (
+    "probe_template_id,probe_key,probe_subject_id,bio_ref_subject_id,bio_ref_template_id,score\n"
+)
+_ROWS_AT_ONCE = 100_000
+
+
+def file_name(text: str) -> str:
+    return re.sub(r"[^\w.=+-]+", "_", text, flags=re.ASCII).strip(".")[:100] or "_"
+
+
+def count_scores(plan: Plan) -> int:
+    return sum(
+        len(test.pairs) if isinstance(test, Verification) else test.probes.size * test.gallery.size
+        for fold in plan.folds
+        for test in fold.tests.values()
+    )
+
+
+def write_score_files(folder: Path, plan: Plan, scored: Sequence[State]) -> Iterator[Path]:
+    """Write the first `len(scored)` folds, and give each file as it is done."""
+    for number, (fold, result) in enumerate(zip(plan.folds, scored, strict=False), 1):
+        for name, test in fold.tests.items():
+            stem, scores = f"{file_name(name)}-fold{number}", _finite(result["scores"][name])
+            _write_csv(path := folder / f"{stem}.csv", plan.dataset, test, scores.ravel())
+            yield path
+            if isinstance(test, Verification) and test.sigset:
+                write_scores(path := folder / f"{stem}.mtx", test, scores)
+                yield path
+                write_mask(path := folder / f"{stem}-mask.mtx", test)
+                yield path
+
+
+def _finite(scores: Floats) -> Floats:
+    """Other tools skip a score that is not finite, so a failed comparison gets a low one."""
+    lowest = scores[np.isfinite(scores)].min(initial=0.0)
+    return scores.clip(min=2 * lowest - 1)
+
+
+def _write_csv(
+    path: Path, dataset: Dataset, test: Identification | Verification, scores: Floats
+) -> None:
+    pairs, contrary = _comparisons(dataset, test)
+    keys, people = (
+        [as_csv([[text]])[:-1] for text in texts] for texts in (dataset.keys, dataset.people)
+    )
+    probes = [f"{key},{key},{person}," for key, person in zip(keys, people, strict=True)]
+
+    def line(probe: int, reference: int, is_contrary: bool, score: float) -> str:
+        subject = people[reference]
+        if is_contrary:  # Bob has no label column: a pair is genuine when its subjects are equal
+            subject = "(another person)" if subject == people[probe] else people[probe]
+        return f"{probes[probe]}{subject},{keys[reference]},{score!r}\n"
+
+    with replacing(path) as file:
+        file.write(_HEADER.encode())
+        for start in range(0, len(scores), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            columns = (*pairs[rows].T.tolist(), contrary[rows].tolist(), scores[rows].tolist())
+            file.write("".join(map(line, *columns)).encode(errors="backslashreplace"))
+
+
+def _comparisons(dataset: Dataset, test: Identification | Verification) -> tuple[Indices, Indices]:
+    """The (probe, reference) pairs, and 1 for each whose label contradicts its people's names."""
+    if isinstance(test, Identification):
+        pairs = np.dstack(np.meshgrid(test.probes, test.gallery, indexing="ij")).reshape(-1, 2)
+        return pairs, np.zeros(len(pairs), dtype=np.intp)
+    people = np.unique(dataset.people, return_inverse=True)[1][test.pairs]
+    return test.pairs, ((people[:, 0] == people[:, 1]) != test.same).astype(np.intp)
