@@ -65,3 +65,11 @@ def test_features_a_users_mask_and_missing_videos(tmp_path):
     (tmp_path / "mask.mtx").write_bytes(content[:-1])
     with pytest.raises(HermlError, match=r"(?s)not a BEE mask of 24 x 24.*1 handheld video"):
         run(f"pasc:control_mask={tmp_path / 'mask.mtx'}", tmp_path / "lists", features=features)
+
+
+def test_a_detection_with_a_thousands_comma_is_refused(tmp_path):
+    write_pasc(tmp_path)
+    file = tmp_path / "pasc_video_pittpatt_detections.csv"
+    file.write_text(file.read_text().replace(".jpg,50,", ".jpg,1,050,", 1))
+    with pytest.raises(HermlError, match="line 2: expected"):
+        run("pasc", tmp_path, "mean-cosine", size="8x10")

@@ -84,3 +84,11 @@ def test_faulty_lists_are_named_by_line_and_all_at_once(ytf, tmp_path):
         assert problem in str(refusal.value)
     with pytest.raises(HermlError, match=r"splits_corrected\.txt is not in"):
         run("ytf:labels=corrected", ytf)
+
+
+@pytest.mark.parametrize("cell", ["", "NaN", "one"])
+def test_a_damaged_first_row_is_not_taken_for_a_header(cell, ytf, tmp_path):
+    rows = [", ".join(map(str, row)) for row in ytf_rows()]
+    (tmp_path / "s.txt").write_text("\n".join([cell + rows[0][1:], *rows[1:]]))
+    with pytest.raises(HermlError, match="line 1: expected"):
+        run("ytf", ytf, splits=tmp_path / "s.txt")

@@ -81,7 +81,7 @@ def _window(fields: list[str]) -> Window | None:
         eyes = [float(field) for field in fields[6:10] if field]
     except ValueError:
         return None
-    if not math.isfinite(x + y + height):
+    if len(fields) > 10 or not math.isfinite(x + y + height):
         return None
     if len(eyes) == 4 and math.isfinite(sum(eyes)) and eyes[0] != eyes[2]:
         return Window.about_eyes(complex(*eyes[:2]), complex(*eyes[2:]))

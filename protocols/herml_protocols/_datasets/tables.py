@@ -12,7 +12,7 @@ from ..hookspecs import HermlError
 _LARGEST_FILE = 200_000_000
 _SEPARATORS = ",;\t| "
 _HEADER_WITHIN = 100  # lines
-_FIRST_RECORD = re.compile(r"\d+|(\d+|.*[/\\].*),-?[\d.]+")
+_FIRST_RECORD = re.compile(r"\d+|(\d+|.*[/\\].*),-?[\d.]+|.*,-?[\d.]+,.*")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
@@ -42,7 +42,8 @@ def read_text(path: Path) -> str:
 def read_records(path: Path) -> Iterator[tuple[int, list[str]]]:
     """The numbered rows of a list that is read by position, with any separator.
 
-    A title or a header may come first. Data starts with a number or a path, and then a number.
+    A title or a header may come first. Data has a number as its second field; so has a first row
+    whose first cell is damaged, which must not pass for a header.
     """
     started = False
     for number, line in enumerate(read_text(path).split("\n"), 1):
@@ -50,7 +51,7 @@ def read_records(path: Path) -> Iterator[tuple[int, list[str]]]:
         fields = [without_decimals(f.strip(' \t"\ufeff\xa0')) for f in line.split(separator)]
         while fields and not fields[-1]:
             fields.pop()
-        started = started or bool(_FIRST_RECORD.fullmatch(",".join(fields[:2])))
+        started = started or bool(_FIRST_RECORD.fullmatch(",".join(fields[:3])))
         if fields and started:
             yield number, fields
     if not started:
