@@ -1,4 +1,4 @@
-"""Every part and method of the plugin, declared without importing its code."""
+"""HERML's methods and their parts, declared without importing its code."""
 
 from herml_protocols.hookspecs import Matcher, Method, MetricLearner, Option, Part, SetModeler
 
@@ -7,6 +7,22 @@ GAMMA = Option("gamma", 1.0, "How firmly the bounds hold", above=0)
 MAX_SWEEPS = Option("max_sweeps", 30, "The most passes over the constraints", at_least=1)
 TOL = Option("tol", 1e-3, "Stop when a pass changes the duals by less", at_least=0)
 _SPLIT = Option("split", "auto", "What the inner folds hold out", choices=("auto", "person", "set"))
+_STATISTICS = Option(
+    "statistics",
+    "all",
+    "The statistics used",
+    choices=(
+        "all",
+        *("mean", "covariance", "gaussian"),
+        *("mean+covariance", "mean+gaussian", "covariance+gaussian"),
+    ),
+)
+
+
+def includes(statistics: str, name: str) -> bool:
+    """Whether a value of the option `statistics` has this one."""
+    return statistics == "all" or name in statistics.split("+")
+
 
 MEAN: Part[SetModeler] = Part("mean", "herml_plugin._modelers.mean:MeanModeler", "The mean frame")
 MOMENTS: Part[SetModeler] = Part(
@@ -16,13 +32,17 @@ GAUSSIAN: Part[SetModeler] = Part(
     "gaussian",
     "herml_plugin._modelers.gaussian:GaussianModeler",
     "Mean, covariance and one Gaussian, with their kernels",
-    [RIDGE],
+    [RIDGE, _STATISTICS],
 )
 MIXTURE: Part[SetModeler] = Part(
     "mixture",
     "herml_plugin._modelers.gaussian:GaussianModeler",
     "Mean, covariance and a Gaussian mixture, with their kernels",
-    [RIDGE, Option("max_components", 4, "The most components that MDL may choose", at_least=1)],
+    [
+        RIDGE,
+        Option("max_components", 4, "The most components that MDL may choose", at_least=1),
+        _STATISTICS,
+    ],
 )
 SUBSPACE: Part[SetModeler] = Part(
     "subspace",
@@ -35,13 +55,14 @@ FUSION: Part[MetricLearner] = Part(
     "fusion",
     "herml_plugin._learners.fusion:FusionLearner",
     "LogDet learning and two whitened means, tuned and weighted on inner folds",
-    [_SPLIT, GAMMA, MAX_SWEEPS, TOL],
+    [_STATISTICS, _SPLIT, GAMMA, MAX_SWEEPS, TOL],
 )
 LOGDET: Part[MetricLearner] = Part(
     "logdet",
     "herml_plugin._learners.logdet:LogDetLearner",
     "The paper's Algorithm 1",
     [
+        _STATISTICS,
         Option("zeta", 1.0, "The margin, in deviations of the starting distances", at_least=0),
         Option("prior", "inverse", "B0: K^-1 or I", choices=("inverse", "identity")),
         GAMMA,
@@ -68,6 +89,9 @@ CORRELATION: Part[Matcher] = Part(
     "The mean squared canonical correlation of two subspaces",
 )
 
+MODELERS = (GAUSSIAN, MIXTURE, MEAN, MOMENTS, SUBSPACE)
+LEARNERS = (FUSION, LOGDET, LDA)
+MATCHERS = (COSINE, PRODUCT, EUCLIDEAN, CORRELATION)
 METHODS = (
     Method(
         "herml",
@@ -97,8 +121,5 @@ METHODS = (
         modeler="moments",
         learner="lda",
         matcher="cosine",
-    ),
-    Method(
-        "msm", "The mutual subspace method; no training", modeler="subspace", matcher="correlation"
     ),
 )

@@ -38,6 +38,7 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
         tune: Choose the bounds and weights on inner folds, as the method `herml` does. False is
             the paper's setting: `herml-sgm`, or `herml-gmm` with several components.
         max_components: The most Gaussians in a set's mixture.
+        statistics: "all", or some of "mean", "covariance" and "gaussian", joined by + in order.
         ridge: Added to each covariance's diagonal, times its trace.
         split: With `tune`, what the inner folds hold out. "set" suits probes of the training
             people, and "person" suits new people. "auto" is "person" from 6 people up.
@@ -65,6 +66,7 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
         *,
         tune: bool = True,
         max_components: int = 1,
+        statistics: str = "all",
         ridge: float = 1e-3,
         split: str = "auto",
         zeta: float = 1.0,
@@ -77,6 +79,7 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
     ) -> None:
         self.tune = tune
         self.max_components = max_components
+        self.statistics = statistics
         self.ridge = ridge
         self.split = split
         self.zeta = zeta

@@ -7,6 +7,7 @@ import numpy as np
 
 from herml_protocols.hookspecs import Context, Metric, SetModels, Supervision, warn
 
+from .._catalogue import includes
 from .embedding import MEAN, Embedding, EmbeddingMetric
 from .inner_folds import inner_folds
 from .joint_space import JointSpace, require_room_to_learn
@@ -43,25 +44,26 @@ class DiscriminantLearner:
                 warn(f"There is too little data to hold out by {self._split}; tuning by {split}.")
             chosen = {"split": split, **self._tune(Tuner(models, supervision, folds, ctx))}
         else:
-            part = self._untuned_part
+            chosen, fallback = self._untuned(models)
             need = "6 people or 3 sets a person"
             if supervision.pairs is not None:
                 need = "both kinds of pair within each third of the people"
             warn(
                 f"There is too little training data to tune on, which takes {need}. "
-                f"Using the {part} mean at shrinkage {_UNTUNED_SHRINKAGE}."
+                f"Using {fallback}."
             )
-            chosen = {
-                "split": None,
-                "shrinkage": {part: _UNTUNED_SHRINKAGE},
-                "weights": {part: 1.0},
-            }
         return self._build(chosen, models, supervision, ctx)
 
     def refit(
         self, metric: Metric, models: SetModels, supervision: Supervision, ctx: Context
     ) -> EmbeddingMetric:
         return self._build(metric.state()["chosen"], models, supervision, ctx)
+
+    def _untuned(self, models: SetModels) -> tuple[dict[str, Any], str]:
+        """What to use with too little data, and the same in words."""
+        part = self._untuned_part
+        chosen = {"split": None, "shrinkage": {part: _UNTUNED_SHRINKAGE}, "weights": {part: 1.0}}
+        return chosen, f"the {part} mean at shrinkage {_UNTUNED_SHRINKAGE}"
 
     def _tune(self, tuner: Tuner) -> dict[str, Any]:
         shrinkage, _ = tuner.choose_shrinkages([DISCRIMINANT])
@@ -79,19 +81,34 @@ class FusionLearner(DiscriminantLearner):
 
     _untuned_part = WHITENED
 
-    def __init__(self, split: str, gamma: float, max_sweeps: int, tol: float) -> None:
+    def __init__(
+        self, statistics: str, split: str, gamma: float, max_sweeps: int, tol: float
+    ) -> None:
         super().__init__(split)
+        self._statistics, self._has_mean = statistics, includes(statistics, MEAN)
         self._solver = Solver(gamma, max_sweeps, tol)
 
     def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> EmbeddingMetric:
         require_room_to_learn(models, ctx)
         return super().fit(models, supervision, ctx)
 
+    def _untuned(self, models: SetModels) -> tuple[dict[str, Any], str]:
+        if self._has_mean:
+            return super()._untuned(models)
+        weights = dict.fromkeys((*models.kernel_names, MEAN), 1 / len(models.kernel_names))
+        chosen = {"split": None, "shrinkage": {}, "bound": None, "weights": weights}
+        return chosen, "the kernels' cosines, with no learning"
+
     def _tune(self, tuner: Tuner) -> dict[str, Any]:
-        shrinkage, cosines = tuner.choose_shrinkages([WHITENED, DISCRIMINANT])
-        bound, weights = tuner.choose_bound(cosines, self._solver)
-        of_means = sum(weights.get(name, 0.0) for name in (MEAN, WHITENED, DISCRIMINANT))
-        weights[WHITENED] += max(0.0, _LEAST_MEAN_SHARE * (sum(weights.values()) or 1) - of_means)
+        parts = [WHITENED, DISCRIMINANT] if self._has_mean else []
+        shrinkage, cosines = tuner.choose_shrinkages(parts)
+        bound, weights = tuner.choose_bound(cosines, self._statistics, self._solver)
+        if self._has_mean:
+            of_means = sum(weights.get(name, 0.0) for name in (MEAN, WHITENED, DISCRIMINANT))
+            least = _LEAST_MEAN_SHARE * (sum(weights.values()) or 1)
+            weights[WHITENED] += max(0.0, least - of_means)
+        elif not any(weights.values()):
+            weights = dict.fromkeys(weights, 1.0)
         total = sum(weights.values())
         shares = {name: weight / total for name, weight in weights.items()}
         return {"shrinkage": shrinkage, "bound": bound, "weights": shares}
@@ -100,7 +117,7 @@ class FusionLearner(DiscriminantLearner):
         self, chosen: Mapping[str, Any], models: SetModels, supervision: Supervision, ctx: Context
     ) -> EmbeddingMetric:
         weights = chosen["weights"]
-        space = JointSpace(models, supervision, ctx, whole_mean=True)
+        space = JointSpace(models, supervision, ctx, statistics=self._statistics, whole_mean=True)
         space.warn_of_conflicts()
         wanted = [name for name in space.starting if weights.get(name)]
         learned = space.starting

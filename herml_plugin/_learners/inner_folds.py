@@ -41,6 +41,25 @@ class InnerFold:
         cosines = rows @ (rows if self.columns is None else units[len(self.rows) :]).T
         return cosines if self.pairs is None else cosines[tuple(self.pairs.T)]
 
+    def merit(self, scores: Floats) -> float:
+        """How well scores in the shape of `same` rank, whatever their scale. Ties count against.
+
+        For listed pairs, the AUC. Otherwise the mean reciprocal rank of a mate among the other
+        people's sets: of the best mate for known people, and of each for new ones, who may enrol
+        only one set.
+        """
+        if self.pairs is not None:
+            impostors = np.sort(scores[~self.same])
+            return float(np.searchsorted(impostors, scores[self.same]).mean() / len(impostors))
+        ranks = []
+        for row, (own, same) in enumerate(zip(scores, self.same, strict=True)):
+            if self.columns is None:
+                mates = own[same & (np.arange(len(own)) != row)]
+            else:
+                mates = np.sort(own[same])[-1:]
+            ranks.append(1 + np.sum(own[~same] >= mates[:, None], axis=1))
+        return float(np.mean(1 / np.concatenate(ranks)))
+
 
 def inner_folds(supervision: Supervision, split: str, seed: int) -> tuple[str, list[InnerFold]]:
     """The split that was used, and its folds: none where there is too little data.

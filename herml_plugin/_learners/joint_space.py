@@ -1,32 +1,25 @@
-"""The statistics of the training sets as coordinates, and the embeddings that Algorithm 1 gives.
-
-K is often singular, so it is never inverted. With coordinates F, F F' = K B0 K, and the Laplacian L
-of the signed duals, the learned metric on those coordinates is (I + F' L F)^-1.
-"""
+"""The statistics of the training sets as coordinates, and the embeddings that Algorithm 1 gives."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg.lapack import dpstrf
-from scipy.sparse import csr_array
 
 from herml_protocols.hookspecs import (
     Context,
     Floats,
     HermlError,
-    Indices,
     SetModels,
     Supervision,
     require_memory,
 )
 
-from .._numerics.blas import solve_lower
+from .._catalogue import includes
 from .constraints import draw_constraints
+from .coordinates import kernel_basis, laplacian, learned_basis
 from .embedding import MEAN, Embedding, flat_sets, kernels_read_by
 from .solver import LearnedMetric, Solver, warn_of_conflicts
 
-_RANK_TOLERANCE = 1e-11
 # A frozen clip has only sensor noise. Below this share of the median spread, a set counts as flat.
 _FLAT_SHARE = 0.01
 
@@ -50,10 +43,15 @@ class JointSpace:
         supervision: Supervision,
         ctx: Context,
         *,
+        statistics: str,
         prior: str = "inverse",
         whole_mean: bool = False,
     ) -> None:
-        kernels = [name for name in models.kernel_names if name != MEAN or MEAN not in models]
+        kernels = [
+            name
+            for name in models.kernel_names
+            if (name != MEAN or MEAN not in models) and includes(statistics, name)
+        ]
         least_spread = (
             _FLAT_SHARE * float(np.median(models.field("spread"))) if "spread" in models else 0.0
         )
@@ -65,7 +63,7 @@ class JointSpace:
         self._supervision = supervision.take(used)
 
         inputs: dict[str, tuple[str | None, Floats, Floats]] = {}
-        if MEAN in models or not kernels:
+        if (MEAN in models and includes(statistics, MEAN)) or not kernels:
             means = self.anchors.field(MEAN)
             basis = (
                 np.eye(means.shape[1]) if whole_mean else means.T @ _basis(means @ means.T, prior)
@@ -113,15 +111,12 @@ class JointSpace:
         """The embeddings under these bounds on squared distances, and the solver's result."""
         bounds = np.where(self._same, similar, dissimilar)
         result = solver.solve(self._grams, self._pairs, self._same, bounds, self._ctx)
-        laplacian = _laplacian(
-            self._pairs, np.where(self._same, 1, -1) * result.duals, len(self.anchors)
-        )
-        learned = {}
-        for name, coordinates in self._coordinates.items():
-            precision = np.eye(coordinates.shape[1]) + coordinates.T @ (laplacian @ coordinates)
-            matrix = self.starting[name].matrix.T.copy()
-            solve_lower(np.linalg.cholesky(precision), matrix)
-            learned[name] = replace(self.starting[name], matrix=matrix.T)
+        signed = np.where(self._same, result.duals, -result.duals)
+        graph = laplacian(self._pairs, signed, len(self.anchors))
+        learned = {
+            name: replace(start, matrix=learned_basis(start.matrix, self._coordinates[name], graph))
+            for name, start in self.starting.items()
+        }
         return learned, result
 
     def anchors_for(self, embeddings: Mapping[str, Embedding]) -> SetModels | None:
@@ -131,22 +126,5 @@ class JointSpace:
 
 
 def _basis(kernel: Floats, prior: str) -> Floats:
-    """A root of B0: it turns kernel rows into coordinates."""
-    if prior == "identity":
-        return np.eye(len(kernel))
-    # By pivoted Cholesky, K[p, p] = R R' for sets p that span all the others.
-    tolerance = _RANK_TOLERANCE * kernel.diagonal().max()
-    factor, pivots, rank, _ = dpstrf(kernel, tol=tolerance, lower=1)
-    inverse = np.eye(rank)
-    solve_lower(np.ascontiguousarray(factor[:rank, :rank]), inverse)
-    basis = np.zeros((len(kernel), rank))
-    basis[pivots[:rank] - 1] = inverse.T
-    return basis
-
-
-def _laplacian(pairs: Indices, weights: Floats, size: int) -> csr_array:
-    """The sum of weight (e_i - e_j)(e_i - e_j)' over the pairs."""
-    i, j = pairs.T
-    entries = np.concatenate([weights, weights, -weights, -weights])
-    places = np.concatenate([i, j, i, j]), np.concatenate([i, j, j, i])
-    return csr_array((entries, places), shape=(size, size))
+    """A root of B0."""
+    return np.eye(len(kernel)) if prior == "identity" else kernel_basis(kernel)

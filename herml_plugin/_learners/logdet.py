@@ -15,7 +15,10 @@ class LogDetLearner:
     check = staticmethod(Supervision.require_both_kinds)
     restore = staticmethod(EmbeddingMetric.restore)
 
-    def __init__(self, zeta: float, prior: str, gamma: float, max_sweeps: int, tol: float) -> None:
+    def __init__(
+        self, statistics: str, zeta: float, prior: str, gamma: float, max_sweeps: int, tol: float
+    ) -> None:
+        self._statistics = statistics
         self._zeta = zeta
         self._prior = prior
         self._solver = Solver(gamma, max_sweeps, tol)
@@ -23,7 +26,7 @@ class LogDetLearner:
     def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> EmbeddingMetric:
         supervision.require_both_kinds()
         require_room_to_learn(models, ctx)
-        space = JointSpace(models, supervision, ctx, prior=self._prior)
+        space = JointSpace(models, supervision, ctx, statistics=self._statistics, prior=self._prior)
         space.warn_of_conflicts()
         distances = space.starting_distances()
         rho, margin = float(distances.mean()), self._zeta * float(distances.std())

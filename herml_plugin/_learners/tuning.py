@@ -55,7 +55,7 @@ class Tuner:
         return best, [{part: trial[part, a] for part, a in best.items()} for trial in trials]
 
     def choose_bound(
-        self, fixed: Sequence[Cosines], solver: Solver
+        self, fixed: Sequence[Cosines], statistics: str, solver: Solver
     ) -> tuple[float | None, dict[str, float]]:
         """The best bound for the learned parts beside the `fixed` ones, and every part's weight."""
         with self._ctx.progress("Tuning", len(self._folds) * len(BOUNDS)) as advance:
@@ -63,7 +63,11 @@ class Tuner:
             def try_all(fold: InnerFold) -> list[Cosines]:
                 supervision = self._supervision.take(fold.train)
                 space = JointSpace(
-                    self._models[fold.train], supervision, self._ctx, whole_mean=True
+                    self._models[fold.train],
+                    supervision,
+                    self._ctx,
+                    statistics=statistics,
+                    whole_mean=True,
                 )
 
                 def try_one(bound: float | None) -> Cosines:

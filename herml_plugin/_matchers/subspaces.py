@@ -1,10 +1,13 @@
-"""The mutual subspace method's similarity."""
+"""Similarities from the canonical correlations of two subspaces."""
 
 import numpy as np
 
 from herml_protocols.hookspecs import Context, Floats, Indices, SetModels
 
-_BLOCK = 64
+from .._modelers.subspace import ranks_of
+from .pairwise import require_same_dimension
+
+_PAIRS_AT_ONCE = 2048
 
 
 class SubspaceMatcher:
@@ -17,26 +20,32 @@ class SubspaceMatcher:
         self, probes: SetModels, templates: SetModels, ctx: Context, pairs: Indices | None = None
     ) -> Floats:
         left, right = probes.field("subspace"), templates.field("subspace")
+        require_same_dimension(left.shape[2], right.shape[2])
 
         def against_all(block: Floats) -> Floats:
-            sums: Floats = np.square(np.tensordot(block, right, (2, 2))).sum(axis=(1, 3))
-            return sums
+            return self._sums(np.tensordot(block, right, (2, 2)).swapaxes(1, 2))
 
         def listed(block: Indices) -> Floats:
-            overlaps = left[block[:, 0]] @ right[block[:, 1]].transpose(0, 2, 1)
-            sums: Floats = np.square(overlaps).sum(axis=(1, 2))
-            return sums
+            return self._sums(left[block[:, 0]] @ right[block[:, 1]].swapaxes(1, 2))
 
         if pairs is None:
-            sums = ctx.map_here(against_all, np.array_split(left, len(left) // _BLOCK + 1))
-            angles = np.minimum.outer(_ranks(left), _ranks(right))
+            count = min(len(left), len(left) * len(right) // (8 * _PAIRS_AT_ONCE)) or 1
+            sums = ctx.map_here(against_all, np.array_split(left, count))
+            angles = np.minimum.outer(ranks_of(left), ranks_of(right))
         else:
-            sums = ctx.map_here(listed, np.array_split(pairs, len(pairs) // _BLOCK + 1))
-            angles = np.minimum(_ranks(left)[pairs[:, 0]], _ranks(right)[pairs[:, 1]])
+            sums = ctx.map_here(listed, np.array_split(pairs, 8 * len(pairs) // _PAIRS_AT_ONCE + 1))
+            angles = np.minimum(ranks_of(left)[pairs[:, 0]], ranks_of(right)[pairs[:, 1]])
         scores: Floats = np.concatenate(sums) / np.maximum(angles, 1)
         return scores
 
+    def _sums(self, overlaps: Floats) -> Floats:
+        sums: Floats = np.square(overlaps).sum(axis=(-2, -1))
+        return sums
 
-def _ranks(subspaces: Floats) -> Indices:
-    ranks: Indices = subspaces.any(axis=2).sum(axis=1)
-    return ranks
+
+class CanonicalMatcher(SubspaceMatcher):
+    """The mean canonical correlation, not squared."""
+
+    def _sums(self, overlaps: Floats) -> Floats:
+        sums: Floats = np.linalg.svd(overlaps, compute_uv=False).sum(axis=-1)
+        return sums

@@ -1,8 +1,13 @@
-"""Matchers for sets that are each one vector."""
+"""Matchers for sets that are each one vector.
+
+Where a metric gives a field `template` too, that is what an enrolled set is compared by.
+"""
 
 import numpy as np
 
-from herml_protocols.hookspecs import Context, Floats, HermlError, Indices, SetModels
+from herml_protocols.hookspecs import Context, Floats, Indices, SetModels
+
+from .pairwise import require_same_dimension
 
 # Products are cut into blocks of about this many rows, for the threads and the cache.
 _BLOCK = 1024
@@ -10,14 +15,14 @@ _BLOCK = 1024
 
 def unit_rows(vectors: Floats) -> Floats:
     """Each row at length 1. A zero row stays zero."""
-    lengths = np.sqrt(_squared_lengths(vectors))[:, None]
+    lengths = np.sqrt(squared_lengths(vectors))[:, None]
     units: Floats = vectors / np.where(lengths > 0, lengths, 1.0)
     return units
 
 
 class ProductMatcher:
     def enroll(self, models: SetModels, ctx: Context) -> SetModels:
-        return SetModels({"vector": self._prepare(_vectors(models))})
+        return SetModels({"vector": self._prepare(_templates(models))})
 
     def score(
         self, probes: SetModels, templates: SetModels, ctx: Context, pairs: Indices | None = None
@@ -37,10 +42,10 @@ class EuclideanMatcher:
     """Minus the squared distance. Where either set is flat, that of the means alone."""
 
     def enroll(self, models: SetModels, ctx: Context) -> SetModels:
-        fields = {"vector": _vectors(models)}
+        fields = {"vector": _templates(models)}
         if "vector" in models and "flat" in models:
             fields |= {"flat": models.field("flat"), "mean": models.field("mean")}
-        return SetModels({**fields, "squared_length": _squared_lengths(fields["vector"])})
+        return SetModels({**fields, "squared_length": squared_lengths(fields["vector"])})
 
     def score(
         self, probes: SetModels, templates: SetModels, ctx: Context, pairs: Indices | None = None
@@ -48,7 +53,7 @@ class EuclideanMatcher:
         rows, columns = (np.s_[:, None], np.s_[:]) if pairs is None else pairs.T
 
         def closeness(left: Floats, right: Floats, right_squares: Floats) -> Floats:
-            squares = _squared_lengths(left)[rows] + right_squares[columns]
+            squares = squared_lengths(left)[rows] + right_squares[columns]
             return np.minimum(2 * _products(left, right, ctx, pairs) - squares, 0.0)
 
         scores = closeness(
@@ -58,7 +63,7 @@ class EuclideanMatcher:
             flat = probes.field("flat")[rows] | templates.field("flat")[columns]
             if flat.any():
                 means = templates.field("mean")
-                scores[flat] = closeness(probes.field("mean"), means, _squared_lengths(means))[flat]
+                scores[flat] = closeness(probes.field("mean"), means, squared_lengths(means))[flat]
         return scores
 
 
@@ -69,16 +74,18 @@ def _vectors(models: SetModels) -> Floats:
     return vectors
 
 
-def _squared_lengths(vectors: Floats) -> Floats:
+def _templates(models: SetModels) -> Floats:
+    vectors: Floats = models.field("template") if "template" in models else _vectors(models)
+    return vectors
+
+
+def squared_lengths(vectors: Floats) -> Floats:
     squares: Floats = np.einsum("ij,ij->i", vectors, vectors)
     return squares
 
 
 def _products(left: Floats, right: Floats, ctx: Context, pairs: Indices | None) -> Floats:
-    if left.shape[1] != right.shape[1]:
-        raise HermlError(
-            f"The probes have {left.shape[1]} values each, but the templates have {right.shape[1]}."
-        )
+    require_same_dimension(left.shape[1], right.shape[1])
     if pairs is None:
         blocks = np.array_split(right, len(right) // _BLOCK + 1)
         return np.hstack(ctx.map_here(lambda block: left @ block.T, blocks))

@@ -23,13 +23,21 @@ _FLAT = 1e-5
 _SMALLEST_RIDGE = 1e-12
 
 
+def ridge_for(share: float, trace: float, mean: Floats) -> float:
+    return max(share * float(trace), 1e-6 * float(mean @ mean), _SMALLEST_RIDGE)
+
+
 @dataclass(frozen=True)
 class GaussianModeler:
     ridge: float
     max_components: int = 1
+    statistics: str = "all"
 
-    kernels = LogKernels()
     require_room = staticmethod(require_room_for_axes)
+
+    @property
+    def kernels(self) -> LogKernels:
+        return LogKernels(self.statistics)
 
     def model(self, sets: Sequence[Floats], ctx: Context) -> SetModels:
         sets = Sets(sets)
@@ -42,8 +50,16 @@ class GaussianModeler:
         mean, axes, variances = fields["mean"], fields["axes"], fields["variances"]
         trace = variances.sum()
         flat = trace <= max(_FLAT * (mean @ mean), _SMALLEST_RIDGE)
-        ridge = self._ridge_for(trace, mean)
+        ridge = ridge_for(self.ridge, trace, mean)
         weights = np.log1p(variances / ridge)
+        fields |= {
+            "spread": 0.0 if flat else trace,
+            "covariance.shift": np.log(ridge),
+            "covariance.trace": weights.sum(),
+            "covariance.core": weights,
+        }
+        if "gaussian" not in self.kernels.fields:
+            return fields
 
         components = [] if flat else self._components(frames, axes)
         if len(components) > 1:
@@ -55,19 +71,12 @@ class GaussianModeler:
             )
         return {
             **fields,
-            "spread": 0.0 if flat else trace,
-            "covariance.shift": np.log(ridge),
-            "covariance.trace": weights.sum(),
-            "covariance.core": weights,
             "gaussian.shift": shift,
             "gaussian.trace": np.trace(core),
             "gaussian.core": core[:-1, :-1].ravel(),
             # The last column stands for the last row too, hence the root of 2.
             "gaussian.edge": np.append(np.sqrt(2) * core[-1, :-1] @ axes, core[-1, -1]),
         }
-
-    def _ridge_for(self, trace: float, mean: Floats) -> float:
-        return max(self.ridge * float(trace), 1e-6 * float(mean @ mean), _SMALLEST_RIDGE)
 
     def _components(self, frames: Floats, axes: Floats) -> list[Floats]:
         """Each component's frames, in the coordinates of the axes."""
@@ -82,7 +91,7 @@ class GaussianModeler:
         for frames in components:
             mean = frames.mean(axis=0)
             covariance = np.atleast_2d(np.cov(frames, rowvar=False))
-            ridge = self._ridge_for(np.trace(covariance), mean)
+            ridge = ridge_for(self.ridge, np.trace(covariance), mean)
             covariance += ridge * np.eye(len(mean))
             log_det = np.linalg.slogdet(covariance)[1]
             shift, core = gaussian_log(covariance, mean, ridge, log_det, dimension)

@@ -1,29 +1,24 @@
 """Eqs. 9, 11 and 14 on the fields of `GaussianModeler`."""
 
 from collections.abc import Sequence
-from types import MappingProxyType
 
 import numpy as np
 
 from herml_protocols.hookspecs import Context, Floats, HermlError, SetModels, require_memory
 
+from .._catalogue import includes
 from .._numerics.assembly import Factors, inner_products
+
+_FIELDS = {
+    "mean": ("mean",),
+    "covariance": ("axes", "covariance.shift", "covariance.trace", "covariance.core"),
+    "gaussian": ("axes", "gaussian.shift", "gaussian.trace", "gaussian.core", "gaussian.edge"),
+}
 
 
 class LogKernels:
-    fields = MappingProxyType(
-        {
-            "mean": ("mean",),
-            "covariance": ("axes", "covariance.shift", "covariance.trace", "covariance.core"),
-            "gaussian": (
-                "axes",
-                "gaussian.shift",
-                "gaussian.trace",
-                "gaussian.core",
-                "gaussian.edge",
-            ),
-        }
-    )
+    def __init__(self, statistics: str) -> None:
+        self.fields = {name: read for name, read in _FIELDS.items() if includes(statistics, name)}
 
     def __call__(
         self, rows: SetModels, columns: SetModels, names: Sequence[str], ctx: Context

@@ -37,6 +37,7 @@ def _by_reference(kind: Any) -> Any:
 _dgemm = _routine("blas", "dgemm", 13)
 _dsyrk = _routine("blas", "dsyrk", 10)
 _dtrsm = _routine("blas", "dtrsm", 11)
+_dposv = _routine("lapack", "dposv", 8)
 _dsyevd = _routine("lapack", "dsyevd", 11)
 _char, _int, _real = map(_by_reference, (types.uint8, types.int32, types.float64))
 _N, _T, _L, _R, _U, _V = b"NTLRUV"
@@ -83,6 +84,18 @@ def solve_lower(lower: Floats, right: Floats) -> None:
         _char(_R), _char(_U), _char(_N), _char(_N), _int(right.shape[1]), _int(len(right)),
         _real(1.0), lower.ctypes, _int(_row_step(lower)), right.ctypes, _int(_row_step(right)),
     )  # fmt: skip
+
+
+@compiled(types.void(_Output, types.float64[::1]))
+def solve_positive(matrix: Floats, right: Floats) -> None:
+    """right = M^-1 right, for positive definite M, which is overwritten."""
+    status = np.zeros(1, dtype=np.int32)
+    _dposv(
+        _char(_L), _int(len(matrix)), _int(1), matrix.ctypes, _int(_row_step(matrix)),
+        right.ctypes, _int(len(right)), status.ctypes,
+    )  # fmt: skip
+    if status[0] != 0:
+        raise ArithmeticError("The matrix is not positive definite.")
 
 
 @compiled(types.float64[::1](_Output))

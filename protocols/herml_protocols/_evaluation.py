@@ -70,7 +70,7 @@ def score_fold(pipeline: Pipeline, table: Table, fold: Fold, ctx: Context) -> St
     threshold = None
     if any(isinstance(test, Verification) and test.with_accuracy for test in fold.tests.values()):
         if supervision.has_both_kinds:
-            threshold = accuracy_threshold(fitted, table.take(train), supervision, ctx)
+            threshold = accuracy_threshold(fitted.symmetric(), table.take(train), supervision, ctx)
         else:
             warn("Accuracy is not measured: there are no training pairs to set a threshold on.")
     trained = time.perf_counter()
@@ -82,7 +82,7 @@ def score_fold(pipeline: Pipeline, table: Table, fold: Fold, ctx: Context) -> St
     scores = {
         experiment: _score_matrix(fitted, transformed, test.probes, test.gallery, ctx)
         if isinstance(test, Identification)
-        else _score_pairs(fitted, transformed, test.pairs, ctx)
+        else _score_pairs(fitted.symmetric(), transformed, test.pairs, ctx)
         for experiment, test in fold.tests.items()
     }
     return {

@@ -27,7 +27,7 @@ def accuracy_threshold(
         if folds:
             rest = np.setdiff1d(everyone, held)
             pipeline = fitted.fit(models[rest], supervision.take(rest), ctx)
-        pairs, same = _pairs_of(supervision.take(held))
+        pairs, same = supervision.take(held).as_pairs()
         transformed = pipeline.transform(models[held], ctx)
         return pipeline.score(transformed, pipeline.enroll(transformed, ctx), ctx, pairs), same
 
@@ -35,10 +35,3 @@ def accuracy_threshold(
     # Holding people out drops more different-person pairs than same, so restore their shares.
     same_share = 0.5 if supervision.same is None else float(supervision.same.mean())
     return Roc.of(scores, same).most_accurate_threshold(same_share)
-
-
-def _pairs_of(supervision: Supervision) -> tuple[Indices, Flags]:
-    if supervision.pairs is not None and supervision.same is not None:
-        return supervision.pairs, supervision.same
-    pairs = np.column_stack(np.triu_indices(len(supervision), 1))
-    return pairs, supervision.people[pairs[:, 0]] == supervision.people[pairs[:, 1]]

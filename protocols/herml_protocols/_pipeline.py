@@ -39,6 +39,24 @@ def restore_models(recipe: Recipe, state: State) -> SetModels:
 
 
 @dataclass(frozen=True, eq=False)
+class _BothWays:
+    """A directed matcher's scores, averaged over both orders."""
+
+    matcher: Matcher
+
+    def enroll(self, models: SetModels, ctx: Context) -> SetModels:
+        return models
+
+    def score(
+        self, probes: SetModels, templates: SetModels, ctx: Context, pairs: Indices | None = None
+    ) -> Floats:
+        matcher, flipped = self.matcher, None if pairs is None else pairs[:, ::-1].copy()
+        forth = matcher.score(probes, matcher.enroll(templates, ctx), ctx, pairs)
+        back = matcher.score(templates, matcher.enroll(probes, ctx), ctx, flipped)
+        return (forth + back.T) / 2
+
+
+@dataclass(frozen=True, eq=False)
 class Pipeline:
     learner: MetricLearner | None
     matcher: Matcher
@@ -54,6 +72,11 @@ class Pipeline:
         if pipeline.learner is None or metric is None:
             return pipeline
         return replace(pipeline, metric=pipeline.learner.restore(metric))
+
+    def symmetric(self) -> "Pipeline":
+        """The pipeline for pairs of which neither set is the probe."""
+        directed = getattr(self.matcher, "directed", False)
+        return replace(self, matcher=_BothWays(self.matcher)) if directed else self
 
     def check(self, supervision: Supervision) -> None:
         if supervision.pairs is not None and self.learner and not self.learner.takes_pairs:

@@ -173,8 +173,10 @@ class Registry:
             for role in ROLES
             if (part_name := getattr(method, role)) is not None
         }
-        options = [option for part in parts.values() for option in part.options]
-        Part(method.name, object, options=options).settle(given)  # refuses a name that none has
+        options = {option.name: option for part in parts.values() for option in part.options}
+        Part(method.name, object, options=list(options.values())).settle(
+            given
+        )  # refuses a name that none has
         values = {**method.defaults, **given}
         choices = {
             role: Choice(

@@ -123,6 +123,8 @@ class SetModeler(Protocol):
     count      (N,)               the number of frames, n
     spread     (N,)               the total variance; at 0, only the mean describes the set
     subspace   (N, q, d)          orthonormal rows, padded with zero rows
+    frames     ragged (n, d)      the frames themselves, in any order
+    template   (N, D)             what vector matchers enrol, where it is not `vector`
     vector     (N, D)             an embedding; vector matchers use `mean` where there is none
 
     A modeler whose models have kernels keeps its `Kernels` in an attribute `kernels` too, so
@@ -176,7 +178,11 @@ class SelfTuningLearner(MetricLearner, Protocol):
 
 
 class Matcher(Protocol):
-    """Compares sets. It gets the metric's output, or the set models where there is no learner."""
+    """Compares sets. It gets the metric's output, or the set models where there is no learner.
+
+    One whose score depends on which set is the probe says so by an attribute `directed = True`.
+    To verify, and in a stored model, the host then averages both orders.
+    """
 
     def enroll(self, models: SetModels, ctx: Context) -> SetModels:
         """One template for each set: whatever makes scoring against it cheap."""

@@ -86,8 +86,10 @@ def print_offers(registry: Registry) -> None:
         except HermlError as error:  # a part of it comes from a plugin that is not installed
             methods.add_row("", f"Unavailable. {error}")
             continue
-        for choice in choices.values():
-            _add_options(methods, choice.part.options, choice.options)
+        # Two parts of a method may share an option.
+        options = {o.name: o for choice in choices.values() for o in choice.part.options}
+        values = {name: v for choice in choices.values() for name, v in choice.options.items()}
+        _add_options(methods, options.values(), values)
     stdout.print(methods)
 
     titles = {

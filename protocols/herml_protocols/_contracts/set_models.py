@@ -80,6 +80,12 @@ class SetModels:
             )
         return self._fields[name]
 
+    def with_fields(self, fields: Mapping[str, Array | Sequence[Array]]) -> "SetModels":
+        """These models and their kernels, with more fields. No kernel may read one of them."""
+        extended = SetModels({**self._fields, **fields}, self._kernels)
+        extended._view = self._view
+        return extended
+
     @property
     def kernel_names(self) -> tuple[str, ...]:
         """The kernels that these models offer."""

@@ -66,6 +66,13 @@ class Supervision:
         within = (pairs >= 0).all(axis=1)
         return replace(part, pairs=pairs[within], same=self.same[within])
 
+    def as_pairs(self) -> tuple[Indices, Flags]:
+        """The listed pairs or, from labels, every pair; and whether each shows one person."""
+        if self.pairs is not None and self.same is not None:
+            return self.pairs, self.same
+        pairs = np.column_stack(np.triu_indices(len(self), 1))
+        return pairs, self.people[pairs[:, 0]] == self.people[pairs[:, 1]]
+
     @property
     def has_both_kinds(self) -> bool:
         """Whether it shows at least one same-person pair and one different-person pair."""

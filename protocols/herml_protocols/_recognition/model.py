@@ -93,18 +93,14 @@ class Model:
 
     @cached_property
     def _pipeline(self) -> Pipeline:
-        return Pipeline.restore(self._recipe, self._state["metric"])
+        return Pipeline.restore(self._recipe, self._state["metric"]).symmetric()
 
     def _describe(self, sets: Sets) -> SetModels:
         """The sets as the matcher takes them."""
         return self._pipeline.transform(model_sets(self._recipe, sets, self._ctx), self._ctx)
 
     def _restore_described(self, state: State) -> SetModels:
-        return (
-            SetModels.restore(state)
-            if self._recipe.learner
-            else restore_models(self._recipe, state)
-        )
+        return restore_models(self._recipe, state)
 
     def _describe_clips(self, clips: Iterable[Clip]) -> SetModels:
         sources = named_sources(clips)

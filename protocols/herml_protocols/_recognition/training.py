@@ -42,7 +42,7 @@ def train(dataset: Dataset, method: str, host: Host) -> State:
     models = model_sets(recipe, sets, ctx)
     if recipe.learner:
         models = models.with_kernels(np.arange(len(models)), ctx)
-    fitted = Pipeline.of(recipe).fit(models, supervision, ctx)
+    fitted = Pipeline.of(recipe).fit(models, supervision, ctx).symmetric()
     calibration = calibrate(fitted, models, supervision, clips, ctx)
     _warn_if_weak(calibration["accuracy"], len(set(people)), was_cut)
 

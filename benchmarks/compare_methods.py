@@ -1,0 +1,73 @@
+"""Print, as Markdown, every method's rank-1 on the five tasks, with training and probe time.
+
+Usage: python benchmarks/compare_methods.py DATA [METHOD...]
+"""
+
+import csv
+import sys
+import time
+from pathlib import Path
+
+from herml_protocols import load_sets, run
+from herml_protocols._pipeline import Pipeline, model_sets
+from herml_protocols._registry import Registry
+from herml_protocols.hookspecs import LocalContext, Sets, Supervision, single_threaded_blas
+
+TASKS = {
+    "eth80": "eth80.npz",
+    "pie-seen": "pie.npz",
+    "pie-unseen": "pie.npz",
+    "lfw-pixels": "lfw-sets",
+    "lfw-embeddings": "lfw-embeddings.npz",
+}
+TIMED = "pie-seen"
+
+
+def rank_1(data, task, methods):
+    results = run(
+        "identification",
+        data / TASKS[task],
+        methods,
+        splits=data / f"splits/{task}.csv",
+        equalize=False if task == "eth80" else None,
+        progress=True,
+    )
+    return {row["method"]: row["mean"] for row in results["results"] if row["measure"] == "rank1"}
+
+
+def first_fold(data, role):
+    loaded = load_sets(data / TASKS[TIMED])
+    with (data / f"splits/{TIMED}.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if (row["fold"], row["role"]) == ("1", role)]
+    positions = [loaded.keys.index(row["set_id"]) for row in rows]
+    return Sets(loaded.sets[p] for p in positions), [loaded.labels[p] for p in positions]
+
+
+@single_threaded_blas()
+def times(recipe, gallery, labels, probes):
+    """Seconds from frames to an enrolled gallery, and for each probe from frames to scores."""
+    ctx, began = LocalContext(), time.perf_counter()
+    models = model_sets(recipe, gallery, ctx)
+    if recipe.learner:
+        models = models.with_kernels(list(range(len(models))), ctx)
+    fitted = Pipeline.of(recipe).fit(models, Supervision.from_labels(labels, same_people=True), ctx)
+    templates = fitted.enroll(fitted.transform(models, ctx), ctx)
+    trained = time.perf_counter()
+    fitted.score(fitted.transform(model_sets(recipe, probes, ctx), ctx), templates, ctx)
+    return trained - began, (time.perf_counter() - trained) / len(probes)
+
+
+def main(data, *methods):
+    data = Path(data)
+    rates = [rank_1(data, task, methods or ["all", "cdl:learner=pls"]) for task in TASKS]
+    (gallery, labels), (probes, _) = first_fold(data, "train"), first_fold(data, "probe")
+    print("| Method |", *(f"`{task}` |" for task in TASKS), "Training (s) | A probe (ms) |")
+    print("|---" + "|---:" * (len(TASKS) + 2) + "|")
+    for method in rates[0]:
+        cells = [f"{100 * found[method]:.1f}" if method in found else "" for found in rates]
+        training, probe = times(Registry.load().recipe(method), gallery, labels, probes)
+        print(f"| `{method}` | {' | '.join(cells)} | {training:.2f} | {1000 * probe:.2f} |")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

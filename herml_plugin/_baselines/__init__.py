@@ -1,0 +1,1 @@
+"""The methods that Huang et al. (2015) compare HERML with."""
