@@ -43,7 +43,7 @@ class JointSpace:
         supervision: Supervision,
         ctx: Context,
         *,
-        statistics: str,
+        statistics: str = "all",
         prior: str = "inverse",
         whole_mean: bool = False,
     ) -> None:

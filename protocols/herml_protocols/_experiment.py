@@ -52,6 +52,7 @@ class Experiment:
         """Refuse a method that cannot run here, before any frame is read."""
         for fold in self._folds:
             Pipeline.of(recipe).check(fold.supervision)
+            self.reading(recipe).check(fold.supervision)
         reading, keys, sources = self.reading(recipe), self._dataset.keys, self._dataset.sources
         outlines = self._keep(
             "outlines",
@@ -166,6 +167,7 @@ def _score_with_own_encoder(
     assert isinstance(encoder, TrainableEncoder)
     return {
         **scored,
+        "chosen": {**encoder.state().get("chosen", {}), **(scored["chosen"] or {})} or None,
         "losses": encoder.state().get("losses"),
         "seconds": {"encoder": seconds, **scored["seconds"]},
     }

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypedDict
 
 from ._frames.reading import ReadingFlags
 from ._host_context import HostContext
 from ._registry import Registry
+
+_LIBRARIES = ("numba", "numpy", "pillow", "scikit-learn", "scipy")
 
 
 class Options(TypedDict, total=False):
@@ -41,6 +44,16 @@ class Host:
         resources = {key: given.pop(key) for key in ("jobs", "memory", "progress") if key in given}
         ctx = HostContext(seed=seed, **resources)
         return cls(ctx, Registry.load(given.pop("plugins", ())), ReadingFlags(**given))
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """Of the plugins, and of the libraries that results depend on."""
+        return {**self.registry.versions, **{name: version(name) for name in _LIBRARIES}}
+
+    def use_cache(self, folder: Path | None) -> None:
+        self.ctx.use_cache(
+            folder, self.registry.code_digest() + repr(self.versions) if folder else ""
+        )
 
     def without_flags(self) -> "Host":
         return replace(self, flags=ReadingFlags())

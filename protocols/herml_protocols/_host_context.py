@@ -30,7 +30,7 @@ class HostContext(LocalContext):
 
             self._bars = Bars()
 
-    def use_cache(self, folder: Path, code_digest: str) -> None:
+    def use_cache(self, folder: Path | None, code_digest: str) -> None:
         self._cache, self._code = folder, code_digest
 
     def cached(self, key: str, compute: Callable[[], State]) -> State:

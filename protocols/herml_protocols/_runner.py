@@ -3,7 +3,6 @@
 import platform
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
@@ -17,7 +16,6 @@ from ._results.score_files import MOST_BY_DEFAULT, count_scores
 from .hookspecs import HermlError, Plan, SplitRequest, UnsuitedError, single_threaded_blas, warn
 
 _MOST_FOLDS = 1000
-_LIBRARIES = ("numba", "numpy", "pillow", "scipy")
 
 
 @single_threaded_blas()
@@ -57,9 +55,8 @@ def run(
     output = None if out is None else OutputFolder(Path(out), file)
     if cache is None and output:
         cache = output.path / "cache"
-    versions = {**registry.versions, **{name: version(name) for name in _LIBRARIES}}
     if cache:
-        ctx.use_cache(Path(cache), registry.code_digest() + repr(versions))
+        host.use_cache(Path(cache))
 
     results: dict[str, Any] = {
         "format": FORMAT,
@@ -83,7 +80,7 @@ def run(
             "cache": str(cache) if cache else None,
         },
         "seed": ctx.seed,
-        "versions": {**versions, "python": platform.python_version()},
+        "versions": {**host.versions, "python": platform.python_version()},
         "published": {"source": plan.published_in, "results": []} if plan.published else None,
         "methods": {},
     }

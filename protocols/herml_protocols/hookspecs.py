@@ -26,6 +26,7 @@ from ._contracts.arrays import Array, Flags, Floats, Indices, State
 from ._contracts.blas_limit import single_threaded_blas
 from ._contracts.context import Context, LocalContext, require_memory
 from ._contracts.errors import HermlError, HermlWarning, UnsuitedError, warn
+from ._contracts.extras import require_extra
 from ._contracts.parts import Method, Option, Part
 from ._contracts.plans import Dataset, Fold, Identification, Plan, SplitRequest, Verification
 from ._contracts.ragged import Ragged
@@ -68,6 +69,7 @@ __all__ = [
     "Verification",
     "check_pairs",
     "hookimpl",
+    "require_extra",
     "require_memory",
     "single_threaded_blas",
     "warn",
@@ -98,7 +100,12 @@ class Encoder(Protocol):
 
 @runtime_checkable
 class TrainableEncoder(Encoder, Protocol):
-    """An encoder that the host fits on each fold's training part before it encodes anything."""
+    """An encoder that the host fits on each fold's training part before it encodes anything.
+
+    In its state, `losses` (a list for each curve's name) is plotted, and `chosen` is recorded. It
+    may have `check(supervision)`, as a learner may; `to_onnx()`, which gives the bytes that
+    `herml export` writes; and `inputs_digest`, a digest of any other files that it learns from.
+    """
 
     def fit(
         self, sets: Sequence[Array], supervision: Supervision, ctx: Context

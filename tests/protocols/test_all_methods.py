@@ -17,7 +17,7 @@ def data(tmp_path):
     return write_npz(tmp_path / "sets.npz", *people_sets(people=14, frames=(6, 9), dimension=24))
 
 
-@pytest.mark.filterwarnings("ignore:There .* too (little|few)")
+@pytest.mark.filterwarnings("ignore:There .* too (little|few)|.* cannot be measured")
 def test_all_skips_those_that_need_labels_and_runs_the_rest_from_pairs(data):
     with pytest.warns(HermlWarning, match="is skipped. The learner needs labels"):
         results = run("verification", data, "all", folds=2)

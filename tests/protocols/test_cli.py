@@ -18,7 +18,8 @@ def test_run_prints_a_table_and_records_everything(herml, npz, tmp_path):
     assert row["std"] == statistics.stdev(row["folds"]) > 0
     assert f"{100 * row['mean']:.1f} ({100 * row['std']:.1f})" in done.out
     options = results["methods"][given]["learner"]["options"]
-    assert options == {"zeta": 0.5, "prior": "inverse", "gamma": 1, "max_sweeps": 20, "tol": 0.001}
+    defaults = {"statistics": "all", "prior": "inverse", "gamma": 1, "tol": 0.001}
+    assert options == {"zeta": 0.5, "max_sweeps": 20, **defaults}
     assert (results["seed"], len(results["data"]["digest"])) == (4, 64)
     assert {"herml-plugin", "numba", "numpy"} <= set(results["versions"])
 

@@ -1,4 +1,4 @@
-"""The commands that name people: `extract`, `fit`, `enroll`, `gallery`, `identify`, `verify`."""
+"""The commands that name people, from `extract` to `verify`."""
 
 import json
 from pathlib import Path
@@ -35,6 +35,9 @@ def fit(
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The file to write.")],
     method: Annotated[str, typer.Option(metavar=flags.SPEC, help="See `herml list`.")] = "herml",
     seed: flags.Seed = 0,
+    cache: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keeps checkpoints, so that DCRL resumes.")
+    ] = None,
     **options: Any,
 ) -> None:
     """Train a model on labelled clips."""
@@ -42,12 +45,23 @@ def fit(
     from .._recognition.model import Model
 
     check_target(out, "model")
-    model = Model.fit(data, method, seed=seed, **options)
+    model = Model.fit(data, method, seed=seed, cache=cache, **options)
     model.save(out)
     typer.echo("Fitted {method} on {clips} clip(s) of {people} people.".format(**model.summary))
     accuracy = model.summary["accuracy"]
     shown = "cannot be measured on these clips" if accuracy is None else f"{accuracy:.1%}"
     typer.echo(f"Held-out accuracy: {shown}\nSaved to {out}")
+
+
+def export(
+    model: ModelFile,
+    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
+) -> None:
+    """Write the network that a model trained as an ONNX file, for use as --encoder."""
+    from .._recognition.model import Model
+
+    Model.load(model).export_encoder(out)
+    typer.echo(f"Saved to {out}")
 
 
 @flags.shared

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import require
+from .._contracts.extras import require_extra
 from ..hookspecs import Array, HermlError
 from .faces import Face
 from .weights import YUNET, find_weights, fingerprint
@@ -61,7 +61,7 @@ class HaarDetector(NoDetector):
 
     @cached_property
     def _cv2(self) -> Any:
-        return require("cv2", "video", "Finding faces (--detector none takes images whole)")
+        return require_extra("cv2", "video", "Finding faces (--detector none takes images whole)")
 
     @cached_property
     def _cascade(self) -> PerThread:
@@ -110,7 +110,7 @@ class YuNetDetector(NoDetector):
 
     def __init__(self, fps: float, max_frames: int, confidence: float, weights: str) -> None:
         super().__init__(fps, max_frames)
-        self._cv2 = cv2 = require("cv2", "video", "YuNet")
+        self._cv2 = cv2 = require_extra("cv2", "video", "YuNet")
         path = find_weights(weights, *YUNET)
         self.fingerprint = fingerprint([path])
         self._network = opencv_network(

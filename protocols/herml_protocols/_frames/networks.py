@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 
-from .._extras import require
+from .._contracts.extras import require_extra
 from ..hookspecs import Array, Context, HermlError
 from .detectors import YuNetDetector, opencv_network
 from .weights import SFACE, YUNET, find_weights, fingerprint
@@ -18,7 +18,7 @@ class SFaceEncoder:
     _BORDER = 40  # YuNet misses a face that fills the image
 
     def __init__(self, weights: str) -> None:
-        cv2 = require("cv2", "video", "SFace")
+        cv2 = require_extra("cv2", "video", "SFace")
         path = find_weights(weights, *SFACE)
         self._network = opencv_network(cv2, path, lambda p: cv2.FaceRecognizerSF.create(p, ""))
         self._landmarks = YuNetDetector(fps=0, max_frames=1, confidence=0.5, weights=weights)
@@ -47,7 +47,7 @@ class DlibEncoder:
     _FILES = ("shape_predictor_5_face_landmarks.dat", "dlib_face_recognition_resnet_model_v1.dat")
 
     def __init__(self, weights: str) -> None:
-        self._dlib = require("dlib", "dlib", "The dlib encoder")
+        self._dlib = require_extra("dlib", "dlib", "The dlib encoder")
         paths = [find_weights(weights, name) for name in self._FILES]
         try:
             self._landmarks = self._dlib.shape_predictor(str(paths[0]))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .._extras import require
+from .._contracts.extras import require_extra
 from ..hookspecs import Array, Context, HermlError
 from .pixels import parse_size
 from .weights import fingerprint
@@ -16,7 +16,7 @@ class OnnxEncoder:
     """The input is (level - mean) / std. The first output, flattened, is the frame's vector."""
 
     def __init__(self, model: str, size: str, order: str, mean: str, std: str) -> None:
-        runtime = require("onnxruntime", "onnx", "The onnx encoder")
+        runtime = require_extra("onnxruntime", "onnx", "The onnx encoder")
         if not Path(model).is_file():
             raise HermlError(f"The onnx encoder needs model=FILE; there is no file {model!r}.")
         options = runtime.SessionOptions()

@@ -47,7 +47,14 @@ class Reading:
         }
 
     def key(self) -> str:
-        return json.dumps(self.describe()) + self.detector.built.fingerprint
+        inputs = getattr(self.encoder.built, "inputs_digest", "")
+        return json.dumps([self.describe(), self.detector.built.fingerprint, inputs])
+
+    def check(self, supervision: Supervision) -> None:
+        """Let an encoder that learns refuse these training sets, before any frame is read."""
+        if check := getattr(self.encoder.built, "check", None):
+            check(supervision)
+            self.key()  # reads whatever else it learns from
 
     def fit_encoder(
         self, arrays: Sequence[Array], supervision: Supervision, ctx: Context

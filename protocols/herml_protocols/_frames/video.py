@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import require
+from .._contracts.extras import require_extra
 from ..hookspecs import Array
 
 _FEWEST_SAMPLES = 16  # a short clip is sampled more densely, to give about this many
@@ -55,7 +55,7 @@ def count_samples(path: Path, fps: float) -> int:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[Any, Any, Any]]:
-    av = require("av", "video", "Reading video")
+    av = require_extra("av", "video", "Reading video")
     try:
         # An absolute path cannot be taken for one of FFmpeg's protocols.
         with av.open(str(path.absolute()), metadata_errors="replace") as container:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from .._extras import require
+from .._contracts.extras import require_extra
 from ..hookspecs import HermlError
 
 YUNET = "face_detection_yunet_2023mar.onnx", "opencv/face_detection_yunet"
@@ -23,7 +23,7 @@ def find_weights(folder: str, name: str, repository: str | None = None) -> Path:
             return Path(each, name)
     if folder or repository is None:
         raise HermlError(f"The weights are not in {' or '.join(folders) or 'any folder'}. {advice}")
-    hub = require("huggingface_hub", "video", "Downloading weights")
+    hub = require_extra("huggingface_hub", "video", "Downloading weights")
     try:
         return Path(hub.hf_hub_download(repository, name))
     except Exception as error:  # the client's errors, and its HTTP library's, share no base

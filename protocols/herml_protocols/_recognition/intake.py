@@ -36,6 +36,14 @@ class Intake:
             return encoder.restore(self._stored["encoder_state"])
         return encoder
 
+    def encoder_as_onnx(self) -> bytes:
+        if self._stored["encoder_state"] is None or not hasattr(self._encoder, "to_onnx"):
+            raise HermlError(
+                f"The model's encoder, {self._reading.encoder.part.name}, has no trained network "
+                "to export. Fit with --method dcrl-ge, or with --encoder dcrl."
+            )
+        return bytes(self._encoder.to_onnx())
+
     def dataset(self, dataset: Dataset) -> Dataset:
         """The dataset with its `--features` files, unless it holds arrays itself."""
         if all(map(_is_array, dataset.sources)):

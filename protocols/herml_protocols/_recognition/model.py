@@ -8,6 +8,7 @@ from typing import Any, Unpack
 from .._host import Host, Options
 from .._pipeline import Pipeline, model_sets, restore_models
 from .._registry import Recipe
+from .._store import replacing
 from ..hookspecs import Floats, HermlError, SetModels, Sets, State, single_threaded_blas
 from .files import read_file, write_file
 from .inputs import Clip, Data, labelled, named_sources
@@ -33,11 +34,23 @@ class Model:
     @classmethod
     @single_threaded_blas()
     def fit(
-        cls, data: Data, method: str = "herml", *, seed: int = 0, **options: Unpack[Options]
+        cls,
+        data: Data,
+        method: str = "herml",
+        *,
+        seed: int = 0,
+        cache: str | Path | None = None,
+        **options: Unpack[Options],
     ) -> "Model":
-        """Train on a `<person>/<clip>` tree, an `.npz`, or a dict of each person's clips."""
+        """Train on a `<person>/<clip>` tree, an `.npz`, or a dict of each person's clips.
+
+        The folder `cache` keeps an encoder's checkpoints, so that a stopped training resumes.
+        """
         host = Host.of(options, seed)
+        if cache:
+            host.use_cache(Path(cache))
         state = train(labelled(data), method, host)
+        host.use_cache(None)
         return cls(state, host.without_flags())
 
     @classmethod
@@ -49,6 +62,14 @@ class Model:
     def save(self, path: str | Path) -> None:
         """Write the model, whole or not at all, to a file that only this user can read."""
         write_file(Path(path), "model", self._state)
+
+    def export_encoder(self, path: str | Path) -> None:
+        """Write the encoder that the model trained as an ONNX file, for use as `encoder`."""
+        if Path(path).suffix != ".onnx":
+            raise HermlError(f"The file's name must end in .onnx, unlike {path}.")
+        content = self._intake.encoder_as_onnx()
+        with replacing(Path(path), private=True) as file:
+            file.write(content)
 
     @property
     def summary(self) -> dict[str, Any]:

@@ -22,6 +22,8 @@ def train(dataset: Dataset, method: str, host: Host) -> State:
     ctx, flags, recipe = host.ctx, host.flags, host.registry.recipe(method)
     reading = flags.settle(host.registry)
     reading = replace(reading, encoder=recipe.encoder or reading.encoder)
+    # Clips may yet be cut in two, so only what no data could mend is refused here.
+    reading.check(Supervision.from_labels([0, 0, 1, 1]))
     everything = range(len(dataset.keys))
     dataset = flags.apply_features(dataset, everything)
     digests = digest_sets(dataset, everything, ctx)
@@ -45,6 +47,12 @@ def train(dataset: Dataset, method: str, host: Host) -> State:
     fitted = Pipeline.of(recipe).fit(models, supervision, ctx).symmetric()
     calibration = calibrate(fitted, models, supervision, clips, ctx)
     _warn_if_weak(calibration["accuracy"], len(set(people)), was_cut)
+    if isinstance(encoder, TrainableEncoder):
+        calibration = {**calibration, "accuracy": None}
+        warn(
+            "The encoder has learned from the clips that thresholds are set on, so more strangers "
+            "will pass than --far says. Export it, and fit with that --encoder on other people."
+        )
 
     learns = recipe.learner or isinstance(encoder, TrainableEncoder)
     state = {

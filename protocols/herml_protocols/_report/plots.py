@@ -131,7 +131,7 @@ def _losses(entries: Sequence[Entry]) -> Figure | None:
     figure, panels = _panels(list(curves), 2.4)
     for panel, lines in zip(panels, curves.values(), strict=True):
         for position, (fold, values) in enumerate(lines):
-            panel.plot(values, label=f"fold {fold}", **_look(position))
+            panel.plot(range(1, len(values) + 1), values, label=f"fold {fold}", **_look(position))
         panel.set(xlabel="Epoch")
         panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     panels[0].legend(frameon=False)

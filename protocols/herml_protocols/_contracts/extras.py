@@ -3,10 +3,11 @@
 from importlib import import_module
 from typing import Any
 
-from .hookspecs import HermlError
+from .errors import HermlError
 
 
-def require(module: str, extra: str, purpose: str) -> Any:
+def require_extra(module: str, extra: str, purpose: str) -> Any:
+    """The module, or else an error that says which of herml-plugin's extras installs it."""
     try:
         return import_module(module)
     except ImportError as error:

@@ -1,0 +1,168 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+
+from harness import create
+from herml_plugin._dcrl.augmentation import as_input
+from herml_plugin._dcrl.network import Network
+from herml_plugin._dcrl.onnx_graph import as_onnx
+from herml_plugin._dcrl.stage import Stage
+from herml_protocols import HermlError, HermlWarning, run
+from herml_protocols._host_context import HostContext
+from herml_protocols.hookspecs import LocalContext, Supervision
+from standins import frames_of
+from synthetic import measure, write_tree
+
+TINY = "pretrain_epochs=1,epochs=1"
+LABELS = np.repeat(np.arange(6), 2)
+SETS = [
+    frames_of(str(number), str(person), 4, (56, 48))[:, :55, :47, None].repeat(3, 3)
+    for number, person in enumerate(LABELS)
+]
+
+
+def fit(ctx=None, sets=SETS, **options):
+    encoder = create("encoders", "dcrl", **{"pretrain_epochs": 1, "epochs": 1, **options})
+    return encoder.fit(sets, Supervision.from_labels(LABELS), ctx or LocalContext())
+
+
+@pytest.fixture(scope="module")
+def tree(tmp_path_factory):
+    return write_tree(tmp_path_factory.mktemp("tree"), [f"p{k}" for k in range(12)], sets=3)
+
+
+def test_onnx_gives_pytorchs_features(ctx):
+    network = Network(torch.Generator().manual_seed(0))
+    for bias in (each for name, each in network.named_parameters() if "bias" in name):
+        bias.data += 0.1
+    frames = np.random.default_rng(0).integers(256, size=(40, 55, 47, 3), dtype=np.uint8)
+    encoder = create("encoders", "dcrl").restore({"onnx": np.frombuffer(as_onnx(network), "u1")})
+    expected = network(as_input(frames, "cpu")).detach()
+    assert_allclose(encoder.encode(frames, ctx), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("scheme", ["ge", "sr"])
+def test_losses_fall_and_no_feature_dies(scheme, ctx):
+    encoder = fit(scheme=scheme, pretrain_epochs=3, epochs=4)
+    for stage in ("pre-training", "fine-tuning"):
+        losses = encoder.state()["losses"][f"{stage} loss"]
+        assert losses[-1] < losses[0]
+    assert np.mean(encoder.encode(np.concatenate(SETS), ctx).std(axis=0) > 0) > 0.95
+
+
+def test_the_seed_decides_the_network_and_the_cores_do_not():
+    threads, generator = torch.get_num_threads(), torch.get_rng_state()
+    one, three, other = (
+        fit(LocalContext(jobs=jobs, seed=seed)).to_onnx() for jobs, seed in ((1, 0), (3, 0), (1, 1))
+    )
+    assert one == three != other
+    assert torch.get_num_threads() == threads
+    assert_array_equal(torch.get_rng_state(), generator)
+
+
+def test_a_stopped_training_resumes_from_its_checkpoint(tmp_path, monkeypatch):
+    ctx, epoch, ran = HostContext(), Stage._epoch, []
+    ctx.use_cache(tmp_path, "")
+
+    def stop_once(stage, number):
+        ran.append(number)
+        if len(ran) == 7:
+            raise KeyboardInterrupt
+        return epoch(stage, number)
+
+    whole = fit(pretrain_epochs=7, epochs=0)
+    monkeypatch.setattr(Stage, "_epoch", stop_once)
+    with pytest.raises(KeyboardInterrupt):
+        fit(ctx, pretrain_epochs=7, epochs=0)
+    resumed = fit(ctx, pretrain_epochs=7, epochs=0)
+    assert ran[7:] == [5, 6]
+    assert (resumed.to_onnx(), resumed.state()["losses"]) == (
+        whole.to_onnx(),
+        whole.state()["losses"],
+    )
+
+
+def test_training_stops_early_and_keeps_the_best_epoch(monkeypatch):
+    def judged(merits, epochs):
+        merits = iter(merits)
+        monkeypatch.setattr(
+            "herml_plugin._dcrl.training.Trainer._separation", lambda *_: next(merits)
+        )
+        return fit(pretrain_epochs=epochs, epochs=0, patience=2)
+
+    stopped = judged([0, 1, 3, 2, 2], 30)
+    assert stopped.state()["chosen"] == {"pre-training epochs": 2}
+    assert stopped.to_onnx() == judged([0, 1, 2], 2).to_onnx()
+
+
+@pytest.mark.parametrize("fault", [{"rate": 1e12}, {"sets": [SETS[0] * 0] * 12}])
+def test_a_collapse_is_a_clear_error(fault):
+    with pytest.raises(HermlError, match="features have collapsed"):
+        fit(**fault)
+
+
+def test_both_schemes_and_herml_run_through_the_host_with_loss_curves(tree, tmp_path):
+    methods = [
+        f"dcrl-ge:{TINY}",
+        f"dcrl-sr:{TINY},distance=log-euclidean",
+        f"herml:encoder=dcrl,{TINY}",
+    ]
+    results = run("identification:gallery=2", tree, methods, folds=1, out=tmp_path)
+    assert measure(results, "rank1", methods[2])["mean"] > 0.8
+    assert list(results["methods"]) == methods
+    assert "fine-tuning loss" in results["methods"][methods[1]]["folds"][0]["losses"]
+    assert (tmp_path / "plots/losses.svg").exists()
+
+
+@pytest.mark.filterwarnings("ignore:There .* too (little|few)|.* cannot be measured")
+def test_pairs_train_graph_embedding_alone(tree):
+    with pytest.warns(HermlWarning, match="dcrl-sr is skipped. Softmax regression needs labels"):
+        results = run("verification", tree, [f"dcrl-ge:{TINY}", "dcrl-sr"], folds=2)
+    assert list(results["methods"]) == [f"dcrl-ge:{TINY}"]
+
+
+def test_vectors_are_skipped(npz):
+    with pytest.warns(HermlWarning, match="dcrl-ge is skipped. DCRL learns from images"):
+        run("identification", npz, ["dcrl-ge", "mean-cosine"], folds=1)
+
+
+def test_changed_stills_meet_no_stale_cache(tree, tmp_path):
+    def losses():
+        method = f"dcrl-ge:{TINY},stills={tmp_path / 'stills'}"
+        results = run("identification:gallery=2", tree, method, folds=1, cache=tmp_path / "cache")
+        return results["methods"][method]["folds"][0]["losses"]["pre-training loss"]
+
+    with pytest.raises(HermlError, match="a folder for each of two people"):
+        losses()
+    write_tree(tmp_path / "stills")
+    before = losses()
+    write_tree(tmp_path / "stills", ["dee"])
+    (tmp_path / "stills/dee/cut.JPG").write_bytes(b"\xff\xd8")
+    with pytest.warns(HermlWarning, match=r"1 still\(s\) could not be read, such as .*cut.JPG"):
+        assert losses() != before
+
+
+def without_pytorch(*arguments):
+    code = "import sys; sys.modules.update(torch=None, onnx=None); import herml_protocols.__main__"
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_a_model_identifies_and_exports_without_pytorch(tree, herml, tmp_path):
+    assert "more strangers" in herml("fit", tree, "--out", "m", "--method", f"dcrl-ge:{TINY}").err
+    herml("enroll", "m", tree, "--gallery", "g")
+    (track,) = json.loads(without_pytorch("identify", "g", tree / "p3/set1", "--json").stdout)
+    assert (track["subject"], track["score"]) == ("p3", pytest.approx(0, abs=1e-6))
+
+    assert herml("export", "m", "--out", "net.onnx").status == 0
+    herml("fit", tree, "--out", "m2", "--encoder", "net.onnx", "--method", "mean-cosine")
+    assert herml("verify", "m2", tree / "p3/set0", tree / "p3/set1").out.startswith("Same")
+    assert "no trained network" in herml("export", "m2", "--out", "no.onnx").err
+
+    refused = without_pytorch("fit", tree, "--out", "m3", "--method", "dcrl-sr")
+    assert (refused.returncode, 'pip install ".[dcrl]"' in refused.stderr) == (2, True)
