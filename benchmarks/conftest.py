@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-_VERDICTS = pytest.StashKey[list]()
+_NOTES = pytest.StashKey[list]()
 
 
 def pytest_addoption(parser):
@@ -13,12 +13,25 @@ def pytest_addoption(parser):
 
 
 @pytest.fixture
-def tiny(request):
-    return request.config.getoption("--tiny")
+def tiny(request, benchmark):
+    benchmark.extra_info["tiny"] = request.config.getoption("--tiny")
+    return benchmark.extra_info["tiny"]
 
 
 @pytest.fixture
-def verdict(benchmark, tiny, request):
+def note(benchmark, request):
+    """Save figures with the benchmark's results, and print them at the end."""
+
+    def add(**figures):
+        benchmark.extra_info.update(figures)
+        shown = ", ".join(f"{name} {value:.3g}" for name, value in figures.items())
+        request.config.stash.setdefault(_NOTES, []).append(f"{request.node.name}: {shown}")
+
+    return add
+
+
+@pytest.fixture
+def verdict(benchmark, tiny, note):
     """Fail unless what was benchmarked is `target` times as fast as the baseline."""
 
     def judge(baseline_took, target):
@@ -26,11 +39,7 @@ def verdict(benchmark, tiny, request):
             return
         ours_took = benchmark.stats["median"]
         ratio = baseline_took / ours_took
-        benchmark.extra_info.update(baseline_seconds=baseline_took, ratio=ratio, target=target)
-        request.config.stash.setdefault(_VERDICTS, []).append(
-            f"{request.node.name}: {ours_took:.3g} s against {baseline_took:.3g} s, "
-            f"{ratio:.2f} times as fast (target {target})"
-        )
+        note(seconds=ours_took, baseline_seconds=baseline_took, ratio=ratio, target=target)
         assert ratio >= target
 
     return judge
@@ -41,10 +50,11 @@ def race(benchmark, tiny, verdict):
     """Time `ours` against `baseline`, and fail unless it is `target` times as fast.
 
     The two take turns, so that a machine whose speed drifts treats them alike. Gives both results.
+    `warm_up` compiles, or loads what was compiled; the baseline's time is multiplied by `scale`.
     """
 
-    def run(ours, baseline, target, rounds=3):
-        ours()  # compiles, or loads what was compiled
+    def run(ours, baseline, target, rounds=3, warm_up=None, scale=1):
+        (warm_up or ours)()
         times, expected = [], []
 
         def time_baseline():
@@ -54,12 +64,12 @@ def race(benchmark, tiny, verdict):
             time.sleep(0 if tiny else 0.2)  # idle BLAS threads spin for a while
 
         actual = benchmark.pedantic(ours, setup=time_baseline, rounds=1 if tiny else rounds)
-        verdict(statistics.median(times or [0]), target)
+        verdict(scale * statistics.median(times or [0]), target)
         return actual, expected[0]
 
     return run
 
 
 def pytest_terminal_summary(terminalreporter, config):
-    for line in config.stash.get(_VERDICTS, []):
+    for line in config.stash.get(_NOTES, []):
         terminalreporter.write_line(line)

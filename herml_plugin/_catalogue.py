@@ -7,6 +7,12 @@ GAMMA = Option("gamma", 1.0, "How firmly the bounds hold", above=0)
 MAX_SWEEPS = Option("max_sweeps", 30, "The most passes over the constraints", at_least=1)
 TOL = Option("tol", 1e-3, "Stop when a pass changes the duals by less", at_least=0)
 _SPLIT = Option("split", "auto", "What the inner folds hold out", choices=("auto", "person", "set"))
+_PRECISION = Option(
+    "precision",
+    "float64",
+    "Of kernel assembly; float32 is faster, and inexact",
+    choices=("float64", "float32"),
+)
 _STATISTICS = Option(
     "statistics",
     "all",
@@ -32,7 +38,7 @@ GAUSSIAN: Part[SetModeler] = Part(
     "gaussian",
     "herml_plugin._modelers.gaussian:GaussianModeler",
     "Mean, covariance and one Gaussian, with their kernels",
-    [RIDGE, _STATISTICS],
+    [RIDGE, _STATISTICS, _PRECISION],
 )
 MIXTURE: Part[SetModeler] = Part(
     "mixture",
@@ -42,6 +48,7 @@ MIXTURE: Part[SetModeler] = Part(
         RIDGE,
         Option("max_components", 4, "The most components that MDL may choose", at_least=1),
         _STATISTICS,
+        _PRECISION,
     ],
 )
 SUBSPACE: Part[SetModeler] = Part(

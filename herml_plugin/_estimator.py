@@ -40,6 +40,7 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
         max_components: The most Gaussians in a set's mixture.
         statistics: "all", or some of "mean", "covariance" and "gaussian", joined by + in order.
         ridge: Added to each covariance's diagonal, times its trace.
+        precision: As in `set_kernels`.
         split: With `tune`, what the inner folds hold out. "set" suits probes of the training
             people, and "person" suits new people. "auto" is "person" from 6 people up.
         zeta: Without `tune`, the margin, in deviations of the starting distances.
@@ -68,6 +69,7 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
         max_components: int = 1,
         statistics: str = "all",
         ridge: float = 1e-3,
+        precision: str = "float64",
         split: str = "auto",
         zeta: float = 1.0,
         prior: str = "inverse",
@@ -81,6 +83,7 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
         self.max_components = max_components
         self.statistics = statistics
         self.ridge = ridge
+        self.precision = precision
         self.split = split
         self.zeta = zeta
         self.prior = prior

@@ -22,7 +22,11 @@ from ._learners.solver import LearnedMetric, Solver, warn_if_unsettled, warn_of_
 
 @single_threaded_blas()
 def set_kernels(
-    sets: Iterable[ArrayLike], other: Iterable[ArrayLike] | None = None, ridge: float = 1e-3
+    sets: Iterable[ArrayLike],
+    other: Iterable[ArrayLike] | None = None,
+    ridge: float = 1e-3,
+    *,
+    precision: str = "float64",
 ) -> Floats:
     """The mean, covariance and Gaussian kernels: Eqs. 9, 11 and 14 of Huang et al. (2015).
 
@@ -32,6 +36,7 @@ def set_kernels(
         sets: N arrays of shape (n_frames, d), of any lengths. uint8 is divided by 255.
         other: M more sets, for the columns. By default, `sets` again.
         ridge: C has max(ridge tr(C), 1e-6 |m|^2, 1e-12) added to its diagonal.
+        precision: "float32" assembles many sets' log kernels faster, to about six digits.
 
     Returns:
         An array of shape (3, N, M).
@@ -40,7 +45,7 @@ def set_kernels(
     >>> set_kernels(sets, sets[:2]).shape
     (3, 4, 2)
     """
-    ctx, modeler = LocalContext(), GAUSSIAN.create(ridge=ridge)
+    ctx, modeler = LocalContext(), GAUSSIAN.create(ridge=ridge, precision=precision)
     rows = modeler.model(Sets(sets), ctx)
     return rows.kernels(rows if other is None else modeler.model(Sets(other), ctx), ctx)
 

@@ -88,7 +88,8 @@ class TunedLearner(ABC):
     def refit(
         self, metric: Metric, models: SetModels, supervision: Supervision, ctx: Context
     ) -> StoredMetric:
-        return self._build(metric.state()["chosen"], models, supervision, ctx)
+        assert isinstance(metric, StoredMetric)
+        return self._build(metric.chosen, models, supervision, ctx)
 
     def restore(self, state: State) -> StoredMetric:
         return self.metric_type.restore(state)

@@ -57,7 +57,8 @@ class DiscriminantLearner:
     def refit(
         self, metric: Metric, models: SetModels, supervision: Supervision, ctx: Context
     ) -> EmbeddingMetric:
-        return self._build(metric.state()["chosen"], models, supervision, ctx)
+        assert isinstance(metric, EmbeddingMetric)
+        return self._build(metric.chosen, models, supervision, ctx)
 
     def _untuned(self, models: SetModels) -> tuple[dict[str, Any], str]:
         """What to use with too little data, and the same in words."""

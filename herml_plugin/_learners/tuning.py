@@ -45,12 +45,12 @@ class Tuner:
                 for shrinkage in SHRINKAGES
             }
 
-        trials = self._ctx.map(try_all, self._folds)
+        trials = self._ctx.map_here(try_all, self._folds)
 
         def loss(setting: tuple[str, float]) -> float:
             return fit_weights(self._folds, [trial[setting][None] for trial in trials])[0]
 
-        losses = dict(zip(trials[0], self._ctx.map(loss, trials[0]), strict=True))
+        losses = dict(zip(trials[0], self._ctx.map_here(loss, trials[0]), strict=True))
         best = {part: min(SHRINKAGES, key=lambda a: losses[part, a]) for part in parts}
         return best, [{part: trial[part, a] for part, a in best.items()} for trial in trials]
 
@@ -77,9 +77,9 @@ class Tuner:
                     advance(1)
                     return self._cosines(fold, embeddings, space.anchors)
 
-                return self._ctx.map(try_one, BOUNDS)
+                return self._ctx.map_here(try_one, BOUNDS)
 
-            trials = self._ctx.map(try_all, self._folds)
+            trials = self._ctx.map_here(try_all, self._folds)
 
         def weigh(position: int) -> tuple[float, dict[str, float]]:
             by_fold = [t[position] | others for t, others in zip(trials, fixed, strict=True)]
@@ -89,7 +89,7 @@ class Tuner:
             loss, weights = fit_weights(self._folds, stacked, doubts)
             return loss, dict(zip(names, weights.tolist(), strict=True))
 
-        outcomes = self._ctx.map(weigh, range(len(BOUNDS)))
+        outcomes = self._ctx.map_here(weigh, range(len(BOUNDS)))
         best = int(np.argmin([loss for loss, _ in outcomes]))
         return BOUNDS[best], outcomes[best][1]
 

@@ -1,9 +1,11 @@
 """Two embeddings of the set mean that the paper does not use: whitened, and shrinkage LDA."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.linalg import orth
 
-from herml_protocols.hookspecs import Context, Floats, Indices, SetModels, require_memory
+from herml_protocols.hookspecs import Context, Floats, Indices, SetModels, in_waves, require_memory
 
 from .._modelers.moments import SMALLER_FRAMES
 from .embedding import MEAN, Embedding
@@ -49,10 +51,14 @@ def _scatter_within_sets(models: SetModels) -> Floats:
     scatter = np.zeros((dimension, dimension))
     if "variances" not in models:
         return scatter
-    for start in range(0, len(models), _SETS_AT_ONCE):
-        some = models[start : start + _SETS_AT_ONCE]
+
+    def scatter_of(sets: Sequence[int]) -> list[Floats]:
+        some = models[sets]
         variances = some.field("variances")
         shares = np.repeat(1 - 1 / some.field("count"), variances.lengths)
         roots = some.field("axes").stacked() * np.sqrt(shares * variances.stacked())[:, None]
-        scatter += roots.T @ roots
+        return [roots.T @ roots]
+
+    for part in in_waves(scatter_of, range(len(models)), _SETS_AT_ONCE):
+        scatter += part
     return scatter

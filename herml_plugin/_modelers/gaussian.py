@@ -32,12 +32,13 @@ class GaussianModeler:
     ridge: float
     max_components: int = 1
     statistics: str = "all"
+    precision: str = "float64"
 
     require_room = staticmethod(require_room_for_axes)
 
     @property
     def kernels(self) -> LogKernels:
-        return LogKernels(self.statistics)
+        return LogKernels(self.statistics, self.precision)
 
     def model(self, sets: Sequence[Floats], ctx: Context) -> SetModels:
         sets = Sets(sets)

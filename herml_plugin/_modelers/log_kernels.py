@@ -17,7 +17,8 @@ _FIELDS = {
 
 
 class LogKernels:
-    def __init__(self, statistics: str) -> None:
+    def __init__(self, statistics: str, precision: str) -> None:
+        self._single = precision == "float32"
         self.fields = {name: read for name, read in _FIELDS.items() if includes(statistics, name)}
 
     def __call__(
@@ -41,7 +42,7 @@ class LogKernels:
         row_factors = _factors(rows, logs)
         column_factors = row_factors if columns is rows else _factors(columns, logs)
         for name, kernel in zip(
-            logs, inner_products(row_factors, column_factors, ctx), strict=True
+            logs, inner_products(row_factors, column_factors, ctx, self._single), strict=True
         ):
             size = dimension
             if name == "gaussian":

@@ -21,8 +21,7 @@ def moments(frames: Floats) -> dict[str, Any]:
 def require_room_for_axes(frame_counts: Sequence[int], dimension: int, ctx: Context) -> None:
     ranks = [min(count, dimension) for count in frame_counts]
     values = sum(rank * (dimension + rank) for rank in ranks)
-    # Packing the sets' arrays into one holds each value twice for a moment.
-    require_memory(ctx, 2 * 8 * values, "The set models", SMALLER_FRAMES)
+    require_memory(ctx, 8 * values, "The set models", SMALLER_FRAMES, spooled=True)
 
 
 class MomentsModeler:

@@ -1,11 +1,16 @@
 """From a function of one set to the table of all sets."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from herml_protocols.hookspecs import Context, Floats, Kernels, SetModels, Sets
+from herml_protocols.hookspecs import Context, Floats, Kernels, SetModels, Sets, Spool, in_waves
+
+_SETS_A_TASK = 4
+_SHARE_A_WAVE = 1 / 64  # of the memory limit, in frames
+_LARGEST_WAVE = 2**28  # bytes
 
 
 def tabulate(
@@ -16,16 +21,23 @@ def tabulate(
     kernels: Kernels | None = None,
 ) -> SetModels:
     """Describe every set. The `ragged` fields differ in length from set to set."""
+    starts = range(0, len(sets), _SETS_A_TASK)
+    tasks = [sets.take(range(start, min(start + _SETS_A_TASK, len(sets)))) for start in starts]
+    task_size = 8 * sets.dimension * sum(sets.frame_counts) / len(tasks)
+    wave = max(2, int(min(_SHARE_A_WAVE * ctx.memory_limit, _LARGEST_WAVE) / task_size))
+    fields: dict[str, Any] = {}
     with ctx.progress("Set models", len(sets)) as advance:
 
-        def describe_one(index: int) -> Mapping[str, Any]:
-            description = describe(sets[index])
-            advance(1)
-            return description
+        def describe_some(some: Sets) -> list[Mapping[str, Any]]:
+            descriptions = list(map(describe, some))
+            advance(len(some))
+            return descriptions
 
-        descriptions = ctx.map(describe_one, range(len(sets)))
-    fields = {name: [each[name] for each in descriptions] for name in descriptions[0]}
+        for descriptions in in_waves(partial(ctx.map, describe_some), tasks, wave):
+            for name, value in (field for each in descriptions for field in each.items()):
+                if name not in fields:
+                    fields[name] = Spool(ctx) if name in ragged else []
+                fields[name].append(value)
     return SetModels(
-        {name: items if name in ragged else np.array(items) for name, items in fields.items()},
-        kernels,
+        {name: f.ragged() if name in ragged else np.array(f) for name, f in fields.items()}, kernels
     )

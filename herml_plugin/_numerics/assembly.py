@@ -1,6 +1,6 @@
 """Kernel assembly: inner products between matrices that are held as B' S B.
 
-Two exact routes, chosen by their count of operations:
+Two routes, chosen by their count of operations:
 
 - strips: rebuild a tile of every set's matrix, add the tile's products to the kernel, drop it;
 - pairs: with T = B1 B2', tr(B1' S1 B1 B2' S2 B2) is the inner product of S1 T and T S2.
@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from herml_protocols.hookspecs import Context, Floats, Indices, Ragged
+from herml_protocols.hookspecs import Context, Floats, Indices, Ragged, Spool
 
 from .blas import gemm, mirror_upper, syrk
 from .jit import compiled
@@ -49,6 +49,15 @@ class Factors:
     def __getitem__(self, sets: slice) -> "Factors":
         return Factors(self.axes[sets], [core[sets] for core in self.cores])
 
+    def in_float32(self, ctx: Context) -> "Factors":
+        def rounded(items: Ragged) -> Ragged:
+            spool = Spool(ctx)
+            for item in items:
+                spool.append(item.astype(np.float32))
+            return spool.ragged()
+
+        return Factors(rounded(self.axes), list(map(rounded, self.cores)))
+
     def packed(self, statistic: int) -> _Packed:
         axes, core = self.axes, self.cores[statistic]
         return _Packed(
@@ -56,10 +65,19 @@ class Factors:
         )
 
 
-def inner_products(rows: Factors, columns: Factors, ctx: Context) -> Floats:
-    """(statistics, rows, columns). Pass the same object twice for a symmetric kernel."""
-    by_pairs = _pair_cost(rows, columns) < _strip_cost(rows, columns)
-    return (products_by_pairs if by_pairs else products_by_strips)(rows, columns, ctx)
+def inner_products(rows: Factors, columns: Factors, ctx: Context, single: bool = False) -> Floats:
+    """(statistics, rows, columns). Pass the same object twice for a symmetric kernel.
+
+    With `single`, each strip is computed in float32, and the strips are summed in float64.
+    """
+    if _pair_cost(rows, columns) < _strip_cost(rows, columns):
+        return products_by_pairs(rows, columns, ctx)
+    if single:
+        rounded = rows.in_float32(ctx)
+        return products_by_strips(
+            rounded, rounded if rows is columns else columns.in_float32(ctx), ctx
+        )
+    return products_by_strips(rows, columns, ctx)
 
 
 def _pair_cost(rows: Factors, columns: Factors) -> float:
@@ -189,11 +207,12 @@ def _strip(rows: _Packed, columns: _Packed, symmetric: bool, top: int) -> Floats
     dimension, n_rows, n_columns = rows.axes.shape[1], len(rows.ranks), len(columns.ranks)
     height = min(_STRIP, dimension - top)
     width = min(max(_TILE_VALUES // (max(n_rows, n_columns) * height), height), dimension - top)
-    row_factors = np.empty((rows.ranks.sum(), height))
-    row_buffer = np.empty(n_rows * height * width)
-    column_factors = row_factors if symmetric else np.empty((columns.ranks.sum(), height))
-    column_buffer = row_buffer if symmetric else np.empty(n_columns * height * width)
-    partial = np.zeros((n_rows, n_columns))
+    kind = rows.axes.dtype
+    row_factors = np.empty((rows.ranks.sum(), height), kind)
+    row_buffer = np.empty(n_rows * height * width, kind)
+    column_factors = row_factors if symmetric else np.empty((columns.ranks.sum(), height), kind)
+    column_buffer = row_buffer if symmetric else np.empty(n_columns * height * width, kind)
+    partial = np.zeros((n_rows, n_columns), kind)
     for left in range(top, dimension, width):
         right = min(left + width, dimension)
         row_tiles = _rebuild_tiles(rows, top, left, right, row_factors, row_buffer)

@@ -36,45 +36,56 @@ def _by_reference(kind: Any) -> Any:
 
 _dgemm = _routine("blas", "dgemm", 13)
 _dsyrk = _routine("blas", "dsyrk", 10)
+_sgemm = _routine("blas", "sgemm", 13)
+_ssyrk = _routine("blas", "ssyrk", 10)
 _dtrsm = _routine("blas", "dtrsm", 11)
 _dposv = _routine("lapack", "dposv", 8)
 _dsyevd = _routine("lapack", "dsyevd", 11)
-_char, _int, _real = map(_by_reference, (types.uint8, types.int32, types.float64))
+_char, _int = map(_by_reference, (types.uint8, types.int32))
+_real, _single = map(_by_reference, (types.float64, types.float32))
 _N, _T, _L, _R, _U, _V = b"NTLRUV"
 
 _Input = types.Array(types.float64, 2, "A", readonly=True)
 _Output = types.Array(types.float64, 2, "A")
+_Input32 = types.Array(types.float32, 2, "A", readonly=True)
+_Output32 = types.Array(types.float32, 2, "A")
+_PRECISIONS = (_Input, _Output), (_Input32, _Output32)
 _Flag, _Real = types.boolean, types.float64
 
 
-@compiled(types.intp(_Input))
+@compiled([types.intp(In) for In, _ in _PRECISIONS])
 def _row_step(matrix: Floats) -> int:
-    return max(matrix.strides[0] // 8, matrix.shape[1], 1)
+    return max(matrix.strides[0] // matrix.itemsize, matrix.shape[1], 1)
 
 
-@compiled(types.void(_Real, _Input, _Flag, _Input, _Flag, _Real, _Output))
+@compiled([types.void(_Real, In, _Flag, In, _Flag, _Real, Out) for In, Out in _PRECISIONS])
 def gemm(
     alpha: float, a: Floats, flip_a: bool, b: Floats, flip_b: bool, beta: float, out: Floats
 ) -> None:
     """out = alpha A B + beta out, where a flipped operand is transposed."""
     inner = a.shape[0] if flip_a else a.shape[1]
-    _dgemm(
+    single = out.itemsize == 4
+    arguments = (
         _char(_T if flip_b else _N), _char(_T if flip_a else _N),
         _int(out.shape[1]), _int(out.shape[0]), _int(inner),
-        _real(alpha), b.ctypes, _int(_row_step(b)), a.ctypes, _int(_row_step(a)),
-        _real(beta), out.ctypes, _int(_row_step(out)),
+        _single(alpha) if single else _real(alpha),
+        b.ctypes, _int(_row_step(b)), a.ctypes, _int(_row_step(a)),
+        _single(beta) if single else _real(beta), out.ctypes, _int(_row_step(out)),
     )  # fmt: skip
+    _sgemm(*arguments) if single else _dgemm(*arguments)
 
 
-@compiled(types.void(_Real, _Input, _Flag, _Real, _Output))
+@compiled([types.void(_Real, In, _Flag, _Real, Out) for In, Out in _PRECISIONS])
 def syrk(alpha: float, a: Floats, flip: bool, beta: float, out: Floats) -> None:
     """The upper triangle of out = alpha A A' + beta out, with A transposed if `flip`."""
     inner = a.shape[0] if flip else a.shape[1]
-    _dsyrk(
+    single = out.itemsize == 4
+    arguments = (
         _char(_L), _char(_N if flip else _T), _int(len(out)), _int(inner),
-        _real(alpha), a.ctypes, _int(_row_step(a)),
-        _real(beta), out.ctypes, _int(_row_step(out)),
+        _single(alpha) if single else _real(alpha), a.ctypes, _int(_row_step(a)),
+        _single(beta) if single else _real(beta), out.ctypes, _int(_row_step(out)),
     )  # fmt: skip
+    _ssyrk(*arguments) if single else _dsyrk(*arguments)
 
 
 @compiled(types.void(_Input, _Output))

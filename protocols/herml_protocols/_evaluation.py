@@ -88,7 +88,7 @@ def score_fold(pipeline: Pipeline, table: Table, fold: Fold, ctx: Context) -> St
     return {
         "fold": fold.name,
         "scores": scores,
-        "chosen": fitted.metric.state().get("chosen") if fitted.metric else None,
+        "chosen": fitted.chosen,
         "threshold": threshold,
         "seconds": {"training": trained - began, "testing": time.perf_counter() - trained},
     }

@@ -4,21 +4,26 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
+from ._contracts.spool import release_mapped_pages
 from ._evaluation import Table, readable_training, score_fold, tested_sets
 from ._frames.dataset_frames import Frames, digest_dataset, digest_sets, read_frames
 from ._frames.pixels import PixelEncoder
 from ._frames.reading import Reading, ReadingFlags
 from ._frames.sources import outline_source
+from ._host_context import HostContext
 from ._pipeline import Pipeline, model_sets, restore_models
 from ._registry import Recipe
 from ._store import digest_state
 from .hookspecs import Context, Fold, Indices, Plan, SetModels, Sets, State, TrainableEncoder
 
 Kept = TypeVar("Kept")
+# What a learner is taken to hold in one fold, in matrices of the training sets by themselves.
+_MATRICES_A_KERNEL = 8
 
 
 def _with_keys(fold: Fold, keys: Sequence[str]) -> Fold:
@@ -33,7 +38,7 @@ def _digest_fold(fold: Fold) -> str:
 
 
 class Experiment:
-    def __init__(self, plan: Plan, flags: ReadingFlags, reading: Reading, ctx: Context) -> None:
+    def __init__(self, plan: Plan, flags: ReadingFlags, reading: Reading, ctx: HostContext) -> None:
         self._folds = [_with_keys(fold, plan.dataset.keys) for fold in plan.folds]
         self._reading, self._ctx = reading, ctx
         self._training: Indices = np.unique(np.concatenate([fold.train for fold in plan.folds]))
@@ -92,24 +97,25 @@ class Experiment:
         """What `score_fold` gives for each fold, and the seconds of the stages that folds share."""
         ctx, reading, frames = self._ctx, self.reading(recipe), self.frames(recipe)
         sets_key = digest_dataset(self._dataset, self._digests()) + reading.key()
-        stages, shared = ["reading"], None
-        if not isinstance(reading.encoder.built, TrainableEncoder):
+        if isinstance(reading.encoder.built, TrainableEncoder):
+            stages, size = ["reading"], 0.0
+            score = partial(_score_with_own_encoder, recipe, reading, frames, ctx=ctx)
+        else:
             shared = self._shared_table(recipe, frames, sets_key)
-            stages += ["set models", "kernels"]
+            release_mapped_pages()
+            stages = ["reading", "set models", "kernels"]
+            size = _MATRICES_A_KERNEL * 8.0 * len(shared.models.kernel_names)
+            size *= bool(recipe.learner) * max(len(fold.train) for fold in self._folds) ** 2
+            score = partial(score_fold, Pipeline.of(recipe), shared, ctx=ctx)
         key = sets_key + json.dumps([recipe.describe(), ctx.seed])
         with ctx.progress(recipe.name, len(self._folds)) as advance:
 
             def run_fold(fold: Fold) -> State:
-                def compute() -> State:
-                    if shared:
-                        return score_fold(Pipeline.of(recipe), shared, fold, ctx)
-                    return _score_with_own_encoder(recipe, reading, frames, fold, ctx)
-
-                scored = ctx.cached(key + _digest_fold(fold), compute)
+                scored = ctx.cached(key + _digest_fold(fold), lambda: ctx.map(score, [fold])[0])
                 advance(1)
                 return scored
 
-            return ctx.map(run_fold, self._folds), {s: self._seconds[s] for s in stages}
+            return ctx.map_folds(run_fold, self._folds, size), {s: self._seconds[s] for s in stages}
 
     def _digests(self) -> dict[int, str]:
         def compute() -> dict[int, str]:
@@ -133,6 +139,7 @@ class Experiment:
         def describe() -> SetModels:
             self._latest.pop("kernels", None)  # they hold the last method's models
             state = ctx.cached(models_key, lambda: model_sets(recipe, sets(), ctx).state())
+            release_mapped_pages()
             return restore_models(recipe, state)
 
         models = self._keep("set models", models_key, describe)

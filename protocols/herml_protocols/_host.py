@@ -37,12 +37,14 @@ class Host:
     flags: ReadingFlags
 
     @classmethod
-    def of(cls, options: Options, seed: int = 0) -> "Host":
+    def of(
+        cls, options: Options, seed: int = 0, context: type[HostContext] = HostContext
+    ) -> "Host":
         given: dict[str, Any] = dict(options)
         if unknown := sorted(given.keys() - Options.__annotations__.keys()):
             raise TypeError(f"Unexpected keyword argument {unknown[0]!r}.")
         resources = {key: given.pop(key) for key in ("jobs", "memory", "progress") if key in given}
-        ctx = HostContext(seed=seed, **resources)
+        ctx = context(seed=seed, **resources)
         return cls(ctx, Registry.load(given.pop("plugins", ())), ReadingFlags(**given))
 
     @property

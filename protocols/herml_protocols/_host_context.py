@@ -2,13 +2,17 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 from pathlib import Path
 
 from ._contracts.errors import recording_warnings
+from ._contracts.threads import Item, Result
 from ._store import DAMAGED, load_state, save_state
-from .hookspecs import HermlError, LocalContext, State, warn
+from .hookspecs import HermlError, LocalContext, State, in_waves, warn
+
+_FOLDS_SHARE = 0.6  # of the memory limit; the rest is for what they share
 
 
 class HostContext(LocalContext):
@@ -38,7 +42,7 @@ class HostContext(LocalContext):
             return compute()
         path = self._cache / f"{hashlib.sha256((self._code + key).encode()).hexdigest()}.npz"
         with suppress(*DAMAGED):  # a missing or damaged entry is computed anew
-            entry = load_state(path)
+            entry = load_state(path, self)
             for message in entry["warnings"]:
                 warn(message)
             return dict(entry["state"])
@@ -49,6 +53,14 @@ class HostContext(LocalContext):
         except HermlError as error:
             warn(f"Some results are not cached in {self._cache}: {str(error).rpartition(': ')[2]}")
         return state
+
+    def map_folds(
+        self, function: Callable[[Item], Result], folds: Sequence[Item], size: float
+    ) -> list[Result]:
+        """As `map_here`, with no more at once than fit in memory at `size` bytes each."""
+        at_once = max(1, int(_FOLDS_SHARE * self.memory_limit / max(size, 1)))
+        wave = len(folds) if at_once >= self.jobs else at_once
+        return list(in_waves(partial(self.map_here, function), folds, wave))
 
     def progress(self, label: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
         return self._bars.show(label, total) if self._bars else super().progress(label, total)

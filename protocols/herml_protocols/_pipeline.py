@@ -73,6 +73,13 @@ class Pipeline:
             return pipeline
         return replace(pipeline, metric=pipeline.learner.restore(metric))
 
+    @property
+    def chosen(self) -> State | None:
+        if self.metric is None:
+            return None
+        chosen: State | None = getattr(self.metric, "chosen", None)
+        return self.metric.state().get("chosen") if chosen is None else chosen
+
     def symmetric(self) -> "Pipeline":
         """The pipeline for pairs of which neither set is the probe."""
         directed = getattr(self.matcher, "directed", False)

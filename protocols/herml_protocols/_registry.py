@@ -63,6 +63,9 @@ class Choice(Generic[Built]):
     def built(self) -> Built:
         return self.part.create(**self.options)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"part": self.part, "options": self.options}  # a worker builds its own
+
     def describe(self) -> dict[str, Any]:
         return {"name": self.part.name, "options": dict(self.options)}
 

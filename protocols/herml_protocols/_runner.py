@@ -2,12 +2,15 @@
 
 import platform
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
+from ._cluster import ClusterContext
+from ._contracts.spool import resident_within
 from ._experiment import Experiment
 from ._host import Host, Options
+from ._host_context import HostContext
 from ._registry import Recipe, Registry
 from ._results.assessment import assess, unenrolled_probes
 from ._results.folder import FORMAT, OutputFolder
@@ -30,6 +33,7 @@ def run(
     seed: int = 0,
     cache: str | Path | Literal[False] | None = None,
     scores: bool | None = None,
+    scheduler: str | None = None,
     **options: Unpack[Options],
 ) -> dict[str, Any]:
     """Run a protocol, as `herml run` does, and give the content of `results.json`.
@@ -42,7 +46,7 @@ def run(
     A method that cannot run the protocol is listed under `"skipped"`, and one that fails under
     `"failed"`, each with a warning. If no method is left, the first one's error is raised.
     """
-    host = Host.of(options, seed)
+    host = Host.of(options, seed, ClusterContext if scheduler else HostContext)
     ctx, registry, flags = host.ctx, host.registry, host.flags
     chosen, recipes = registry.choose("protocol", protocol), _recipes(methods, registry)
     if folds is not None and not 1 <= folds <= _MOST_FOLDS:
@@ -76,6 +80,7 @@ def run(
             "features": features and str(features),
             "normalize": flags.normalize,
             "jobs": ctx.jobs,
+            "scheduler": scheduler,
             "memory": ctx.memory_limit,
             "cache": str(cache) if cache else None,
         },
@@ -85,7 +90,10 @@ def run(
         "methods": {},
     }
     experiment = Experiment(plan, flags, flags.settle(registry, plan.pixels, plan.detector), ctx)
-    _Comparison(results, plan, experiment, output, host).run(recipes, _folds_to_save(plan, scores))
+    comparison = _Comparison(results, plan, experiment, output, host)
+    cluster = ctx.connected(str(scheduler)) if isinstance(ctx, ClusterContext) else nullcontext()
+    with cluster, resident_within(ctx.memory_limit):
+        comparison.run(recipes, _folds_to_save(plan, scores))
     if output:
         from ._report import report
 

@@ -14,8 +14,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from .hookspecs import Array, HermlError, State
+from .hookspecs import Array, Context, HermlError, Spool, State
 
+_CHUNK = 2**24  # bytes
 _ARRAY = "$array"
 # What reading an archive can raise. A flipped flag makes zipfile ask for a password: RuntimeError.
 DAMAGED = (ValueError, KeyError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error)
@@ -79,6 +80,15 @@ def save_state(path: Path, state: State) -> None:
         np.savez(file, outline=np.frombuffer(outline, dtype=np.uint8), **arrays)
 
 
+def _spooled(stream: IO[bytes], ctx: Context) -> Array:
+    np.lib.format.read_magic(stream)
+    shape, by_columns, dtype = np.lib.format.read_array_header_1_0(stream)
+    spool = Spool(ctx)
+    while chunk := stream.read(_CHUNK):
+        spool.append(np.frombuffer(chunk, np.uint8))
+    return spool.ragged().values.view(dtype).reshape(shape, order="F" if by_columns else "C")
+
+
 def load_outline(path: Path) -> State:
     """The state without its arrays."""
     with zipfile.ZipFile(path) as archive:
@@ -86,14 +96,24 @@ def load_outline(path: Path) -> State:
     return dict(json.loads(text))
 
 
-def load_state(path: Path) -> State:
-    """Raises one of `DAMAGED` unless the file is whole: the archive's checksums are verified."""
+def load_state(path: Path, ctx: Context | None = None) -> State:
+    """Raises one of `DAMAGED` unless the file is whole: the archive's checksums are verified.
+
+    With a `ctx`, large arrays are spooled.
+    """
     with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
         if archive.zip is None or archive.zip.testzip():
             raise zipfile.BadZipFile
 
         def put_back(entry: dict[str, Any]) -> dict[str, Any] | Array:
-            return archive[entry[_ARRAY]] if list(entry) == [_ARRAY] else entry
+            if list(entry) != [_ARRAY]:
+                return entry
+            assert archive.zip
+            member = archive.zip.getinfo(f"{entry[_ARRAY]}.npy")
+            if ctx is None or member.file_size < _CHUNK:
+                return archive[entry[_ARRAY]]
+            with archive.zip.open(member) as stream:
+                return _spooled(stream, ctx)
 
         state: State = json.loads(archive["outline"].tobytes(), object_hook=put_back)
         return state

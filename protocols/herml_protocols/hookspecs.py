@@ -32,6 +32,7 @@ from ._contracts.plans import Dataset, Fold, Identification, Plan, SplitRequest,
 from ._contracts.ragged import Ragged
 from ._contracts.set_models import Kernels, SetModels
 from ._contracts.sets import Sets
+from ._contracts.spool import Spool, in_waves
 from ._contracts.supervision import Supervision, check_pairs
 
 __all__ = [
@@ -62,6 +63,7 @@ __all__ = [
     "SetModels",
     "Sets",
     "SplitRequest",
+    "Spool",
     "State",
     "Supervision",
     "TrainableEncoder",
@@ -69,6 +71,7 @@ __all__ = [
     "Verification",
     "check_pairs",
     "hookimpl",
+    "in_waves",
     "require_extra",
     "require_memory",
     "single_threaded_blas",
@@ -149,7 +152,10 @@ class Metric(Protocol):
         """Set models in the learned space, for the matcher. No set may affect another."""
 
     def state(self) -> State:
-        """All that `transform` needs. JSON values under the key `chosen` go into the results."""
+        """All that `transform` needs. JSON values under the key `chosen` go into the results.
+
+        A metric with a large state should have them as an attribute `chosen` too.
+        """
 
 
 class MetricLearner(Protocol):

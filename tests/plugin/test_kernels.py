@@ -154,3 +154,11 @@ def test_a_mixture_of_one_component_is_the_single_gaussian(ctx):
 def test_the_number_of_components_is_capped():
     frames, _ = clustered_set((30, 30, 30), 3, seed=1)
     assert [len(split_into_components(frames, most)) for most in (1, 2, 5)] == [1, 2, 3]
+
+
+def test_float32_is_close_and_only_on_request():
+    sets = np.random.default_rng(0).random((40, 60, 100))
+    for other in (None, sets[:30]):
+        exact, single = (set_kernels(sets, other, precision=p) for p in ("float64", "float32"))
+        assert np.array_equal(set_kernels(sets, other), exact)
+        assert 0 < np.abs(single / exact - 1).max() < 1e-5

@@ -1,7 +1,9 @@
 """Strangers' parts, through the hooks alone."""
 
 import re
-from types import ModuleType, SimpleNamespace
+import subprocess
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pluggy
@@ -19,7 +21,7 @@ from herml_protocols.hookspecs import (
     Supervision,
     hookimpl,
 )
-from synthetic import REPOSITORY, measure, people_sets, write_npz, write_tree
+from synthetic import REPOSITORY, measure, people_sets, write_tree
 
 
 def plugin(**offers):
@@ -31,20 +33,27 @@ def plugin(**offers):
     )
 
 
-def test_the_manuals_plugin_and_harness_run_as_written(tmp_path):
-    npz = write_npz(tmp_path / "sets.npz", *people_sets(sets=6))
-    blocks = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/plugins.md").read_text(), re.S)
-    example, harness = ModuleType("example"), {}
-    exec(blocks[0], vars(example))
+def test_the_example_package_installs_and_its_parts_mix_with_ours(tmp_path, monkeypatch):
+    install = "-m", "pip", "install", "--no-index", "--no-deps", "--no-build-isolation", "--target"
+    example = REPOSITORY / "examples/herml-median"
+    subprocess.run([sys.executable, *install, tmp_path / "site", example], check=True)
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    for number, (frames, person) in enumerate(zip(*people_sets(), strict=True)):
+        (tmp_path / f"data/{person}").mkdir(parents=True, exist_ok=True)
+        np.save(tmp_path / f"data/{person}/day{number % 4}.npy", frames)
     methods = ["median-scaled", "mean-lda:modeler=median", "herml-sgm:modeler=median",
                "herml:modeler=median", "herml:learner=scaling,floor=0.1"]  # fmt: skip
-    results = run("identification", npz, methods, plugins=[example], folds=2)
+    results = run("sessions", tmp_path / "data", methods)
+    assert (results["versions"]["herml-median"], results["options"]["folds"]) == ("1.0", 4)
     assert all(measure(results, "rank1", method)["mean"] > 0.9 for method in methods)
     assert results["methods"][methods[-1]]["learner"]["options"] == {"floor": 0.1}
     with pytest.raises(HermlError, match="needs labels"):
-        run("verification", npz, methods[0], plugins=[example])
+        run("verification", tmp_path / "data", methods[0], folds=2)
 
-    exec(blocks[1], harness)
+
+def test_the_manuals_harness_runs_as_written():
+    manual, harness = (REPOSITORY / "docs/harnesses.md").read_text(), {}
+    exec(re.findall(r"```python\n(.*?)```", manual, re.S)[0], harness)
     assert harness["scores"].argmax(axis=1).tolist() == list(range(len(harness["scores"])))
 
 

@@ -34,6 +34,9 @@ def run(
         bool | None,
         typer.Option(help="Save every fold's scores. Default: above 5 million, only the first's."),
     ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
     **options: Any,
 ) -> None:
     """Train and test methods on the same folds, and print their results."""
@@ -50,6 +53,7 @@ def run(
         seed=seed,
         cache=False if no_cache else cache,
         scores=scores,
+        scheduler=scheduler,
         **options,
     )
     print_results(results)

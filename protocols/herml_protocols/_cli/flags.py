@@ -45,7 +45,7 @@ Jobs = Annotated[
 ]
 Memory = Annotated[
     str | None,
-    Option(metavar="SIZE", help="Refuse work above this, such as 8GB.", rich_help_panel=_RESOURCES),
+    Option(metavar="SIZE", help="Stay within this, such as 8GB.", rich_help_panel=_RESOURCES),
 ]
 Cache = Annotated[
     Path | None,

@@ -10,6 +10,9 @@ from .arrays import State
 from .errors import HermlError
 from .threads import Cores, Item, Result
 
+_CACHE_SHARE = 0.75
+_MOST_SPOOLED = 8  # times the limit; working buffers grow with what is spooled
+
 
 class Context(Protocol):
     """What the host lends. Methods start no pool and draw no bar themselves."""
@@ -81,9 +84,22 @@ def _usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-def require_memory(ctx: Context, size: float, purpose: str, remedy: str) -> None:
-    """Refuse work of `size` bytes that the context's limit cannot hold, before it starts."""
-    if size > ctx.memory_limit:
+def require_memory(
+    ctx: Context, size: float, purpose: str, remedy: str, *, spooled: bool = False
+) -> None:
+    """Refuse work of `size` bytes that the context's limit cannot hold, before it starts.
+
+    What a `Spool` holds may exceed the limit, but must fit the system's file cache to be of use.
+    """
+    import psutil
+
+    cache = _CACHE_SHARE * psutil.virtual_memory().total
+    if spooled and size > cache:
+        raise HermlError(
+            f"{purpose} would take about {_in_units(size)} of memory, and this machine can map "
+            f"{_in_units(cache)}. {remedy}."
+        )
+    if size > ctx.memory_limit * (_MOST_SPOOLED if spooled else 1):
         raise HermlError(
             f"{purpose} would take about {_in_units(size)} of memory, and the limit is "
             f"{_in_units(ctx.memory_limit)}. {remedy}, or raise --memory."

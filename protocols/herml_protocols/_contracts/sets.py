@@ -61,7 +61,9 @@ class Sets(Sequence[Floats]):
 
     def take(self, positions: Iterable[int]) -> "Sets":
         """Some of the sets."""
-        return Sets(self._arrays[position] for position in positions)
+        some = Sets(self)
+        some._arrays, some._names = [self._arrays[position] for position in positions], None
+        return some
 
     @property
     def dimension(self) -> int:

@@ -4,13 +4,25 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from .._contracts.plans import Source
 from .._messages import some_of
-from ..hookspecs import Array, Context, Dataset, HermlError, State, require_memory, warn
+from ..hookspecs import (
+    Array,
+    Context,
+    Dataset,
+    HermlError,
+    Spool,
+    State,
+    in_waves,
+    require_memory,
+    warn,
+)
 from .clips import ClipReader, Report
 from .sources import digest_source, is_faceless, outline_source, source_files
 
+SETS_A_WAVE = 32
 NO_FACE_ADVICE = "If they are cropped already, or are not faces, use --detector none."
 
 
@@ -39,7 +51,9 @@ def read_frames(
     width, height = reader.size
     # Colour frames are held as they are; grey ones are taken to be encoded pixel by pixel.
     size = n_images * width * height * (3 if reader.colour else 9)
-    require_memory(ctx, size, f"{n_images:,} frames of {width}x{height}", "Use a smaller --size")
+    require_memory(
+        ctx, size, f"{n_images:,} frames of {width}x{height}", "Use a smaller --size", spooled=True
+    )
     with ctx.progress("Reading", len(used)) as advance:
 
         def read_one(position: int) -> tuple[Array | None, Report]:
@@ -48,9 +62,14 @@ def read_frames(
             advance(1)
             return read
 
-        results = dict(zip(used, ctx.map_here(read_one, used), strict=True))
-    arrays = {i: frames for i, (frames, _) in results.items() if frames is not None}
-    reports = {dataset.keys[i]: report for i, (_, report) in results.items()}
+        spool, positions, reports = Spool(ctx), [], {}
+        results = in_waves(partial(ctx.map_here, read_one), used, SETS_A_WAVE)
+        for position, (frames, report) in zip(used, results, strict=True):
+            reports[dataset.keys[position]] = report
+            if frames is not None:
+                spool.append(frames)
+                positions.append(position)
+    arrays = dict(zip(positions, spool.arrays(), strict=True))
     lost = [dataset.keys[i] for i in used if i not in arrays]
     tell(reports, lost, fatal=not arrays)
     files = [str(path) for report in reports.values() for path in report.unreadable]

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,14 @@ from ..hookspecs import (
     Encoder,
     HermlError,
     Sets,
+    Spool,
     Supervision,
     TrainableEncoder,
+    in_waves,
     warn,
 )
 from .clips import ClipReader
+from .dataset_frames import SETS_A_WAVE
 from .detectors import NoDetector
 
 
@@ -75,17 +79,23 @@ class Reading:
         fitted: Encoder | None = None,
     ) -> Sets:
         """The sets' vectors, by the chosen encoder or by a `fitted` one of its kind."""
-        encoder = fitted or self.encoder.built
+        encoder, spool = fitted or self.encoder.built, Spool(ctx)
+        if not self.normalize and all(array.ndim <= 2 for array in arrays):
+            return Sets(arrays, keys)
         with ctx.progress("Encoding", len(arrays)) as advance:
 
-            def encode_one(frames: Array) -> Array:
+            def encode_one(position: int) -> Array:
+                frames = arrays[position]
                 is_images = frames.ndim > 2 and frames.size > 0
                 vectors = self._vectors(encoder, frames, ctx) if is_images else frames
+                checked = Sets([vectors], [keys[position]])
                 advance(1)
-                return vectors
+                return _unit_frames(checked[0]) if self.normalize else np.asarray(vectors)
 
-            sets = Sets(ctx.map_here(encode_one, arrays), keys)
-        return Sets(map(_unit_frames, sets)) if self.normalize else sets
+            positions = range(len(arrays))
+            for vectors in in_waves(partial(ctx.map_here, encode_one), positions, SETS_A_WAVE):
+                spool.append(vectors)
+        return Sets(spool.arrays(), keys)
 
     def _vectors(self, encoder: Encoder, frames: Array, ctx: Context) -> Array:
         if not hasattr(encoder, "fingerprint") or isinstance(encoder, TrainableEncoder):

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack
 
+from .._contracts.spool import resident_within
 from .._host import Host, Options
 from .._pipeline import Pipeline, model_sets, restore_models
 from .._registry import Recipe
@@ -49,7 +50,8 @@ class Model:
         host = Host.of(options, seed)
         if cache:
             host.use_cache(Path(cache))
-        state = train(labelled(data), method, host)
+        with resident_within(host.ctx.memory_limit):
+            state = train(labelled(data), method, host)
         host.use_cache(None)
         return cls(state, host.without_flags())
 
@@ -90,8 +92,7 @@ class Model:
     @single_threaded_blas()
     def similarity(self, clips: Iterable[Clip], others: Iterable[Clip]) -> Floats:
         """The (clips, others) scores of the dominant tracks; higher is more alike."""
-        rows, columns = self._ctx.map_here(self._describe_clips, [clips, others])
-        return self._pipeline.score(rows, self._pipeline.enroll(columns, self._ctx), self._ctx)
+        return self._compare(*self._ctx.map_here(self._describe_clips, [clips, others]))
 
     def verify(self, first: Clip, second: Clip, far: float | None = None) -> dict[str, Any]:
         """Whether two clips show one person: `same`, `score` and `threshold`.
@@ -119,6 +120,9 @@ class Model:
     def _describe(self, sets: Sets) -> SetModels:
         """The sets as the matcher takes them."""
         return self._pipeline.transform(model_sets(self._recipe, sets, self._ctx), self._ctx)
+
+    def _compare(self, rows: SetModels, columns: SetModels) -> Floats:
+        return self._pipeline.score(rows, self._pipeline.enroll(columns, self._ctx), self._ctx)
 
     def _restore_described(self, state: State) -> SetModels:
         return restore_models(self._recipe, state)

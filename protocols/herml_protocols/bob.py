@@ -1,0 +1,70 @@
+"""A fitted model as a `BioAlgorithm`, for the pipelines of `bob.bio.base`."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from bob.bio.base.pipelines import BioAlgorithm
+
+from ._recognition.model import Model
+from .hookspecs import Array, Floats, SetModels, State, single_threaded_blas
+
+__all__ = ["HermlAlgorithm"]
+
+
+class HermlAlgorithm(BioAlgorithm):  # type: ignore[misc]
+    """Scores as `Model.similarity` does. `model` is a file from `herml fit`, of any method.
+
+    All the samples of a template are one set. A sample is one frame or a stack of frames: feature
+    vectors or, if the model was fitted on images, cropped faces, grey or in Bob's (3, h, w).
+    """
+
+    def __init__(self, model: str | Path) -> None:
+        super().__init__()
+        self.model = model
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Bob sends its algorithm to Dask's workers, each of which opens the file itself.
+        return {name: value for name, value in vars(self).items() if name != "_loaded"}
+
+    @cached_property
+    def _loaded(self) -> Model:
+        return Model.load(self.model)
+
+    @single_threaded_blas()
+    def create_templates(
+        self, list_of_feature_sets: Sequence[Sequence[Array]], enroll: bool
+    ) -> list[State | None]:
+        """A probe with no valid sample gives None, which Bob counts as a failure to acquire."""
+        clips = {
+            position: np.concatenate([self._frames(np.asarray(sample)) for sample in samples])
+            for position, samples in enumerate(list_of_feature_sets)
+            if len(samples)
+        }
+        templates: list[State | None] = [None] * len(list_of_feature_sets)
+        if clips:
+            described = self._loaded._describe_clips(clips.values())
+            for row, position in enumerate(clips):
+                templates[position] = described[[row]].state()
+        return templates
+
+    @single_threaded_blas()
+    def compare(
+        self, enroll_templates: Sequence[State], probe_templates: Sequence[State]
+    ) -> Floats:
+        if not len(probe_templates):
+            return np.empty((len(enroll_templates), 0))
+        probes, enrolled = (
+            SetModels.join([self._loaded._restore_described(state) for state in templates])
+            for templates in (probe_templates, enroll_templates)
+        )
+        return self._loaded._compare(probes, enrolled).T
+
+    def _frames(self, sample: Array) -> Array:
+        if not self._loaded._state["reading"]["from_images"]:
+            return np.atleast_2d(sample)
+        colour = sample.ndim > 2 and sample.shape[-3] == 3
+        frames = np.moveaxis(sample, -3, -1) if colour else sample
+        return frames[None] if frames.ndim == 2 + colour else frames

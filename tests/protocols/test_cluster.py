@@ -1,0 +1,95 @@
+"""`--scheduler`, on a real cluster of worker processes on loopback."""
+
+import os
+import signal
+import socket
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+from herml_protocols import HermlError, HermlWarning, run
+from herml_protocols._cluster import ClusterContext
+from herml_protocols.hookspecs import warn
+from synthetic import people_sets, write_npz, write_tree
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, processes=True, **settings) as started:
+        yield started
+
+
+@pytest.fixture
+def remote(cluster):
+    ctx = ClusterContext(seed=7)
+    with ctx.connected(cluster.scheduler_address):
+        yield ctx
+
+
+def written_scores(folder):
+    return {p.relative_to(folder): p.read_text() for p in folder.glob("scores/*/*.csv")}
+
+
+def test_results_equal_the_local_ones(cluster, tmp_path, herml):
+    data = write_npz(tmp_path / "s.npz", *people_sets(sets=6, frames=(30, 40), dimension=70))
+    methods = ["--method", "herml", "--method", "gda", "--method", "chisd", "--folds", 2]
+    for out, flags in (("here", []), ("there", ["--scheduler", cluster.scheduler_address])):
+        assert herml("run", "identification", data, *methods, "--out", out, *flags).status == 0
+    assert len(written_scores(tmp_path / "here")) == 6
+    assert written_scores(tmp_path / "there") == written_scores(tmp_path / "here")
+    assert cluster.scheduler.n_tasks > 6
+
+
+def test_an_encoder_trains_on_a_worker(cluster, tmp_path):
+    tree = write_tree(tmp_path, [f"p{k}" for k in range(6)])
+    method = "dcrl-ge:pretrain_epochs=1,epochs=0"
+    here, there = (
+        run("identification", tree, method, folds=1, scheduler=address)["methods"][method]["folds"]
+        for address in (None, cluster.scheduler_address)
+    )
+    assert here[0]["losses"] == there[0]["losses"]
+
+
+def test_a_large_array_is_sent_once_for_all_tasks_and_maps(remote, monkeypatch):
+    large, scatter, sent = np.arange(1e6), remote._client.scatter, []
+    monkeypatch.setattr(remote._client, "scatter", lambda d: sent.extend(d.values()) or scatter(d))
+    for _ in range(2):
+        assert remote.map(lambda k: large[k], range(8)) == list(range(8))
+    assert [freight.array is large for freight in sent] == [True]
+
+
+def test_the_context_warnings_and_errors_cross_over(remote):
+    def work(item):
+        warn(f"about {item}")
+        return os.getpid(), remote.map(lambda k: k + remote.seed, [item])
+
+    with pytest.warns(HermlWarning, match="about 1"):
+        ((process, nested),) = remote.map(work, [1])
+    assert (process != os.getpid(), nested) == (True, [8])
+    with pytest.raises(HermlError, match="number of jobs"):
+        remote.map(lambda jobs: ClusterContext(jobs=jobs), [0])
+
+
+def test_a_killed_worker_loses_nothing_even_if_it_alone_held_an_array(cluster, remote, tmp_path):
+    arrays = [np.full(10**5, k) for k in range(8)]
+
+    def total(array):
+        if array[0] == 5 and not (tmp_path / "killed").exists():
+            (tmp_path / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return array.sum()
+
+    assert remote.map(total, arrays) == [array.sum() for array in arrays]
+    assert (tmp_path / "killed").exists()
+    with Client(cluster, set_as_default=False) as client:
+        client.wait_for_workers(2)
+
+
+def test_an_address_where_no_scheduler_listens_is_a_clear_error(npz, monkeypatch):
+    monkeypatch.setattr("herml_protocols._cluster._CONNECTING", 0.5)
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        with pytest.raises(HermlError, match="No Dask scheduler answers"):
+            run("identification", npz, scheduler=f"127.0.0.1:{ours.getsockname()[1]}")
