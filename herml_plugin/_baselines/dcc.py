@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import eigh
 
-from herml_protocols.hookspecs import Context, Floats, Indices, SetModels, Supervision
+from herml_protocols.hookspecs import Context, Floats, HermlError, Indices, SetModels, Supervision
 
 from .._matchers.pairwise import require_same_dimension
 from .._matchers.subspaces import CanonicalMatcher
@@ -40,12 +40,15 @@ class DccLearner(TunedLearner):
 
     def prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> Builder:
         subspaces = models.field("subspace")
+        least = 2 * subspaces.shape[1]  # in fewer dimensions, any two subspaces meet
+        if self._rank < least:
+            raise HermlError(f"Option rank must be at least {least}, twice a subspace's dimension.")
         rows = subspaces.reshape(-1, subspaces.shape[2])
         values, vectors = np.linalg.eigh(rows.T @ rows)
         rank = min(self._rank, max(1, int(np.sum(values > _NOISE * values[-1]))))
         axes = vectors[:, -rank:]
         matrix = axes @ _transformation(subspaces @ axes, *self._pairs(supervision, ctx.seed), ctx)
-        return lambda kept: SubspaceMap(matrix[:, : max(1, round(kept * rank))].copy())
+        return lambda kept: SubspaceMap(matrix[:, : max(least, round(kept * rank))].copy())
 
     def _pairs(self, supervision: Supervision, seed: int) -> tuple[Indices, Indices]:
         """The same-person pairs and the others, each kind cut to a sample of `max_pairs`."""

@@ -20,7 +20,7 @@ from herml_protocols.hookspecs import (
 from .._learners.coordinates import laplacian
 from .._learners.joint_space import require_room_to_learn
 from .._matchers.vectors import EuclideanMatcher, unit_rows
-from .one_kernel import anchors_of, centred, kernel_of
+from .one_kernel import anchors_of, centred, kernel_of, warn_if_flat
 from .tuned import Builder, StoredMetric, TunedLearner
 
 _WEAK = 1e-6
@@ -51,6 +51,7 @@ class KdaLearner(TunedLearner):
 
     def prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> Builder:
         require_room_to_learn(models, ctx)
+        warn_if_flat(models)
         kernel, anchors = kernel_of(models, models, ctx), anchors_of(models)
         if supervision.pairs is None:
             directions = from_labels(kernel, supervision.people)

@@ -22,7 +22,7 @@ class KernelCorrection(StoredMetric):
     """Within the span of the training sets, learned coordinates g replace the starting ones f.
 
     Minus the distance is 2 k(x, y) + 2 (gx'gy - fx'fy) - nx - ny, with n = k(x, x) + g'g - f'f.
-    All but the first term is the product of `vector` and `template`.
+    All but the first term is the product of `correction` and `counterpart`.
     """
 
     anchors: SetModels
@@ -37,10 +37,10 @@ class KernelCorrection(StoredMetric):
         kernel = kernel_of(models, self.anchors, ctx)
         f, g, ones = kernel @ self.starting, kernel @ self.learned, np.ones(len(models))
         n = squared_lengths(g) - squared_lengths(f) + ctx.map_here(with_itself, range(len(models)))
-        return models.with_fields(
+        return anchors_of(models).with_fields(
             {
-                "vector": np.column_stack([g, f, n, ones]),
-                "template": np.column_stack([2 * g, -2 * f, -ones, -n]),
+                "correction": np.column_stack([g, f, n, ones]),
+                "counterpart": np.column_stack([2 * g, -2 * f, -ones, -n]),
             }
         )
 
@@ -49,12 +49,15 @@ class CorrectedKernelMatcher(ProductMatcher):
     """Twice the sets' kernel, plus the product of their vectors."""
 
     def enroll(self, models: SetModels, ctx: Context) -> SetModels:
-        return anchors_of(models).with_fields({"vector": models.field("template")})
+        vectors = models.field("counterpart")
+        return anchors_of(models).with_fields({"vector": vectors})
 
     def score(
         self, probes: SetModels, templates: SetModels, ctx: Context, pairs: Indices | None = None
     ) -> Floats:
-        scores = super().score(probes, templates, ctx, pairs)
+        scores = super().score(
+            SetModels({"vector": probes.field("correction")}), templates, ctx, pairs
+        )
         if pairs is None:
             return scores + 2 * kernel_of(probes, templates, ctx)
 

@@ -36,7 +36,7 @@ def gates_of(kernels: Floats, gating: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class GatedMap(StoredMetric):
-    """Minus the distance is the product of one set's `vector` with the other's `template`."""
+    """Minus the distance is the product of one set's `factor` with the other's `cofactor`."""
 
     anchors: SetModels
     widths: Floats
@@ -49,8 +49,8 @@ class GatedMap(StoredMetric):
         squares = gates * np.square(points).sum(axis=2, keepdims=True)
         return SetModels(
             {
-                "vector": np.hstack([*(gates * points), *squares, *gates]),
-                "template": np.hstack([*(2 * gates * points), *-gates, *-squares]),
+                "factor": np.hstack([*(gates * points), *squares, *gates]),
+                "cofactor": np.hstack([*(2 * gates * points), *-gates, *-squares]),
             }
         )
 

@@ -1,6 +1,8 @@
 """The kernel of a set model that has just one."""
 
-from herml_protocols.hookspecs import Context, Floats, HermlError, SetModels
+import numpy as np
+
+from herml_protocols.hookspecs import Context, Floats, HermlError, SetModels, warn
 
 
 def kernel_of(rows: SetModels, columns: SetModels, ctx: Context) -> Floats:
@@ -11,6 +13,11 @@ def kernel_of(rows: SetModels, columns: SetModels, ctx: Context) -> Floats:
         )
     matrix: Floats = rows.kernels(columns, ctx)[0]
     return matrix
+
+
+def warn_if_flat(models: SetModels) -> None:
+    if models.kernel_names == ("covariance",) and not np.median(models.field("spread")):
+        warn("Most training sets have one frame, or no spread, so their covariances tell nothing.")
 
 
 def anchors_of(models: SetModels) -> SetModels:

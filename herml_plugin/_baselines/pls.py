@@ -14,7 +14,7 @@ from herml_protocols.hookspecs import (
 )
 
 from .._matchers.vectors import EuclideanMatcher
-from .one_kernel import anchors_of, centred, kernel_of
+from .one_kernel import anchors_of, centred, kernel_of, warn_if_flat
 from .tuned import Builder, StoredMetric, TunedLearner
 
 
@@ -52,6 +52,7 @@ class PlsLearner(TunedLearner):
         super().check(supervision)
 
     def prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> Builder:
+        warn_if_flat(models)
         kernel, people = kernel_of(models, models, ctx), supervision.people
         indicators = np.eye(people.max() + 1)[people]
 

@@ -50,6 +50,11 @@ class Trainer:
     def train(self) -> tuple[Network, dict[str, State]]:
         """The network, and each stage's history."""
         options, histories = self._options, {}
+        if options.epochs and 2 * sum(len(frames) > 1 for frames in self._sets) <= len(self._sets):
+            raise HermlError(
+                "Most training sets have one frame, and so no covariance to fine-tune on. Set "
+                "epochs=0, and use the encoder with a method such as herml."
+            )
         generator = torch.Generator().manual_seed(self._ctx.seed)
         network = Network(generator).to(self._device)
         key = self._key + options.inputs_digest
@@ -84,11 +89,6 @@ class Trainer:
 
     def _fine_tuning(self, network: Network) -> Stage:
         options, people = self._options, self._supervision.people
-        if 2 * sum(len(frames) > 1 for frames in self._sets) <= len(self._sets):
-            raise HermlError(
-                "Most training sets have one frame, and so no covariance to fine-tune on. Set "
-                "epochs=0, and use the encoder with a method such as herml."
-            )
         features = self._features(self._settled(network), self._sets)
         heads = [_person_means([each.mean(dim=0) for each in features], people)]
         if options.scheme == "sr":

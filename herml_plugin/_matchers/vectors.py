@@ -21,13 +21,18 @@ def unit_rows(vectors: Floats) -> Floats:
 
 
 class ProductMatcher:
+    """Fields `factor` and `cofactor`, which have meaning only as a product, come first."""
+
     def enroll(self, models: SetModels, ctx: Context) -> SetModels:
+        if "cofactor" in models:
+            return SetModels({"vector": models.field("cofactor")})
         return SetModels({"vector": self._prepare(_templates(models))})
 
     def score(
         self, probes: SetModels, templates: SetModels, ctx: Context, pairs: Indices | None = None
     ) -> Floats:
-        return _products(self._prepare(_vectors(probes)), templates.field("vector"), ctx, pairs)
+        left = probes.field("factor") if "factor" in probes else self._prepare(_vectors(probes))
+        return _products(left, templates.field("vector"), ctx, pairs)
 
     def _prepare(self, vectors: Floats) -> Floats:
         return vectors

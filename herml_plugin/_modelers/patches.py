@@ -1,11 +1,12 @@
 """A set as nearly linear patches, by the divisive clustering of Wang and Chen (CVPR 2009)."""
 
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse.csgraph import csgraph_from_dense, shortest_path
+from scipy.sparse.csgraph import connected_components, csgraph_from_dense, shortest_path
 from scipy.spatial.distance import pdist, squareform
 
 from herml_protocols.hookspecs import Context, Flags, Floats, Indices, SetModels, Sets
@@ -55,14 +56,13 @@ class Manifold:
     def __init__(self, frames: Floats, neighbours: int) -> None:
         straight = squareform(pdist(frames))
         ranks = np.argsort(np.argsort(straight, axis=1, kind="stable"), axis=1)
-        while True:
-            self._links: Flags = (ranks <= neighbours) | (neighbours >= ranks.T)
-            # Infinity marks a missing edge, since duplicate frames are joined by edges of length 0.
-            graph = csgraph_from_dense(np.where(self._links, straight, np.inf), null_value=np.inf)
-            self._geodesic: Floats = shortest_path(graph, directed=False)
-            if np.isfinite(self._geodesic).all():
-                break
-            neighbours += 2
+        ranks = np.minimum(ranks, ranks.T)
+        counts = range(neighbours, neighbours + len(frames) + 2, 2)
+        enough = bisect(counts, False, key=lambda k: connected_components(ranks <= k)[0] == 1)
+        self._links: Flags = ranks <= counts[enough]
+        # Infinity marks a missing edge, since duplicate frames are joined by edges of length 0.
+        graph = csgraph_from_dense(np.where(self._links, straight, np.inf), null_value=np.inf)
+        self._geodesic: Floats = shortest_path(graph, directed=False)
         self._ratios = np.divide(
             self._geodesic, straight, out=np.ones_like(straight), where=straight > 0
         )

@@ -57,7 +57,8 @@ class SubspaceModeler:
         return tabulate(self._describe, Sets(sets), ctx, kernels=self.kernels)
 
     def _describe(self, frames: Floats) -> dict[str, Floats]:
-        basis = orthonormalised(frames)[: self.dimensions]
-        subspace = np.zeros((min(self.dimensions, frames.shape[1]), frames.shape[1]))
+        # Two subspaces of more than half the dimensions always share directions.
+        subspace = np.zeros((min(self.dimensions, frames.shape[1] // 2 or 1), frames.shape[1]))
+        basis = orthonormalised(frames)[: len(subspace)]
         subspace[: len(basis)] = basis
         return {"subspace": subspace}

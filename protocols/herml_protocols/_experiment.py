@@ -19,7 +19,7 @@ from ._host_context import HostContext
 from ._pipeline import Pipeline, model_sets, restore_models
 from ._registry import Recipe
 from ._store import digest_state
-from .hookspecs import Context, Fold, Indices, Plan, SetModels, Sets, State, TrainableEncoder
+from .hookspecs import Context, Fold, Indices, Plan, SetModels, Sets, State, TrainableEncoder, warn
 
 Kept = TypeVar("Kept")
 # What a learner is taken to hold in one fold, in matrices of the training sets by themselves.
@@ -171,6 +171,11 @@ def _score_with_own_encoder(
     table = Table(positions, models.with_kernels(anchors, ctx) if recipe.learner else models)
     seconds = time.perf_counter() - began
     scored = score_fold(Pipeline.of(recipe), table, fold, ctx)
+    if scored["threshold"] is not None:
+        warn(
+            "The encoder has learned from the pairs that the threshold is set on, so accuracy may "
+            "suffer. The other measures need no threshold."
+        )
     assert isinstance(encoder, TrainableEncoder)
     return {
         **scored,

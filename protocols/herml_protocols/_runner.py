@@ -135,6 +135,7 @@ class _Comparison:
     def run(self, recipes: list[Recipe], folds_to_save: int) -> None:
         results = self._results
         for recipe in recipes:
+            self._flags.warn_if_overruled(recipe)
             with self._noting_failure(recipe):
                 self._experiment.check(recipe)
         runnable = [recipe for recipe in recipes if recipe.name not in self._errors]

@@ -9,7 +9,7 @@ import numpy as np
 from bob.bio.base.pipelines import BioAlgorithm
 
 from ._recognition.model import Model
-from .hookspecs import Array, Floats, SetModels, State, single_threaded_blas
+from .hookspecs import Array, Floats, HermlError, SetModels, State, single_threaded_blas
 
 __all__ = ["HermlAlgorithm"]
 
@@ -19,11 +19,13 @@ class HermlAlgorithm(BioAlgorithm):  # type: ignore[misc]
 
     All the samples of a template are one set. A sample is one frame or a stack of frames: feature
     vectors or, if the model was fitted on images, cropped faces, grey or in Bob's (3, h, w).
+    `colour` says which, where a sample could be one colour face or three grey ones.
     """
 
-    def __init__(self, model: str | Path) -> None:
+    def __init__(self, model: str | Path, colour: bool | None = None) -> None:
         super().__init__()
         self.model = model
+        self.colour = colour
 
     def __getstate__(self) -> dict[str, Any]:
         # Bob sends its algorithm to Dask's workers, each of which opens the file itself.
@@ -65,6 +67,13 @@ class HermlAlgorithm(BioAlgorithm):  # type: ignore[misc]
     def _frames(self, sample: Array) -> Array:
         if not self._loaded._state["reading"]["from_images"]:
             return np.atleast_2d(sample)
-        colour = sample.ndim > 2 and sample.shape[-3] == 3
+        colour = sample.ndim == 4 or (sample.ndim == 3 and len(sample) == 3 and self.colour)
+        if colour is None:
+            raise HermlError(
+                f"A sample of shape {sample.shape} is one colour face or three grey ones. Give "
+                "HermlAlgorithm colour=True or colour=False."
+            )
+        if sample.dtype.kind == "f" and sample.max() > 2:  # Bob's croppers interpolate
+            sample = sample.clip(0, 255).round()
         frames = np.moveaxis(sample, -3, -1) if colour else sample
         return frames[None] if frames.ndim == 2 + colour else frames

@@ -119,7 +119,7 @@ def test_both_schemes_and_herml_run_through_the_host_with_loss_curves(tree, tmp_
     assert (tmp_path / "plots/losses.svg").exists()
 
 
-@pytest.mark.filterwarnings("ignore:There .* too (little|few)|.* cannot be measured")
+@pytest.mark.filterwarnings("ignore:There .* too (little|few)|.* cannot be measured|The encoder")
 def test_pairs_train_graph_embedding_alone(tree):
     with pytest.warns(HermlWarning, match="dcrl-sr is skipped. Softmax regression needs labels"):
         results = run("verification", tree, [f"dcrl-ge:{TINY}", "dcrl-sr"], folds=2)
@@ -129,6 +129,12 @@ def test_pairs_train_graph_embedding_alone(tree):
 def test_vectors_are_skipped(npz):
     with pytest.warns(HermlWarning, match="dcrl-ge is skipped. DCRL learns from images"):
         run("identification", npz, ["dcrl-ge", "mean-cosine"], folds=1)
+
+
+def test_flags_that_a_methods_own_encoder_overrules_are_named(npz):
+    with pytest.warns(HermlWarning, match="has its own encoder|vectors already") as caught:
+        run("identification", npz, ["dcrl-ge", "msm"], folds=1, encoder="pixels")
+    assert "dcrl-ge has its own encoder" in str(caught[0].message)
 
 
 def test_changed_stills_meet_no_stale_cache(tree, tmp_path):

@@ -3,6 +3,7 @@
 import copy
 import functools
 import json
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -73,7 +74,8 @@ def test_a_set_with_no_spread_is_led_by_its_mean(name, copies):
 @pytest.mark.parametrize("name", LEARNING)
 def test_training_works_when_every_set_is_one_frame(name):
     photos = [frames.mean(axis=0, keepdims=True) for frames in TRAIN]
-    scores = Fitted(name, photos, TRUTH).scores(PROBES, photos)
+    with pytest.warns(match="covariances tell nothing") if name == "cdl" else nullcontext():
+        scores = Fitted(name, photos, TRUTH).scores(PROBES, photos)
     assert np.isfinite(scores).all()
     if name in OURS:
         assert np.mean(TRUTH[scores.argmax(axis=1)] == TRUTH) > 0.9

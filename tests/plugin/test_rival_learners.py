@@ -152,12 +152,19 @@ def test_lmkmls_gradient_and_scores_agree_with_its_objective(ctx):
 def test_an_open_value_is_chosen_by_held_out_ranking():
     sets, labels = people_sets(sets=3, dimension=40, noise=1)
     for candidates in ("0.03+1", "1+0.03"):  # one direction ranks nothing
-        assert Fitted("dcc", sets, labels, kept=candidates).metric.chosen == {"kept": 1}
-    few = Fitted("dcc", sets[1:5], labels[1:5], kept="0.03+1")
-    assert few.metric.chosen == {"kept": 0.03}
+        assert Fitted("mda", sets, labels, kept=candidates).metric.chosen["kept"] == 1
+    few = Fitted("mda", sets[1:5], labels[1:5], kept="0.03+1")
+    assert few.metric.chosen == {"energy": 0.95, "kept": 0.03}
 
 
 def test_candidates_are_each_checked():
     assert create("metric_learners", "kda", penalty="1e+20+2", distance="Cosine+euclidean")
     with pytest.raises(HermlError, match="penalty must be at least 0, not -1"):
         create("metric_learners", "kda", penalty="1+-1")
+
+
+@pytest.mark.parametrize("name", ["msm", "dcc", "gda"])
+def test_subspaces_do_not_fill_a_small_space(name):
+    sets, labels = people_sets(dimension=8, noise=0.1)
+    scores = Fitted(name, sets[::2], labels[::2]).scores(sets[1::2], sets[::2])
+    assert np.mean(labels[::2][scores.argmax(axis=1)] == labels[1::2]) > 0.8

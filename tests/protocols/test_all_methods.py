@@ -79,3 +79,11 @@ def test_an_ablation_without_the_mean_and_with_too_little_data_says_so():
     with pytest.warns(HermlWarning, match="the kernels' cosines"):
         model = HERML(statistics="covariance").fit(SETS[2:6], LABELS[2:6])
     assert model.predict(SETS[:2]).tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "method", ["cdl:learner=kernel-itml", "lmkml:matcher=euclidean", "cdl:matcher=corrected-kernel"]
+)
+def test_parts_that_would_give_nonsense_together_are_refused(method, data):
+    with pytest.raises(HermlError, match="do not fit together"):
+        run("identification", data, method, folds=1)

@@ -21,7 +21,7 @@ def test_a_bob_pipeline_gives_our_scores(kind, tmp_path):
             np.stack([frames_of(f"{k}{colour}", f"{k // 4}{colour}") for colour in "rgb"], axis=-1)
             for k in range(32)
         ]
-        theirs = [frames.transpose(0, 3, 1, 2) for frames in ours]
+        theirs = [frames.transpose(0, 3, 1, 2) + 0.25 for frames in ours]
     model = Model.fit({str(p): ours[4 * p : 4 * p + 4] for p in range(6)}, "herml-sgm")
     model.save(tmp_path / "model.herml")
     np.savez(tmp_path / "sets.npz", *theirs[24:])

@@ -115,7 +115,8 @@ class SetModels:
     def for_kernels(self, names: Iterable[str]) -> "SetModels":
         """These models with only the fields that the named kernels read: what a metric keeps."""
         reads = self._kernels.fields if self._kernels else {}
-        kept = SetModels({field: self.field(field) for name in names for field in reads[name]})
+        fields = {field: self.field(field) for name in names for field in reads[name]}
+        kept = SetModels(fields, self._kernels)
         kept._view = self._view
         return kept
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._contracts.parts import OptionValue
 from .._messages import some_of
-from .._registry import Choice, Registry, parse_spec
+from .._registry import Choice, Recipe, Registry, parse_spec
 from .._store import digest_state
 from ..hookspecs import (
     Array,
@@ -179,6 +179,13 @@ class ReadingFlags:
         if missing := [f"{dataset.keys[i]}.npy" for i in used if not files[i].is_file()]:
             raise HermlError(f"{self.features} lacks {len(missing)} file(s): {some_of(missing)}.")
         return replace(dataset, sources=files)
+
+    def warn_if_overruled(self, recipe: Recipe) -> None:
+        if recipe.encoder and (self.size or self.equalize is not None or self.encoder):
+            warn(
+                f"{recipe.name} has its own encoder, so --size, --equalize and --encoder do not "
+                "apply to it. Give that encoder's options to the method, as NAME:key=value."
+            )
 
     def warn_if_idle(self, arrays: Sequence[Array]) -> None:
         if (self.size or self.equalize or self.encoder) and all(a.ndim == 2 for a in arrays):

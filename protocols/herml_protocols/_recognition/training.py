@@ -20,6 +20,7 @@ _POOR_ACCURACY, _FEW_PEOPLE = 0.8, 6
 
 def train(dataset: Dataset, method: str, host: Host) -> State:
     ctx, flags, recipe = host.ctx, host.flags, host.registry.recipe(method)
+    flags.warn_if_overruled(recipe)
     reading = flags.settle(host.registry)
     reading = replace(reading, encoder=recipe.encoder or reading.encoder)
     # Clips may yet be cut in two, so only what no data could mend is refused here.
@@ -37,6 +38,7 @@ def train(dataset: Dataset, method: str, host: Host) -> State:
     keys, people = [dataset.keys[i] for i in clips], [dataset.people[i] for i in clips]
     supervision = replace(Supervision.from_labels(people), names=list(map(repr, keys)))
     was_cut = len(arrays) > len(parts)
+    reading.check(supervision)
     recipe = _trainable(recipe, supervision, was_cut, host)
 
     encoder = reading.fit_encoder(arrays, supervision, ctx)
