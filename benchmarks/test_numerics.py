@@ -42,12 +42,12 @@ def test_set_kernels_against_the_dgemm_rate(race, tiny):
 
 
 def test_float32_against_float64(race, tiny, note):
-    sets = random_sets((700, 100, 1280), tiny)
+    sets = random_sets((1500, 100, 1280), tiny)
     single, double = race(
         lambda: set_kernels(sets, precision="float32"),
         lambda: set_kernels(sets),
         target=1.6,
-        rounds=2,
+        rounds=1,
         warm_up=lambda: [set_kernels(sets[:30], precision=p) for p in ("float32", "float64")],
     )
     pairs = np.triu_indices(len(sets), 1)

@@ -20,8 +20,7 @@ from herml_protocols.hookspecs import Context, Floats, Indices, Ragged, Spool
 from .blas import gemm, mirror_upper, syrk
 from .jit import compiled
 
-_STRIP = 64  # rows of each matrix rebuilt at once
-_TILE_VALUES = 2**24  # values rebuilt at once, over all sets; wide tiles multiply faster
+_TILE_COLUMNS = 2**18  # rebuilt at once, over all sets; wide tiles multiply faster
 _STACK = 512  # axes multiplied at once on the pair route
 
 
@@ -34,6 +33,20 @@ class _Packed(NamedTuple):
     cores: Floats
     core_starts: Indices
     core_sizes: Indices
+
+
+class _Scratch(NamedTuple):
+    """Room to rebuild one tile of each set. Unlike Numba, NumPy asks for huge pages."""
+
+    factors: Floats
+    tiles: Floats
+    height: int
+    width: int
+
+    @staticmethod
+    def of(axes: Ragged, height: int, width: int) -> "_Scratch":
+        factors = np.empty((axes.lengths.sum(), height), axes.values.dtype)
+        return _Scratch(factors, np.empty(len(axes) * height * width, factors.dtype), height, width)
 
 
 @dataclass(frozen=True)
@@ -88,11 +101,16 @@ def _pair_cost(rows: Factors, columns: Factors) -> float:
     return float(cost if rows is columns else 2 * cost)
 
 
+def _strip_height(dimension: int) -> int:
+    """Tall strips read the axes less often, but leave fewer tasks to share out."""
+    return min(dimension, 64 if dimension < 900 else 128)
+
+
 def _strip_cost(rows: Factors, columns: Factors) -> float:
     dimension = rows.axes.values.shape[1]
     per_entry = float(rows.axes.lengths.sum() + columns.axes.lengths.sum())
     per_entry += len(rows) * len(columns)
-    cost = len(rows.cores) * dimension * (dimension + min(_STRIP, dimension)) * per_entry
+    cost = len(rows.cores) * dimension * (dimension + _strip_height(dimension)) * per_entry
     return float(cost / 2 if rows is columns else cost)
 
 
@@ -100,14 +118,28 @@ def products_by_strips(rows: Factors, columns: Factors, ctx: Context) -> Floats:
     symmetric = rows is columns
     dimension = rows.axes.values.shape[1]
     products = np.zeros((len(rows.cores), len(rows), len(columns)))
-    strips = [(s, top) for top in range(0, dimension, _STRIP) for s in range(len(products))]
-    # A strip's result is as large as the kernel, so only a few may wait to be added.
-    at_once = max(2, ctx.memory_limit // (16 * products[0].nbytes))
+    height = _strip_height(dimension)
+    width = min(max(_TILE_COLUMNS // max(len(rows), len(columns)), height), dimension)
+    strips = [(s, top) for top in range(0, dimension, height) for s in range(len(products))]
+    # A strip has its scratch and a result as large as the kernel, so only a few may run at once.
+    sides = [rows] if symmetric else [rows, columns]
+    scratch_size = 8 * height * sum(len(s) * width + int(s.axes.lengths.sum()) for s in sides)
+    at_once = max(1, int(0.6 * ctx.memory_limit) // (scratch_size + 4 * products[0].nbytes))
+    spare: list[tuple[_Scratch, _Scratch]] = []  # touching fresh memory costs a tenth of a strip
     with ctx.progress("Kernels", sum(dimension - top for _, top in strips)) as advance:
 
         def compute(strip: tuple[int, int]) -> Floats:
             statistic, top = strip
-            partial = _strip(rows.packed(statistic), columns.packed(statistic), symmetric, top)
+            try:
+                scratch = spare.pop()
+            except IndexError:
+                scratch = (
+                    _Scratch.of(rows.axes, height, width),
+                    _Scratch.of(columns.axes, height, width),
+                )
+            left, right = rows.packed(statistic), columns.packed(statistic)
+            partial = _strip(left, right, symmetric, top, scratch)
+            spare.append(scratch)
             advance(dimension - top)
             return partial
 
@@ -174,52 +206,70 @@ def _apply_core(sets: _Packed, index: int, block: Floats, on_right: bool, out: F
 
 
 @compiled()
-def _rebuild_tiles(
-    sets: _Packed, top: int, left: int, right: int, factors: Floats, buffer: Floats
-) -> Floats:
-    """Columns left:right of the strip at `top`, one set a row.
+def _keep_triangle(block: Floats, size: int) -> None:
+    """Pack the upper triangle of a flat, symmetric block against the block's end.
 
-    The strip's first tile also fills `factors` with each set's S B[:, strip], for the later ones.
+    Every product counts twice, for its mirror image. The diagonal has none, so it is scaled.
     """
-    height, width = factors.shape[1], right - left
-    tiles = buffer[: len(sets.ranks) * height * width].reshape(len(sets.ranks), height * width)
-    used = 0
-    for index, rank in enumerate(sets.ranks):
-        axes = sets.axes[sets.axis_starts[index] : sets.axis_starts[index] + rank]
-        factor = factors[used : used + rank, :]
-        tile = tiles[index].reshape(height, width)
-        if left == top:
-            _apply_core(sets, index, axes[:, top : top + height], False, factor)
-        gemm(1.0, factor, True, axes[:, left:right], False, 0.0, tile)
-        if left == top:
-            # Products count twice, for the mirror image; the block on the diagonal has none.
-            for row in range(height):
-                for column in range(height):
-                    tile[row, column] *= np.sqrt(0.5)
-        if right < axes.shape[1] or left > top:  # a strip of one tile reuses one cached factor
-            used += rank
-    return tiles
+    position = size * size
+    for row in range(size - 1, -1, -1):
+        block[row * size + row] *= np.sqrt(0.5)
+        for column in range(size - 1, row - 1, -1):
+            position -= 1
+            block[position] = block[row * size + column]
 
 
 @compiled()
-def _strip(rows: _Packed, columns: _Packed, symmetric: bool, top: int) -> Floats:
+def _rebuild_tiles(sets: _Packed, top: int, left: int, right: int, scratch: _Scratch) -> Floats:
+    """Columns left:right of the strip at `top`, one set a row.
+
+    The strip's first tile also keeps each set's factor S B[:, strip], for the later ones.
+    """
+    count, height, width = (
+        len(sets.ranks),
+        min(scratch.height, sets.axes.shape[1] - top),
+        right - left,
+    )
+    tiles = scratch.tiles[: count * height * width].reshape(count, height * width)
+    used, square = 0, height if left == top else 0  # the side of the block on the diagonal
+    for index, rank in enumerate(sets.ranks):
+        axes = sets.axes[sets.axis_starts[index] : sets.axis_starts[index] + rank]
+        factor = scratch.factors[used : used + rank, :height]
+        if square:
+            _apply_core(sets, index, axes[:, top : top + height], False, factor)
+            block = tiles[index, : square * square]
+            gemm(
+                1.0,
+                factor,
+                True,
+                axes[:, top : top + square],
+                False,
+                0.0,
+                block.reshape(-1, square),
+            )
+            _keep_triangle(block, square)
+        if width > square:
+            rest = tiles[index, square * square :].reshape(height, width - square)
+            gemm(1.0, factor, True, axes[:, left + square : right], False, 0.0, rest)
+        if right < axes.shape[1] or left > top:  # a strip of one tile reuses one cached factor
+            used += rank
+    return tiles[:, square * (square - 1) // 2 :]
+
+
+@compiled()
+def _strip(
+    rows: _Packed, columns: _Packed, symmetric: bool, top: int, scratch: tuple[_Scratch, _Scratch]
+) -> Floats:
     """What one strip of the matrices, from the diagonal rightwards, adds to the kernel."""
-    dimension, n_rows, n_columns = rows.axes.shape[1], len(rows.ranks), len(columns.ranks)
-    height = min(_STRIP, dimension - top)
-    width = min(max(_TILE_VALUES // (max(n_rows, n_columns) * height), height), dimension - top)
-    kind = rows.axes.dtype
-    row_factors = np.empty((rows.ranks.sum(), height), kind)
-    row_buffer = np.empty(n_rows * height * width, kind)
-    column_factors = row_factors if symmetric else np.empty((columns.ranks.sum(), height), kind)
-    column_buffer = row_buffer if symmetric else np.empty(n_columns * height * width, kind)
-    partial = np.zeros((n_rows, n_columns), kind)
+    dimension, width = rows.axes.shape[1], scratch[0].width
+    partial = np.zeros((len(rows.ranks), len(columns.ranks)), rows.axes.dtype)
     for left in range(top, dimension, width):
         right = min(left + width, dimension)
-        row_tiles = _rebuild_tiles(rows, top, left, right, row_factors, row_buffer)
+        row_tiles = _rebuild_tiles(rows, top, left, right, scratch[0])
         if symmetric:
             syrk(2.0, row_tiles, False, 1.0, partial)
         else:
-            column_tiles = _rebuild_tiles(columns, top, left, right, column_factors, column_buffer)
+            column_tiles = _rebuild_tiles(columns, top, left, right, scratch[1])
             gemm(2.0, row_tiles, False, column_tiles, True, 1.0, partial)
     return partial
 

@@ -86,9 +86,12 @@ def test_log_p_has_trace_zero_at_scales_where_the_dense_form_fails(scale, ctx):
 
 @pytest.mark.parametrize("route", [assembly.products_by_pairs, assembly.products_by_strips])
 @pytest.mark.parametrize("symmetric", [True, False])
-def test_each_route_equals_dense_products_when_cut_into_pieces(route, symmetric, ctx):
-    # Enough sets that a strip takes several tiles, and enough axes for several stacks.
-    models = GaussianModeler(1e-3).model(random_sets([2, 3, 1] * 700, 140), ctx)
+@pytest.mark.parametrize(("count", "dimension"), [(700, 140), (14, 901)])
+def test_each_route_equals_dense_products_when_cut_into_pieces(
+    route, symmetric, count, dimension, ctx
+):
+    # Enough sets for several tiles a strip and several stacks; or enough values for tall strips.
+    models = GaussianModeler(1e-3).model(random_sets([2, 3, 1] * count, dimension), ctx)
     rows = _factors(models, ["covariance", "gaussian"])
     columns = rows if symmetric else rows[5:40]
     products = route(rows, columns, ctx)

@@ -32,6 +32,15 @@ def test_arrays_of_any_kind_come_back_whole_and_aligned(limit):
         assert (ours.flags.aligned, is_mapped(ours)) == (True, limit == 200)
 
 
+def test_arrays_that_threads_pack_keep_their_order():
+    arrays = [np.full((length, 2**18), float(length)) for length in (3, 0, 9, 1, 5)]
+    spool = Spool(LocalContext(jobs=3, memory_limit=10**10))
+    for array in arrays:
+        spool.append(array)
+    for ours, theirs in zip(spool.ragged(), arrays, strict=True):
+        assert_array_equal(ours, theirs)
+
+
 @pytest.mark.parametrize("order", "CF")
 def test_a_large_cached_array_is_mapped(order, tmp_path):
     array = np.asarray(np.arange(3e6).reshape(1000, -1), order=order)

@@ -11,7 +11,7 @@ from typing import IO, Any, TypeVar
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, Indices
 from .context import Context
 from .errors import HermlError
 from .ragged import Ragged
@@ -19,6 +19,7 @@ from .ragged import Ragged
 Item = TypeVar("Item")
 
 _SHARE_IN_MEMORY = 1 / 16
+_WORTH_THREADS = 2**24  # bytes; touching fresh memory is slow
 _RELEASE_ABOVE = 0.8  # of the limit
 _WATCH_EVERY = 0.01  # seconds
 _MAPS: weakref.WeakValueDictionary[int, mmap.mmap] = weakref.WeakValueDictionary()
@@ -28,6 +29,7 @@ class Spool:
     """Append arrays one by one, and then take them all with `arrays` or `ragged`."""
 
     def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
         self._room = _SHARE_IN_MEMORY * ctx.memory_limit
         self._waiting: list[Array] = []
         self._layout: list[tuple[int, np.dtype[Any], tuple[int, ...]]] = []
@@ -77,11 +79,21 @@ class Spool:
 
     def ragged(self) -> Ragged:
         """For arrays of one type that differ only in their first axis."""
-        if self._file is None:
-            return Ragged.pack(self._waiting)
         _, dtype, shape = self._layout[0]
         lengths = np.array([shape[0] for _, _, shape in self._layout], dtype=np.intp)
-        return Ragged.split(np.frombuffer(self._mapped(), dtype).reshape(-1, *shape[1:]), lengths)
+        if self._file:
+            values = np.frombuffer(self._mapped(), dtype).reshape(-1, *shape[1:])
+            return Ragged.split(values, lengths)
+        if self._size < _WORTH_THREADS:
+            return Ragged.pack(self._waiting)
+        packed = Ragged.split(np.empty((lengths.sum(), *shape[1:]), dtype), lengths)
+
+        def fill(positions: Indices) -> None:
+            for position in positions:
+                packed[position][:] = self._waiting[position]
+
+        self._ctx.map_here(fill, np.array_split(range(len(packed)), self._size // _WORTH_THREADS))
+        return packed
 
 
 def in_waves(
