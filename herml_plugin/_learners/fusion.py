@@ -13,7 +13,7 @@ from .inner_folds import inner_folds
 from .joint_space import JointSpace, require_room_to_learn
 from .solver import Solver, warn_if_unsettled
 from .tuning import BOUND_RATIO, Tuner
-from .whitening import DISCRIMINANT, WHITENED, Whitening, require_room_for_whitening
+from .whitening import DISCRIMINANT, WHITENED, Whitening, Whitenings, require_room_for_whitening
 
 _UNTUNED_SHRINKAGE = 0.5
 # The means keep at least this share of the weight, since they alone describe a flat set.
@@ -39,10 +39,12 @@ class DiscriminantLearner:
         require_room_for_whitening(models.field(MEAN).shape[1], ctx)
         models = models.with_kernels(np.arange(len(models)), ctx)
         split, folds = inner_folds(supervision, self._split, ctx.seed)
+        whitenings = Whitenings(models, supervision, [fold.train for fold in folds], ctx)
         if folds:
             if self._split not in ("auto", split):
                 warn(f"There is too little data to hold out by {self._split}; tuning by {split}.")
-            chosen = {"split": split, **self._tune(Tuner(models, supervision, folds, ctx))}
+            tuner = Tuner(models, supervision, folds, whitenings, ctx)
+            chosen = {"split": split, **self._tune(tuner)}
         else:
             chosen, fallback = self._untuned(models)
             need = "6 people or 3 sets a person"
@@ -52,13 +54,14 @@ class DiscriminantLearner:
                 f"There is too little training data to tune on, which takes {need}. "
                 f"Using {fallback}."
             )
-        return self._build(chosen, models, supervision, ctx)
+        return self._build(chosen, models, supervision, whitenings.of(), ctx)
 
     def refit(
         self, metric: Metric, models: SetModels, supervision: Supervision, ctx: Context
     ) -> EmbeddingMetric:
         assert isinstance(metric, EmbeddingMetric)
-        return self._build(metric.chosen, models, supervision, ctx)
+        whitening = Whitenings(models, supervision, [], ctx).of()
+        return self._build(metric.chosen, models, supervision, whitening, ctx)
 
     def _untuned(self, models: SetModels) -> tuple[dict[str, Any], str]:
         """What to use with too little data, and the same in words."""
@@ -71,9 +74,14 @@ class DiscriminantLearner:
         return {"shrinkage": shrinkage, "weights": {DISCRIMINANT: 1.0}}
 
     def _build(
-        self, chosen: Mapping[str, Any], models: SetModels, supervision: Supervision, ctx: Context
+        self,
+        chosen: Mapping[str, Any],
+        models: SetModels,
+        supervision: Supervision,
+        whitening: Whitening,
+        ctx: Context,
     ) -> EmbeddingMetric:
-        embeddings = _mean_embeddings(chosen, models, supervision)
+        embeddings = _mean_embeddings(chosen, whitening)
         return EmbeddingMetric(embeddings, chosen["weights"], None, cosine=True, chosen=chosen)
 
 
@@ -115,7 +123,12 @@ class FusionLearner(DiscriminantLearner):
         return {"shrinkage": shrinkage, "bound": bound, "weights": shares}
 
     def _build(
-        self, chosen: Mapping[str, Any], models: SetModels, supervision: Supervision, ctx: Context
+        self,
+        chosen: Mapping[str, Any],
+        models: SetModels,
+        supervision: Supervision,
+        whitening: Whitening,
+        ctx: Context,
     ) -> EmbeddingMetric:
         weights = chosen["weights"]
         space = JointSpace(models, supervision, ctx, statistics=self._statistics, whole_mean=True)
@@ -126,15 +139,12 @@ class FusionLearner(DiscriminantLearner):
             learned, result = space.learn(bound, BOUND_RATIO * bound, self._solver)
             warn_if_unsettled(result)
         embeddings = {name: learned[name] for name in wanted}
-        embeddings |= _mean_embeddings(chosen, models, supervision)
+        embeddings |= _mean_embeddings(chosen, whitening)
         anchors = space.anchors_for(embeddings)
         return EmbeddingMetric(embeddings, weights, anchors, cosine=True, chosen=chosen)
 
 
-def _mean_embeddings(
-    chosen: Mapping[str, Any], models: SetModels, supervision: Supervision
-) -> dict[str, Embedding]:
-    whitening = Whitening(models, supervision.people)
+def _mean_embeddings(chosen: Mapping[str, Any], whitening: Whitening) -> dict[str, Embedding]:
     return {
         part: whitening.embedding(part, shrinkage)
         for part, shrinkage in chosen["shrinkage"].items()

@@ -11,7 +11,7 @@ from .fusion_weights import fit_weights
 from .inner_folds import InnerFold
 from .joint_space import JointSpace
 from .solver import Solver
-from .whitening import WHITENED, Whitening
+from .whitening import WHITENED, Whitenings
 
 SHRINKAGES = (0.9, 0.5, 0.2, 0.05, 0.005)
 BOUNDS = (None, 0.3, 0.1, 0.02, 0.003)  # None: no learning
@@ -27,8 +27,14 @@ Cosines = dict[str, Floats]
 
 class Tuner:
     def __init__(
-        self, models: SetModels, supervision: Supervision, folds: Sequence[InnerFold], ctx: Context
+        self,
+        models: SetModels,
+        supervision: Supervision,
+        folds: Sequence[InnerFold],
+        whitenings: Whitenings,
+        ctx: Context,
     ) -> None:
+        self._whitenings = whitenings
         self._models, self._supervision, self._folds, self._ctx = models, supervision, folds, ctx
         self._evidence = sum(fold.pairs_of_people(supervision.people) for fold in folds)
 
@@ -36,8 +42,7 @@ class Tuner:
         """Each part's best shrinkage when used alone, and each fold's cosines under those."""
 
         def try_all(fold: InnerFold) -> dict[tuple[str, float], Floats]:
-            people = self._supervision.take(fold.train).people
-            whitening = Whitening(self._models[fold.train], people)
+            whitening = self._whitenings.of(fold.train)
             means = self._models.field(MEAN)[fold.compared]
             return {
                 (part, shrinkage): fold.cosines(whitening.embedding(part, shrinkage)(means))

@@ -5,7 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.linalg import orth
 
-from herml_protocols.hookspecs import Context, Floats, Indices, SetModels, in_waves, require_memory
+from herml_protocols.hookspecs import (
+    Context,
+    Floats,
+    Indices,
+    SetModels,
+    Supervision,
+    in_waves,
+    require_memory,
+)
 
 from .._modelers.moments import SMALLER_FRAMES
 from .embedding import MEAN, Embedding
@@ -23,13 +31,12 @@ def require_room_for_whitening(dimension: int, ctx: Context) -> None:
 class Whitening:
     """W, the scatter of frames about their person's mean, with each set weighing the same."""
 
-    def __init__(self, models: SetModels, people: Indices) -> None:
-        means = models.field(MEAN)
+    def __init__(self, means: Floats, people: Indices, within_sets: Floats) -> None:
         person_means = np.array(
             [means[people == each].mean(axis=0) for each in range(people.max() + 1)]
         )
         offsets = means - person_means[people]
-        scatter = (offsets.T @ offsets + _scatter_within_sets(models)) / len(models)
+        scatter = (offsets.T @ offsets + within_sets) / len(means)
         values, self._vectors = np.linalg.eigh(scatter)
         # Cosines ignore scale, so work in units of tr(W)/d. With no scatter at all, S is then a I.
         self._values = np.maximum(values, 0) / (values.mean() or 1.0)
@@ -43,6 +50,31 @@ class Whitening:
         if part == DISCRIMINANT:
             matrix = matrix @ orth((self._between * scales).T, rcond=1e-9)
         return Embedding(None, self._centre, matrix)
+
+
+class Whitenings:
+    """The whitening of all the training sets, or of one of the `subsets`.
+
+    The scatter within sets is the costly term. It is summed once, in groups of the sets that no
+    subset parts.
+    """
+
+    def __init__(
+        self, models: SetModels, supervision: Supervision, subsets: Sequence[Indices], ctx: Context
+    ) -> None:
+        self._means, self._supervision = models.field(MEAN), supervision
+        self._everyone = np.arange(len(models))
+        memberships = [np.isin(self._everyone, each) for each in (self._everyone, *subsets)]
+        self._groups = np.unique(memberships, axis=1, return_inverse=True)[1].ravel()
+        self._scatters = ctx.map_here(
+            lambda group: _scatter_within_sets(models[self._groups == group]),
+            range(self._groups.max() + 1),
+        )
+
+    def of(self, subset: Indices | None = None) -> Whitening:
+        sets = self._everyone if subset is None else subset
+        within = np.sum([self._scatters[group] for group in np.unique(self._groups[sets])], axis=0)
+        return Whitening(self._means[sets], self._supervision.take(sets).people, within)
 
 
 def _scatter_within_sets(models: SetModels) -> Floats:

@@ -12,7 +12,7 @@ from scipy.linalg import subspace_angles
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from harness import METHODS, Fitted, create
-from herml_plugin._learners.whitening import Whitening
+from herml_plugin._learners.whitening import Whitenings
 from herml_protocols._store import load_state, save_state
 from herml_protocols.hookspecs import HermlError, LocalContext, SetModels, Supervision
 from synthetic import all_pairs, people_sets
@@ -139,10 +139,15 @@ def test_mean_cosine_is_the_cosine_of_the_means():
 
 
 @pytest.mark.parametrize("shrinkage", [0.005, 0.5])
-def test_the_discriminant_mean_spans_scikit_learns_shrinkage_lda(shrinkage, ctx):
-    sets, labels = people_sets(people=5, frames=(9, 9))
+@pytest.mark.parametrize("subset", [None, np.flatnonzero(np.arange(20) % 4)])
+def test_the_discriminant_mean_spans_scikit_learns_shrinkage_lda(shrinkage, subset, ctx):
+    sets, labels = people_sets(people=5, sets=4, frames=(9, 9))
     models = create("set_modelers", "moments").model(sets, ctx)
-    ours = Whitening(models, labels).embedding("discriminant", shrinkage).matrix
+    subsets = [np.flatnonzero(np.arange(20) % step) for step in (3, 4)]
+    whitening = Whitenings(models, Supervision.from_labels(labels), subsets, ctx).of(subset)
+    ours = whitening.embedding("discriminant", shrinkage).matrix
+    if subset is not None:
+        sets, labels = np.array(sets)[subset], labels[subset]
     lda = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=shrinkage)
     theirs = lda.fit(np.vstack(sets), np.repeat(labels, 9)).coef_
     assert ours.shape == (16, 4)

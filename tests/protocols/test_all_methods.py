@@ -1,5 +1,7 @@
 """Every method through the host."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -24,6 +26,22 @@ def test_all_skips_those_that_need_labels_and_runs_the_rest_from_pairs(data):
     assert (set(results["skipped"]), results["failed"]) == ({"itml", "mda", "lmkml"}, {})
     assert {*results["methods"], *results["skipped"]} == set(METHODS)
     assert min(measure(results, "auc", name)["mean"] for name in results["methods"]) > 0.65
+
+
+@pytest.mark.parametrize("name", ["herml", "herml-sgm", "cdl"])
+def test_no_array_waits_for_the_garbage_collector(name, data):
+    """Arrays held by a reference cycle pile up from fold to fold, past any memory limit."""
+    run("identification", data, name, folds=1)  # compiling leaves cycles of its own
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        run("identification", data, name, folds=1)
+        gc.collect()
+        held = gc.get_referents(*gc.garbage)
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+    assert [each.shape for each in held if isinstance(each, np.ndarray)] == []
 
 
 def test_pls_names_the_training_people_and_no_others(data):

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextvars import ContextVar, copy_context
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from .blas_limit import single_threaded_blas
 
@@ -31,59 +31,75 @@ class Cores:
         self._free = count - 1
         self._lock = threading.Lock()
 
-    def _claim(self) -> bool:
+    def claim(self) -> bool:
         with self._lock:
             available = self._free > 0
             self._free -= available
             return available
 
-    def _adjust(self, change: int) -> None:
+    def adjust(self, change: int) -> None:
         with self._lock:
             self._free += change
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        results: dict[int, Result] = {}
-        failures: _Failures = {}
-        watched = (*_ENCLOSING_FAILURES.get(), failures)
-        helpers: list[threading.Thread] = []
-        positions = iter(range(len(items)))
+        return _Map(self, function, items).run()
 
-        @single_threaded_blas()
-        def work() -> None:
-            _ENCLOSING_FAILURES.set(watched)
-            position = 0
-            try:
-                while not any(watched):
-                    with self._lock:
-                        position = next(positions, len(items))
-                    if position == len(items):
-                        return
-                    if position + 1 < len(items) and self._claim():
-                        helper = threading.Thread(target=copy_context().run, args=(help_out,))
-                        helper.start()
-                        helpers.append(helper)
-                    results[position] = function(items[position])
-            except CancelledError:
-                return
-            except BaseException as failure:
-                failures[position] = failure
 
-        def help_out() -> None:
-            work()
-            self._adjust(+1)
+class _Map(Generic[Item, Result]):
+    """One call of `Cores.map`.
 
-        copy_context().run(work)
-        self._adjust(+1)  # lend this core while it only waits
+    Closures that start each other would form a cycle, which keeps the caller's large arrays alive
+    until the next full garbage collection.
+    """
+
+    def __init__(
+        self, cores: Cores, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> None:
+        self._cores, self._function, self._items = cores, function, items
+        self._results: dict[int, Result] = {}
+        self._failures: _Failures = {}
+        self._watched = (*_ENCLOSING_FAILURES.get(), self._failures)
+        self._helpers: list[threading.Thread] = []
+        self._positions = iter(range(len(items)))
+        self._lock = threading.Lock()
+
+    def run(self) -> list[Result]:
+        copy_context().run(self._work)
+        self._cores.adjust(+1)  # lend this core while it only waits
         try:
-            for helper in helpers:
+            for helper in self._helpers:
                 helper.join()
         except BaseException as interrupt:
-            failures[-1] = interrupt
+            self._failures[-1] = interrupt
             raise
         finally:
-            self._adjust(-1)
-        if failures:
-            raise failures[min(failures)]  # the one that a single thread would have met
-        if len(results) < len(items):
+            self._cores.adjust(-1)
+        if self._failures:
+            raise self._failures[min(self._failures)]  # the one that a single thread would meet
+        if len(self._results) < len(self._items):
             raise CancelledError  # an enclosing map has failed, and will raise its own error
-        return [results[position] for position in range(len(items))]
+        return [self._results[position] for position in range(len(self._items))]
+
+    @single_threaded_blas()
+    def _work(self) -> None:
+        _ENCLOSING_FAILURES.set(self._watched)
+        position, count = 0, len(self._items)
+        try:
+            while not any(self._watched):
+                with self._lock:
+                    position = next(self._positions, count)
+                if position == count:
+                    return
+                if position + 1 < count and self._cores.claim():
+                    helper = threading.Thread(target=copy_context().run, args=(self._help,))
+                    helper.start()
+                    self._helpers.append(helper)
+                self._results[position] = self._function(self._items[position])
+        except CancelledError:
+            return
+        except BaseException as failure:
+            self._failures[position] = failure
+
+    def _help(self) -> None:
+        self._work()
+        self._cores.adjust(+1)
