@@ -13,6 +13,7 @@ ENCODERS: tuple[Part[Encoder], ...] = (
             Option("scheme", "ge", "Graph embedding or softmax regression", choices=("ge", "sr")),
             Option("pretrain_epochs", 40, "The most epochs on single frames", at_least=0),
             Option("epochs", 20, "The most epochs of fine-tuning on sets", at_least=0),
+            Option("final_epochs", 10, "More of those, with the held-out people too", at_least=0),
             Option("patience", 10, "Stop a stage after this many epochs with no gain", at_least=1),
             Option("rate", 1e-3, "Adam's learning rate; halved for fine-tuning", above=0),
             Option("set_weight", 1.0, "Of the loss on sets, beside that on frames", at_least=0),

@@ -27,6 +27,7 @@ class DcrlEncoder:
     scheme: str
     pretrain_epochs: int
     epochs: int
+    final_epochs: int
     patience: int
     rate: float
     set_weight: float

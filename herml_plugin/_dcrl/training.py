@@ -36,6 +36,7 @@ class Trainer:
         self._key = _digest(sets, supervision) + repr(
             (ctx.seed, options.rate, options.patience, options.device, torch.__version__)
         )
+        self._everyone = sets, supervision
         held = _held_out(supervision, ctx.seed)
         rest = np.setdiff1d(np.arange(len(sets)), held)
         self._sets, self._supervision = [sets[i] for i in rest], supervision.take(rest)
@@ -65,7 +66,11 @@ class Trainer:
             key += repr(
                 (options.pretrain_epochs, options.scheme, options.set_weight, options.affinity)
             )
-            network, histories["fine-tuning"] = self._fine_tuning(network).run(key)
+            stage = self._fine_tuning(network, self._sets, self._supervision, final=False)
+            network, histories["fine-tuning"] = stage.run(key)
+            if self._held and options.final_epochs:
+                stage = self._fine_tuning(network, *self._everyone, final=True)
+                network, histories["final"] = stage.run(f"{key} after {options.epochs}")
         return self._settled(network).cpu(), histories
 
     def _pretraining(self, network: Network, generator: torch.Generator) -> Stage:
@@ -87,23 +92,27 @@ class Trainer:
         )
         return Stage(network, objective, schedule, self._separation, self._ctx)
 
-    def _fine_tuning(self, network: Network) -> Stage:
-        options, people = self._options, self._supervision.people
-        features = self._features(self._settled(network), self._sets)
+    def _fine_tuning(
+        self, network: Network, sets: Sequence[Array], supervision: Supervision, *, final: bool
+    ) -> Stage:
+        """The `final` epochs include the held-out people, so nothing can judge or stop them."""
+        options, people = self._options, supervision.people
+        features = self._features(self._settled(network), sets)
         heads = [_person_means([each.mean(dim=0) for each in features], people)]
         if options.scheme == "sr":
             heads.append(_person_means([log_vector(each).float() for each in features], people))
         objective = SetObjective(
-            self._sets, self._supervision, heads, options.set_weight, options.affinity == "heat"
+            sets, supervision, heads, options.set_weight, options.affinity == "heat"
         )
         schedule = Schedule(
-            name="Fine-tuning",
-            epochs=options.epochs,
-            frames_an_epoch=_FRAMES_A_SET_AN_EPOCH * len(self._sets),
+            name="Final epochs" if final else "Fine-tuning",
+            epochs=options.final_epochs if final else options.epochs,
+            frames_an_epoch=_FRAMES_A_SET_AN_EPOCH * len(sets),
             rate=options.rate / 2,
             patience=options.patience,
         )
-        return Stage(network, objective, schedule, self._separation, self._ctx)
+        judge = (lambda _: None) if final else self._separation
+        return Stage(network, objective, schedule, judge, self._ctx)
 
     def _settled(self, network: Network) -> Network:
         return settled(network, torch.cat(responses_of(network, self._reference, self._ctx)))

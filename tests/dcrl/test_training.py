@@ -18,7 +18,7 @@ from herml_protocols.hookspecs import LocalContext, Supervision
 from standins import frames_of
 from synthetic import measure, write_tree
 
-TINY = "pretrain_epochs=1,epochs=1"
+TINY = "pretrain_epochs=1,epochs=1,final_epochs=1"
 LABELS = np.repeat(np.arange(6), 2)
 SETS = [
     frames_of(str(number), str(person), 4, (56, 48))[:, :55, :47, None].repeat(3, 3)
@@ -27,7 +27,8 @@ SETS = [
 
 
 def fit(ctx=None, sets=SETS, **options):
-    encoder = create("encoders", "dcrl", **{"pretrain_epochs": 1, "epochs": 1, **options})
+    tiny = {"pretrain_epochs": 1, "epochs": 1, "final_epochs": 1}
+    encoder = create("encoders", "dcrl", **tiny | options)
     return encoder.fit(sets, Supervision.from_labels(LABELS), ctx or LocalContext())
 
 
@@ -98,6 +99,18 @@ def test_training_stops_early_and_keeps_the_best_epoch(monkeypatch):
     stopped = judged([0, 1, 3, 2, 2], 30)
     assert stopped.state()["chosen"] == {"pre-training epochs": 2}
     assert stopped.to_onnx() == judged([0, 1, 2], 2).to_onnx()
+
+
+def test_the_held_out_people_train_only_in_the_final_epochs(monkeypatch):
+    epoch, people = Stage._epoch, {}
+
+    def record(stage, number):
+        people[stage._schedule.name] = len(stage._objective.heads[0])
+        return epoch(stage, number)
+
+    monkeypatch.setattr(Stage, "_epoch", record)
+    fit()
+    assert people == {"Pre-training": 4, "Fine-tuning": 4, "Final epochs": 6}
 
 
 @pytest.mark.parametrize("fault", [{"rate": 1e12}, {"sets": [SETS[0] * 0] * 12}])
