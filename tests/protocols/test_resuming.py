@@ -29,9 +29,12 @@ def test_a_killed_run_resumes_to_the_same_results(npz, tmp_path, monkeypatch):
     assert killed.returncode == -signal.SIGKILL
     whole = run("identification", npz, folds=4)
     scored, score = [], _experiment.score_fold
-    monkeypatch.setattr(
-        _experiment, "score_fold", lambda *given: scored.append(given[2].name) or score(*given)
-    )
+
+    def noting(pipeline, table, fold, ctx):
+        scored.append(fold.name)
+        return score(pipeline, table, fold, ctx)
+
+    monkeypatch.setattr(_experiment, "score_fold", noting)
     run("identification", npz, out=tmp_path / "out", folds=4)
     assert sorted(scored) == ["3", "4"]
     assert json.loads((tmp_path / "out/results.json").read_text())["results"] == whole["results"]
