@@ -21,6 +21,7 @@ from .blas import gemm, mirror_upper, syrk
 from .jit import compiled
 
 _TILE_COLUMNS = 2**18  # rebuilt at once, over all sets; wide tiles multiply faster
+_STRIPS_SHARE = 0.4  # of the memory limit
 _STACK = 512  # axes multiplied at once on the pair route
 
 
@@ -124,7 +125,8 @@ def products_by_strips(rows: Factors, columns: Factors, ctx: Context) -> Floats:
     # A strip has its scratch and a result as large as the kernel, so only a few may run at once.
     sides = [rows] if symmetric else [rows, columns]
     scratch_size = 8 * height * sum(len(s) * width + int(s.axes.lengths.sum()) for s in sides)
-    at_once = max(1, int(0.6 * ctx.memory_limit) // (scratch_size + 4 * products[0].nbytes))
+    fitting = int(_STRIPS_SHARE * ctx.memory_limit) // (scratch_size + 2 * products[0].nbytes)
+    at_once = max(1, fitting - fitting % 2)  # an odd strip would leave a core idle
     spare: list[tuple[_Scratch, _Scratch]] = []  # touching fresh memory costs a tenth of a strip
     with ctx.progress("Kernels", sum(dimension - top for _, top in strips)) as advance:
 

@@ -89,6 +89,6 @@ def demo(out: Out = Path("herml-demo")) -> None:
 def list_offers() -> None:
     """Show the methods with their options, the protocols, the parts and the plugins."""
     from .._registry import Registry
-    from .tables import print_offers
+    from .offers import print_offers
 
     print_offers(Registry.load())

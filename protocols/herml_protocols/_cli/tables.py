@@ -9,10 +9,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from .._contracts.parts import OptionValue
-from .._registry import Registry
-from ..hookspecs import HermlError, Option
-
 stdout = Console(markup=False, emoji=False, highlight=False)
 
 
@@ -75,58 +71,3 @@ def print_tracks(rows: Iterable[Mapping[str, Any]]) -> None:
             for row in rows
         ),
     )
-
-
-def print_offers(registry: Registry) -> None:
-    methods = _section("Methods")
-    for method in registry.offers["method"].values():
-        methods.add_row(Text(method.name, "bold"), method.summary)
-        try:
-            choices = registry.recipe(method.name).choices()
-        except HermlError as error:  # a part of it comes from a plugin that is not installed
-            methods.add_row("", f"Unavailable. {error}")
-            continue
-        # Two parts of a method may share an option.
-        options = {o.name: o for choice in choices.values() for o in choice.part.options}
-        values = {name: v for choice in choices.values() for name, v in choice.options.items()}
-        _add_options(methods, options.values(), values)
-    stdout.print(methods)
-
-    titles = {
-        "protocol": "Protocols",
-        "detector": "Detectors",
-        "encoder": "Encoders",
-        "modeler": "Set modelers",
-        "learner": "Metric learners",
-        "matcher": "Matchers",
-    }
-    for kind, title in titles.items():
-        parts = _section(title)
-        for part in registry.offers[kind].values():
-            parts.add_row(Text(part.name, "bold"), part.summary)
-            if kind not in ("modeler", "learner", "matcher"):  # those are shown under the methods
-                _add_options(parts, part.options, part.settle({}))
-        stdout.print(parts)
-
-    plugins = _section("Plugins")
-    for name, release in registry.versions.items():
-        plugins.add_row(Text(name, "bold"), release)
-    stdout.print(plugins)
-
-
-def _section(title: str) -> Table:
-    stdout.print(f"\n{title}", style="bold underline")
-    table = Table(box=None, show_header=False)
-    table.add_column(min_width=22, no_wrap=True)
-    table.add_column()
-    return table
-
-
-def _add_options(
-    table: Table, options: Iterable[Option], values: Mapping[str, OptionValue]
-) -> None:
-    for option in options:
-        value = values[option.name]
-        shown = str(value).lower() if isinstance(value, bool) else value
-        choices = f" ({', '.join(option.choices)})" if option.choices else ""
-        table.add_row(f"  {option.name}={shown}", option.help + choices, style="dim")
