@@ -81,8 +81,20 @@ class DiscriminantLearner:
         whitening: Whitening,
         ctx: Context,
     ) -> EmbeddingMetric:
-        embeddings = _mean_embeddings(chosen, whitening)
-        return EmbeddingMetric(embeddings, chosen["weights"], None, cosine=True, chosen=chosen)
+        weights = chosen["weights"]
+        embeddings, anchors = self._joint_parts(chosen, models, supervision, ctx)
+        embeddings |= {
+            part: whitening.embedding(part, shrinkage)
+            for part, shrinkage in chosen["shrinkage"].items()
+            if weights[part]
+        }
+        return EmbeddingMetric(embeddings, weights, anchors, cosine=True, chosen=chosen)
+
+    def _joint_parts(
+        self, chosen: Mapping[str, Any], models: SetModels, supervision: Supervision, ctx: Context
+    ) -> tuple[dict[str, Embedding], SetModels | None]:
+        """The embeddings that Algorithm 1 gives, and the training statistics that they read."""
+        return {}, None
 
 
 class FusionLearner(DiscriminantLearner):
@@ -122,31 +134,15 @@ class FusionLearner(DiscriminantLearner):
         shares = {name: weight / total for name, weight in weights.items()}
         return {"shrinkage": shrinkage, "bound": bound, "weights": shares}
 
-    def _build(
-        self,
-        chosen: Mapping[str, Any],
-        models: SetModels,
-        supervision: Supervision,
-        whitening: Whitening,
-        ctx: Context,
-    ) -> EmbeddingMetric:
-        weights = chosen["weights"]
+    def _joint_parts(
+        self, chosen: Mapping[str, Any], models: SetModels, supervision: Supervision, ctx: Context
+    ) -> tuple[dict[str, Embedding], SetModels | None]:
         space = JointSpace(models, supervision, ctx, statistics=self._statistics, whole_mean=True)
         space.warn_of_conflicts()
-        wanted = [name for name in space.starting if weights.get(name)]
+        wanted = [name for name in space.starting if chosen["weights"].get(name)]
         learned = space.starting
         if wanted and (bound := chosen["bound"]) is not None:
             learned, result = space.learn(bound, BOUND_RATIO * bound, self._solver)
             warn_if_unsettled(result)
         embeddings = {name: learned[name] for name in wanted}
-        embeddings |= _mean_embeddings(chosen, whitening)
-        anchors = space.anchors_for(embeddings)
-        return EmbeddingMetric(embeddings, weights, anchors, cosine=True, chosen=chosen)
-
-
-def _mean_embeddings(chosen: Mapping[str, Any], whitening: Whitening) -> dict[str, Embedding]:
-    return {
-        part: whitening.embedding(part, shrinkage)
-        for part, shrinkage in chosen["shrinkage"].items()
-        if chosen["weights"][part]
-    }
+        return embeddings, space.anchors_for(embeddings)
