@@ -227,33 +227,22 @@ def _rebuild_tiles(sets: _Packed, top: int, left: int, right: int, scratch: _Scr
 
     The strip's first tile also keeps each set's factor S B[:, strip], for the later ones.
     """
-    count, height, width = (
-        len(sets.ranks),
-        min(scratch.height, sets.axes.shape[1] - top),
-        right - left,
-    )
+    count, dimension = len(sets.ranks), sets.axes.shape[1]
+    height, width = min(scratch.height, dimension - top), right - left
     tiles = scratch.tiles[: count * height * width].reshape(count, height * width)
     used, square = 0, height if left == top else 0  # the side of the block on the diagonal
     for index, rank in enumerate(sets.ranks):
         axes = sets.axes[sets.axis_starts[index] : sets.axis_starts[index] + rank]
         factor = scratch.factors[used : used + rank, :height]
         if square:
-            _apply_core(sets, index, axes[:, top : top + height], False, factor)
-            block = tiles[index, : square * square]
-            gemm(
-                1.0,
-                factor,
-                True,
-                axes[:, top : top + square],
-                False,
-                0.0,
-                block.reshape(-1, square),
-            )
+            strip, block = axes[:, top : top + square], tiles[index, : square * square]
+            _apply_core(sets, index, strip, False, factor)
+            gemm(1.0, factor, True, strip, False, 0.0, block.reshape(square, square))
             _keep_triangle(block, square)
         if width > square:
             rest = tiles[index, square * square :].reshape(height, width - square)
             gemm(1.0, factor, True, axes[:, left + square : right], False, 0.0, rest)
-        if right < axes.shape[1] or left > top:  # a strip of one tile reuses one cached factor
+        if right < dimension or left > top:  # a strip of one tile reuses one cached factor
             used += rank
     return tiles[:, square * (square - 1) // 2 :]
 
