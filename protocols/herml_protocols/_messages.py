@@ -1,6 +1,14 @@
 """Wording that messages share."""
 
+import logging
 from collections.abc import Iterable
+
+NOTICES = logging.getLogger("herml")
+
+
+def inform(message: str) -> None:
+    """Say what was decided, where nothing is amiss. The command line prints each message once."""
+    NOTICES.info(message)
 
 
 def some_of(names: Iterable[object], most: int = 5) -> str:

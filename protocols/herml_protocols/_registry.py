@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import json
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,6 +15,7 @@ import pluggy
 
 from . import _builtin, hookspecs
 from ._contracts.parts import Built, OptionValue
+from ._frames.catalogue import DETECTORS
 from .hookspecs import (
     Encoder,
     HermlError,
@@ -69,6 +71,10 @@ class Choice(Generic[Built]):
     def describe(self) -> dict[str, Any]:
         return {"name": self.part.name, "options": dict(self.options)}
 
+    def key(self) -> str:
+        """What a cache must know of this part."""
+        return json.dumps(self.describe())
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
@@ -99,7 +105,7 @@ class Registry:
     def load(cls, extra_plugins: Iterable[object] = ()) -> "Registry":
         """The built-in parts, the installed plugins, and then `extra_plugins`."""
         registry = cls()
-        registry.offers["detector"] = {part.name: part for part in _builtin.DETECTORS}
+        registry.offers["detector"] = {part.name: part for part in DETECTORS}
         registry._add(_builtin, "herml-protocols", version(DISTRIBUTION))
         installed = entry_points(group="herml")
         for entry in sorted(installed, key=lambda entry: (entry.name != DISTRIBUTION, entry.name)):

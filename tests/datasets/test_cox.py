@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from herml_protocols import HermlError, HermlWarning, run
-from herml_protocols._frames import clips
+from herml_protocols._frames import images
 from standins import write_cox, write_features
 from synthetic import real_data
 
@@ -69,7 +69,7 @@ def test_lists_as_spreadsheets_save_them(separator, cox, plan):
 
 
 def test_a_size_that_cannot_fit_is_refused_before_any_image_is_read(cox, monkeypatch):
-    monkeypatch.setattr(clips, "open_image", None)
+    monkeypatch.setattr(images, "open_image", None)
     for method in ("herml", "herml-sgm", "mean-cosine"):
         with pytest.raises(HermlError, match=r"would take about .* smaller --size"):
             run("cox", cox, method, size="4000x4000", memory="8GB")

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from herml_protocols import HermlWarning, _experiment, run
-from herml_protocols._frames import clips
+from herml_protocols._frames import images
 from synthetic import write_tree
 
 KILLED_IN_THE_THIRD_FOLD = """
@@ -41,8 +41,8 @@ def test_a_killed_run_resumes_to_the_same_results(npz, tmp_path, monkeypatch):
 
 
 def test_only_changed_sets_are_decoded_again_and_warnings_are_repeated(tmp_path, monkeypatch):
-    tree, opened, original = write_tree(tmp_path / "data"), [], clips.open_image
-    monkeypatch.setattr(clips, "open_image", lambda path: opened.append(path) or original(path))
+    tree, opened, original = write_tree(tmp_path / "data"), [], images.open_image
+    monkeypatch.setattr(images, "open_image", lambda path: opened.append(path) or original(path))
     (tree / "bo/set1/0.png").write_bytes(b"damaged")
 
     def files_read(method, **options):

@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image
 
 from .._contracts.plans import Loader
-from .._frames.clips import readable_images
 from .._frames.faces import turned_crop
+from .._frames.images import readable_images
 from .._frames.tracking import spread_evenly
 from .._frames.video import UnreadableVideoError, numbered_frames
 from ..hookspecs import Array
@@ -61,7 +61,7 @@ class ImageWindows(Loader):
 
     def load(self, aspect: float, unreadable: list[Path], notes: list[str]) -> Iterator[Array]:
         for position, path in enumerate(self.files):
-            for image in readable_images([path], unreadable):
+            for image in readable_images([path], unreadable, notes):
                 if isinstance(self.windows, float):
                     window = Window(complex(*image.size) / 2, self.windows * image.height)
                 else:

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from .._contracts.plans import Source
-from .._frames.files import clips_in, entries, is_image
-from .._frames.sources import clip_source
+from .._frames.files import clip_source, clips_in, entries, is_image
 from .._messages import some_of
 from ..hookspecs import Dataset, HermlError, warn
 

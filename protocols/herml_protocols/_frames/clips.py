@@ -1,6 +1,6 @@
 """One clip of any kind, read as tracks of an encoder's frames."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from ..hookspecs import Array
 from .detectors import NoDetector
 from .faces import Face
 from .files import is_video
-from .images import UNREADABLE, as_frame, open_image
+from .images import as_frame, readable_images
 from .sources import checked_images, source_array
 from .tracking import Track, follow_faces, spread_evenly
 from .video import UnreadableVideoError, sample_video
@@ -54,7 +54,7 @@ class ClipReader:
                 pictures = map(Image.fromarray, checked_images(key, array))
                 yield from self._still_tracks(pictures, len(array), report, in_memory=True)
         else:
-            images = readable_images(source, report.unreadable)
+            images = readable_images(source, report.unreadable, report.notes)
             yield from self._still_tracks(images, len(source), report, in_memory=False)
 
     def dominant(self, key: str, source: Source, report: Report) -> Track | None:
@@ -113,11 +113,3 @@ def _continuing(faces: list[Face], last: Face | None) -> Face:
     """The face where the last one was, unless another is clearly larger; largest first."""
     rivals = [face for face in faces if 2 * face.area > faces[0].area]
     return max(rivals, key=last.overlap) if last else faces[0]
-
-
-def readable_images(paths: Sequence[Path], unreadable: list[Path]) -> Iterator[Image.Image]:
-    for path in paths:
-        try:
-            yield open_image(path)
-        except UNREADABLE:
-            unreadable.append(path)

@@ -3,6 +3,10 @@
 import re
 from pathlib import Path
 
+from .._contracts.plans import Source
+from .._messages import some_of
+from ..hookspecs import HermlError, warn
+
 # HEIC is listed so that, without a Pillow plugin for it, it is reported and not passed over.
 _IMAGE_SUFFIX = re.compile(r"\.(avif|bmp|gif|heic|jfif|jp2|jpe?g|png|p[bgnp]m|tiff?|webp)", re.I)
 _VIDEO_SUFFIX = re.compile(
@@ -47,3 +51,22 @@ def clips_in(folder: Path) -> list[Path]:
 
 def images_in(folder: Path) -> list[Path]:
     return [path for path in entries(folder) if is_image(path)]
+
+
+def clip_source(clip: Path) -> Source:
+    """The source of a video, a photo, a folder of frames or an `.npy`."""
+    if not clip.exists():
+        raise HermlError(f"There is no file or folder {clip}.")
+    if clip.is_dir():
+        if frames := images_in(clip):
+            if nested := [p.name for p in entries(clip) if p.is_dir() or is_video(p)]:
+                warn(f"The set {clip} is its images alone, and not {some_of(nested)}.")
+            return frames
+        raise HermlError(
+            f"The set {clip} is empty: a set's folder must hold its frames, as images."
+        )
+    if is_image(clip):
+        return [clip]
+    if is_video(clip) or is_array(clip):
+        return clip
+    raise HermlError(f"{clip} is not named as a video, a photo or an .npy file.")

@@ -1,5 +1,6 @@
 """Image files, read as a viewer shows them."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,13 @@ UNREADABLE = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBom
 
 
 def open_image(path: Path) -> Image.Image:
-    """The image upright, in 8 bits, and on white where it is transparent."""
     with Image.open(path) as stored:
-        image = ImageOps.exif_transpose(stored)
+        return as_shown(stored)
+
+
+def as_shown(stored: Image.Image) -> Image.Image:
+    """The image upright, in 8 bits, and on white where it is transparent."""
+    image = ImageOps.exif_transpose(stored)
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255
         white = 1.0 if image.mode == "F" else 65535
         levels = np.nan_to_num(np.asarray(image, dtype=np.float32)) * (255 / white)
@@ -28,3 +33,15 @@ def as_frame(image: Image.Image, size: tuple[int, int], colour: bool) -> Array:
     """The uint8 array that an encoder of this size and colour takes."""
     converted = image.convert("RGB" if colour else "L")
     return np.asarray(converted.resize(size, Image.Resampling.BILINEAR))
+
+
+def readable_images(
+    paths: Sequence[Path], unreadable: list[Path], notes: list[str]
+) -> Iterator[Image.Image]:
+    """Each image that can be read. The others join `unreadable`, with their cause in `notes`."""
+    for path in paths:
+        try:
+            yield open_image(path)
+        except UNREADABLE as error:
+            unreadable.append(path)
+            notes.append(f"{path.name} could not be read: {error}")

@@ -7,30 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from .._contracts.plans import Loader, Source
-from .._messages import some_of
-from ..hookspecs import Array, HermlError, warn
+from ..hookspecs import Array, HermlError
 from .detectors import NoDetector
-from .files import entries, images_in, is_array, is_image, is_video
+from .files import is_video
 from .video import UnreadableVideoError, count_samples
-
-
-def clip_source(clip: Path) -> Source:
-    """The source of a video, a photo, a folder of frames or an `.npy`."""
-    if not clip.exists():
-        raise HermlError(f"There is no file or folder {clip}.")
-    if clip.is_dir():
-        if frames := images_in(clip):
-            if nested := [p.name for p in entries(clip) if p.is_dir() or is_video(p)]:
-                warn(f"The set {clip} is its images alone, and not {some_of(nested)}.")
-            return frames
-        raise HermlError(
-            f"The set {clip} is empty: a set's folder must hold its frames, as images."
-        )
-    if is_image(clip):
-        return [clip]
-    if is_video(clip) or is_array(clip):
-        return clip
-    raise HermlError(f"{clip} is not named as a video, a photo or an .npy file.")
 
 
 def is_faceless(source: Source) -> bool:

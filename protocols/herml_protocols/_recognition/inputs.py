@@ -10,8 +10,7 @@ from .._contracts.plans import Source
 from .._datasets.matlab import MatlabCells
 from .._datasets.own import read_own_data
 from .._datasets.tree import dataset_of_clips
-from .._frames.files import clips_in, is_array, is_image, is_video
-from .._frames.sources import clip_source
+from .._frames.files import clip_source, clips_in, is_array, is_image, is_video
 from ..hookspecs import Array, Dataset, HermlError
 
 Clip: TypeAlias = str | Path | Array
