@@ -1,9 +1,19 @@
 """Wording that messages share."""
 
 import logging
+import re
 from collections.abc import Iterable
 
 NOTICES = logging.getLogger("herml")
+# Control codes, line breaks, marks that reorder text, and what XML or UTF-8 cannot hold.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def printable(text: str) -> str:
+    """The text on one line, with an escape for each character that would act and not show."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def inform(message: str) -> None:

@@ -14,6 +14,8 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
+from ._messages import printable
+
 # Warnings go through the same console, so that they land above the bars.
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
@@ -34,7 +36,7 @@ class Bars:
 
     @contextmanager
     def show(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
-        began = time.perf_counter()
+        label, began = printable(label), time.perf_counter()
         with self._lock:
             outermost = not self._bars.tasks
             if outermost:

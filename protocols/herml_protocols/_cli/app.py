@@ -3,15 +3,15 @@
 Commands import their work when they run, so that `--help` stays quick.
 """
 
-import io
 import sys
-import warnings
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from .._contracts.errors import HermlError, HermlWarning
+from .._contracts.errors import HermlError
 from . import evaluate, recognise
+from .stopping import stopping_promptly
+from .terminal import say, showing_messages
 
 app = typer.Typer(
     help="Recognise faces from videos and image sets.",
@@ -53,27 +53,14 @@ def _common(
     pass
 
 
-def _say(text: str, style: str) -> None:
-    from .._progress import stderr
-
-    stderr.print(text, style=style)
-
-
 def main(arguments: list[str] | None = None) -> None:
-    """Exit with 0 when done, and with 2 after one message on bad input."""
-    shown: set[str] = set()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
-
-    def show_once(message: Warning | str, *details: Any, **more: Any) -> None:
-        if str(message) not in shown:
-            shown.add(str(message))
-            _say(f"Warning: {message}", "yellow")
-
-    with warnings.catch_warnings(action="always", category=HermlWarning):
-        warnings.showwarning = show_once
+    """Exit with 0 when done, with 2 after one message on bad input, and with 130 on Ctrl-C."""
+    with stopping_promptly(), showing_messages():
         try:
             app(arguments, prog_name="herml")
         except (HermlError, OSError) as error:
-            _say(f"Error: {error}", "red")
-            sys.exit(2)
+            say(f"Error: {error}", "red")
+        except MemoryError as error:
+            cause = f" ({error})" if str(error) else ""
+            say(f"Error: Memory ran out{cause}. Try a lower --memory, or fewer --jobs.", "red")
+        sys.exit(2)

@@ -5,7 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+from .._contracts.errors import HermlError
 from . import flags
+from .terminal import echo
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Gets the results and the report.")]
 
@@ -43,6 +45,8 @@ def run(
     from .. import _runner
     from .tables import print_results
 
+    if no_cache and cache:
+        raise HermlError(f"--cache {cache} and --no-cache contradict each other. Give one.")
     results = _runner.run(
         protocol,
         data,
@@ -57,7 +61,7 @@ def run(
         **options,
     )
     print_results(results)
-    typer.echo(f"Saved to {out / 'results.json'}, with {out / 'report.html'}")
+    echo(f"Saved to {out / 'results.json'}, with {out / 'report.html'}")
     if results["failed"]:
         raise typer.Exit(2)
 
@@ -72,15 +76,15 @@ def report(
     """Set runs side by side, with a paired interval for each difference."""
     from .. import _report
 
-    typer.echo(f"Saved to {_report.report(runs, out)}")
+    echo(f"Saved to {_report.report(runs, out)}")
 
 
 def demo(out: Out = Path("herml-demo")) -> None:
     """Identify synthetic image sets. Needs no data and no download."""
     from .._datasets.demo import DESCRIPTION, write_demo_data
 
-    typer.echo(DESCRIPTION)
-    typer.echo("The first run also compiles the kernels, which takes a little longer.")
+    echo(DESCRIPTION)
+    echo("The first run also compiles the kernels, which takes a little longer.")
     write_demo_data(out / "synthetic.npz")
     methods = ["herml", "herml-sgm", "mean-lda", "mean-cosine", "msm"]
     run(protocol="identification", data=out / "synthetic.npz", method=methods, out=out, folds=3)

@@ -25,7 +25,11 @@ Equalize = Annotated[
 ]
 DetectorSpec = Annotated[
     str | None,
-    Option(metavar=SPEC, help="Finds the faces. Default: auto.", rich_help_panel=_FRAMES),
+    Option(
+        metavar=SPEC,
+        help="Finds the faces. Default: auto: the one that suits the encoder.",
+        rich_help_panel=_FRAMES,
+    ),
 ]
 EncoderSpec = Annotated[
     str | None,

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 import typer
 
 from .._contracts.parts import OptionValue
+from .._messages import printable
 from .._registry import Registry
 from ..hookspecs import HermlError, Option
 
@@ -53,8 +54,10 @@ def _print_title(title: str) -> None:
 
 def _print_row(name: str, text: str, dim: bool = False) -> None:
     width = max(shutil.get_terminal_size().columns - _NAMES - 2, 30)
-    lines = ("\n" + " " * (_NAMES + 2)).join(textwrap.wrap(text, width))
-    head = typer.style(f" {name:{_NAMES}} ", bold=not dim or None, dim=dim or None)
+    lines = ("\n" + " " * (_NAMES + 2)).join(
+        textwrap.wrap(printable(" ".join(text.split())), width)
+    )
+    head = typer.style(f" {printable(name):{_NAMES}} ", bold=not dim or None, dim=dim or None)
     typer.echo(head + typer.style(lines, dim=dim or None))
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from . import flags
+from .terminal import echo
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `herml fit`.")]
 GalleryFile = Annotated[Path, typer.Argument(metavar="GALLERY", help="A file from `herml enroll`.")]
@@ -47,10 +48,11 @@ def fit(
     check_target(out, "model")
     model = Model.fit(data, method, seed=seed, cache=cache, **options)
     model.save(out)
-    typer.echo("Fitted {method} on {clips} clip(s) of {people} people.".format(**model.summary))
+    echo("Fitted {method} on {clips} clip(s) of {people} people.".format(**model.summary))
     accuracy = model.summary["accuracy"]
     shown = "cannot be measured on these clips" if accuracy is None else f"{accuracy:.1%}"
-    typer.echo(f"Held-out accuracy: {shown}\nSaved to {out}")
+    echo(f"Held-out accuracy: {shown}")
+    echo(f"Saved to {out}")
 
 
 def export(
@@ -61,7 +63,7 @@ def export(
     from .._recognition.model import Model
 
     Model.load(model).export_encoder(out)
-    typer.echo(f"Saved to {out}")
+    echo(f"Saved to {out}")
 
 
 @flags.shared
@@ -86,8 +88,8 @@ def enroll(
     loaded = Model.load(model, **options)
     with Gallery.editing(gallery, loaded, replace_model=replace_model) as opened:
         added = opened.enroll(data, name)
-    typer.echo(f"Enrolled {_count(added)}." if added else "These clips were enrolled already.")
-    typer.echo(f"{gallery} has {_count(opened.people)}.")
+    echo(f"Enrolled {_count(added)}." if added else "These clips were enrolled already.")
+    echo(f"{gallery} has {_count(opened.people)}.")
 
 
 def list_people(gallery: GalleryFile, as_json: AsJson = False) -> None:
@@ -100,7 +102,7 @@ def list_people(gallery: GalleryFile, as_json: AsJson = False) -> None:
         typer.echo(json.dumps(opened.people, indent=2))
         return
     print_rows(("person", "sets"), sorted(opened.people.items()))
-    typer.echo(
+    echo(
         "{}; method {method}, encoder {encoder}.".format(
             _count(opened.people), **opened.model.summary
         )
@@ -113,7 +115,7 @@ def remove(gallery: GalleryFile, person: str) -> None:
 
     with Gallery.editing(gallery) as opened:
         opened.remove(person)
-    typer.echo(f"Removed {person}. {gallery} has {_count(opened.people)}.")
+    echo(f"Removed {person}. {gallery} has {_count(opened.people)}.")
 
 
 @flags.shared
@@ -140,7 +142,7 @@ def identify(
         note = "No threshold was applied: strangers get the nearest name too. See --far."
     else:
         note = f"Scores below {opened.threshold(far):.4g} are unknown, for --far {far:g}."
-    typer.echo(note, err=as_json)
+    echo(note, err=as_json)
 
 
 @flags.shared
@@ -162,7 +164,7 @@ def verify(
     rule = "equal error" if far is None else f"--far {far:g}"
     answer = "Same person" if verdict["same"] else "Different people"
     words = "{}: score {score:.4g}, threshold {threshold:.4g} ({}).".format(answer, rule, **verdict)
-    typer.echo(json.dumps(verdict) if as_json else words)
+    echo(json.dumps(verdict) if as_json else words)
 
 
 def _count(people: dict[str, int]) -> str:

@@ -9,19 +9,22 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from .._messages import printable
+
 stdout = Console(markup=False, emoji=False, highlight=False)
 
 
 def print_results(results: Mapping[str, Any]) -> None:
     """One table an experiment: methods down, measures across."""
-    rows, n_folds = results["results"], results["options"]["folds"]
+    rows = results["results"]
     stdout.print(
         "\n{sets:,} sets of {people:,} people, {frames:,} frames".format(**results["data"])
     )
     if about := results["protocol"]["about"]:
-        stdout.print(about)
+        stdout.print(printable(about))
     if results["partial"]:
-        stdout.print(f"PARTIAL: {' '.join(results['data']['missing'])}", style="bold yellow")
+        missing = printable(" ".join(results["data"]["missing"]))
+        stdout.print(f"PARTIAL: {missing}", style="bold yellow")
     for experiment in dict.fromkeys(row["experiment"] for row in rows):
         cells = {(r["method"], r["measure"]): r for r in rows if r["experiment"] == experiment}
         measures = list(dict.fromkeys(measure for _, measure in cells))
@@ -30,9 +33,11 @@ def print_results(results: Mapping[str, Any]) -> None:
         for measure in measures:
             table.add_column(measure, justify="right", no_wrap=True)
         for method in dict.fromkeys(method for method, _ in cells):
-            table.add_row(Text(method), *(_percent(cells.get((method, m))) for m in measures))
+            rates = [_percent(cells.get((method, measure))) for measure in measures]
+            table.add_row(Text(printable(method)), *rates)
+        n_folds = max(len(row["folds"]) for row in cells.values())
         spread = f"mean (deviation) over {n_folds} folds" if n_folds > 1 else "one fold"
-        stdout.print(f"\n{experiment}, in percent: {spread}", style="bold")
+        stdout.print(f"\n{printable(experiment)}, in percent: {spread}", style="bold")
         stdout.print(table)
         if pooled := dict.fromkeys(m for (_, m), row in cells.items() if "pooled" in row):
             stdout.print(f"From one ROC over all folds: {', '.join(pooled)}")
@@ -49,7 +54,7 @@ def _percent(row: Mapping[str, Any] | None) -> str:
 
 def print_rows(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Aligned columns. No cell is wrapped, so that paths and names can be copied."""
-    lines = [list(header), *([str(cell) for cell in row] for row in rows)]
+    lines = [list(header), *([printable(str(cell)) for cell in row] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         text = "  ".join(map(set_cell_size, line, widths)).rstrip()

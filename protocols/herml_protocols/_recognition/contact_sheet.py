@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from PIL import Image, ImageDraw, ImageFont
 
 from .._frames.tracking import Track, spread_evenly
+from .._messages import printable
 
 FACES_A_ROW = 12
 _SIDE, _GAP, _LINE = 80, 4, 24
@@ -15,8 +16,7 @@ def contact_sheet(title: str, rows: Sequence[tuple[str, Track]]) -> Image.Image:
     width = _GAP + FACES_A_ROW * (_SIDE + _GAP)
     sheet = Image.new("RGB", (width, _LINE + len(rows) * (_LINE + _SIDE) + 2 * _GAP), "white")
     draw = ImageDraw.Draw(sheet)
-    printable = title.encode(errors="replace").decode().replace("\n", " ")
-    draw.text((_GAP, _GAP), printable, "black", ImageFont.load_default(16))
+    draw.text((_GAP, _GAP), printable(title), "black", ImageFont.load_default(16))
     for row, (caption, track) in enumerate(rows):
         top = _LINE + row * (_LINE + _SIDE) + _GAP
         draw.text((_GAP, top + _GAP), caption, "#444", ImageFont.load_default(13))

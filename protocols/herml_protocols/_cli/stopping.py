@@ -1,0 +1,41 @@
+"""Ctrl-C and SIGTERM: a moment to tidy up, and no waiting for busy threads."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_SECONDS_TO_TIDY = 0.6
+
+
+@contextmanager
+def stopping_promptly() -> Iterator[None]:
+    """Either signal unwinds the block, and the status is 128 plus its number, as in a shell."""
+    if threading.current_thread() is not threading.main_thread():  # no other gets signals
+        yield
+        return
+    earlier_threads, deadlines = set(threading.enumerate()), list[threading.Timer]()
+
+    def stop(number: int, _: object) -> None:
+        deadlines.append(threading.Timer(_SECONDS_TO_TIDY, _leave, [128 + number]))
+        deadlines[-1].start()
+        sys.exit(128 + number)
+
+    heeded = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN]
+    handlers = {number: signal.signal(number, stop) for number in heeded}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if all(each.daemon for each in {*threading.enumerate()} - {*earlier_threads, *deadlines}):
+            for deadline in deadlines:
+                deadline.cancel()
+
+
+def _leave(status: int) -> None:
+    if os.isatty(2):
+        os.write(2, b"\x1b[?25h\n")  # show the cursor, which progress bars hide
+    os._exit(status)
