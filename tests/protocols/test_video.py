@@ -1,5 +1,8 @@
 """From video to face tracks."""
 
+import multiprocessing
+import struct
+import sys
 import tracemalloc
 
 import numpy as np
@@ -54,19 +57,75 @@ def test_a_cut_to_another_person_in_the_same_place_starts_a_new_track(two_people
         load_sets(tmp_path)
 
 
-@pytest.mark.parametrize("degrees", [90, 180, -90])
-def test_a_rotation_tag_gives_upright_frames(degrees, tmp_path):
+@pytest.mark.parametrize("mirror", [False, True])
+@pytest.mark.parametrize("degrees", [0, 90, 180, -90])
+def test_a_display_matrix_gives_upright_frames(degrees, mirror, tmp_path):
     upright = pattern_frames(1)[:, :32]
-    stored = np.rot90(upright, -degrees // 90, axes=(1, 2))  # the tag turns anticlockwise
-    sample = next(sample_video(write_video(tmp_path / "c.mp4", stored, rotation=degrees), 0, []))
-    assert np.abs(sample.image.astype(int) - upright[0]).mean() < 8
+    # The tag turns anticlockwise, and then mirrors.
+    stored = np.rot90(upright[:, :, :: -1 if mirror else 1], -degrees // 90, axes=(1, 2))
+    clip = write_video(tmp_path / "c.mp4", stored, rotation=degrees, mirror=mirror)
+    assert np.abs(next(sample_video(clip, 0, [])).image.astype(int) - upright[0]).mean() < 8
 
 
-def test_an_avi_cut_short_is_named_with_the_frames_read_and_declared(tmp_path):
-    clip = write_video(tmp_path / "ann" / "c.avi", pattern_frames(1, count=200))
+@pytest.mark.parametrize(
+    ("name", "how"),
+    [("c.avi", {}), ("c.mp4", {"movflags": "faststart"}), ("c.mkv", {}), ("c.mkv", {"sound": 8})],
+)
+def test_a_video_cut_short_is_named_with_the_frames_read_and_declared(name, how, tmp_path):
+    clip = write_video(tmp_path / "ann" / name, pattern_frames(1, count=200), **how)
     clip.write_bytes(clip.read_bytes()[: clip.stat().st_size // 2])
     with pytest.warns(HermlWarning, match=r"ann/c: only \d+ of its 200 declared frames"):
         assert len(load_sets(tmp_path, detector="none").sets[0]) > 50
+
+
+def frames_read(root):
+    return [len(frames) for frames in load_sets(root, detector="none:fps=0").sets]
+
+
+@pytest.mark.parametrize("skipped", [0, 30])
+def test_an_mp4_trimmed_by_an_edit_list_is_not_damaged(skipped, tmp_path):
+    clip = write_video(tmp_path / "ann" / "c.mp4", pattern_frames(1, count=100))
+    data = bytearray(clip.read_bytes())
+    # The edit's length is in milliseconds, and its start in 1/12,800 s.
+    struct.pack_into(">II", data, data.rindex(b"elst") + 12, 1000, 512 * skipped)
+    clip.write_bytes(data)
+    assert frames_read(tmp_path) == [25]
+
+
+def test_an_mkv_whose_sound_is_longer_is_not_damaged(tmp_path):
+    write_video(tmp_path / "ann" / "c.mkv", pattern_frames(1, count=25), sound=3)
+    assert frames_read(tmp_path) == [25]
+
+
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
+    clip = write_video(tmp_path / "ann" / "c.avi", pattern_frames(1))
+    assert b"Lavf" in clip.read_bytes()
+    clip.write_bytes(clip.read_bytes().replace(b"Lavf", b"\xe9\xff\xfe\xe9"))
+    assert frames_read(tmp_path) == [12]
+
+
+@pytest.mark.parametrize("name_playlists", [True, False])
+def test_a_playlist_named_as_a_video_opens_no_other_file(name_playlists, tmp_path, monkeypatch):
+    if not name_playlists:  # the seal must hold for kinds that are not known by their start
+        monkeypatch.setattr("herml_protocols._frames.video._PLAYLIST_STARTS", ())
+    write_video(tmp_path / "ann" / "real.avi", pattern_frames(1))
+    (tmp_path / "ann" / "x.mp4").write_text("ffconcat version 1.0\nfile real.avi\n")
+    with pytest.warns(HermlWarning) as caught:
+        assert load_sets(tmp_path, detector="none").keys == ["ann/real"]
+    said = " ".join(str(warning.message) for warning in caught)
+    assert f"ann/x: it cannot be read as video: {'it is a playlist' * name_playlists}" in said
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_worker_reads_a_video_after_its_parent(tmp_path):
+    clip = write_video(tmp_path / "ann" / "c.mp4", pattern_frames(1, side=240))
+    assert frames_read(tmp_path) == [len(read_video(clip))]
+    worker = multiprocessing.get_context("fork").Process(target=frames_read, args=[tmp_path])
+    worker.start()
+    worker.join(60)
+    worker.kill()
+    assert worker.exitcode == 0
 
 
 def test_damaged_and_faceless_clips_are_named_and_the_rest_are_kept(two_people, tmp_path):

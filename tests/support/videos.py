@@ -8,19 +8,25 @@ import numpy as np
 from synthetic import real_data
 
 
-def write_video(path, frames, rate=25, rotation=0, codec="mpeg4"):
+def write_video(path, frames, rate=25, rotation=0, codec="mpeg4", mirror=False, sound=0, **muxing):
+    """`mirror` follows the `rotation`; `sound` is in seconds; the rest are the muxer's options."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(str(path), "w") as container:
+    with av.open(str(path), "w", container_options=muxing) as container:
         stream = container.add_stream(codec, rate=rate)
-        stream.bit_rate = 8_000_000
-        if rotation:
-            stream.set_display_rotation(rotation)
+        stream.codec_context.bit_rate = 8_000_000
+        if rotation or mirror:
+            stream.set_display_rotation(rotation, hflip=mirror)
+        audio = container.add_stream("pcm_s16le", rate=8000, layout="mono") if sound else None
         for number, frame in enumerate(frames):
             if number == 0:
-                stream.height, stream.width = frame.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = frame.shape[:2]
             picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24")
             container.mux(stream.encode(picture))
         container.mux(stream.encode())
+        for tenth in range(10 * sound):
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 800), np.int16), layout="mono")
+            silence.sample_rate, silence.pts = 8000, 800 * tenth
+            container.mux(audio.encode(silence))
     return path
 
 
