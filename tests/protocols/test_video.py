@@ -97,6 +97,18 @@ def test_an_mkv_whose_sound_is_longer_is_not_damaged(tmp_path):
     assert frames_read(tmp_path) == [25]
 
 
+def test_cameras_file_names_and_live_photos_give_sets(tmp_path):
+    folder = tmp_path / "ann"
+    write_video(folder / "a.264", pattern_frames(1), codec="libx264")
+    write_video(folder / "b.mpg", pattern_frames(2), codec="mpeg2video").rename(folder / "b.MOD")
+    write_video(folder / "c.3g2", pattern_frames(3))
+    write_video(folder / "IMG_1.MOV", pattern_frames(4))
+    Image.fromarray(pattern_frames(4)[0]).save(folder / "IMG_1.JPG")
+    with pytest.warns(HermlWarning, match="a set of one frame"):
+        keys = load_sets(tmp_path, detector="none").keys
+    assert keys == [f"ann/{name}" for name in ("a", "b", "c", "IMG_1.JPG", "IMG_1.MOV")]
+
+
 def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
     clip = write_video(tmp_path / "ann" / "c.avi", pattern_frames(1))
     assert b"Lavf" in clip.read_bytes()

@@ -10,7 +10,7 @@ import numpy as np
 from .._contracts.plans import Source
 from .._datasets.identification import Roles, plan_of_roles, read_roles
 from .._datasets.own import sets_by_person
-from .._frames.files import clips_in, is_image
+from .._frames.files import entries, is_clip, is_image
 from ..hookspecs import Dataset, HermlError, Indices, Plan, SplitRequest
 from .audit import Audit, frames_in, has_content
 
@@ -110,7 +110,7 @@ class YouTubeCelebrities:
 
 def _clips_below(root: Path, folder: Path) -> Iterator[_Clip]:
     """Clips with YTC's names at either of two levels, and any others in a person's folder."""
-    for path in clips_in(folder):
+    for path in filter(is_clip, entries(folder)):
         if is_image(path):
             continue
         is_folder = path.is_dir()
