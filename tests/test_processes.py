@@ -64,6 +64,24 @@ print(sorted({"numba", "sklearn", "scipy", "PIL", "h5py"} & set(sys.modules)))
     assert output.endswith("[]\n")
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_ctrl_c_waits_for_no_busy_thread():
+    code = """
+import os, signal, threading
+from herml_protocols import _report
+from herml_protocols._cli.app import main
+def report(runs, out):
+    threading.Thread(target=threading.Event().wait).start()
+    os.kill(os.getpid(), signal.SIGINT)
+    threading.Event().wait()
+_report.report = report
+signal.signal(signal.SIGINT, signal.default_int_handler)
+main(["report", "results"])
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=120)
+    assert (done.returncode, done.stderr) == (130, b"")
+
+
 def test_it_runs_where_no_cache_can_be_written(tmp_path):
     # Permissions do not stop root, so files stand where the cache folders would go.
     copy = tmp_path / "herml_plugin"

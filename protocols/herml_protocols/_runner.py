@@ -1,6 +1,7 @@
 """`run`: a protocol for some methods, from the user's words to the results."""
 
 import platform
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -11,12 +12,26 @@ from ._contracts.spool import resident_within
 from ._experiment import Experiment
 from ._host import Host, Options
 from ._host_context import HostContext
+from ._messages import inform
+from ._partials import remove_abandoned
 from ._registry import Recipe, Registry
+from ._report import results_folder, write_report
+from ._report.entries import read_entries
+from ._report.names import expected_plots, report_files
 from ._results.assessment import assess, unenrolled_probes
-from ._results.folder import FORMAT, OutputFolder
+from ._results.folder import FORMAT, RESULTS, RunFolder
 from ._results.mistakes import face_strip, worst_mistakes
+from ._results.plain import plain
 from ._results.score_files import MOST_BY_DEFAULT, count_scores
-from .hookspecs import HermlError, Plan, SplitRequest, UnsuitedError, single_threaded_blas, warn
+from .hookspecs import (
+    HermlError,
+    Plan,
+    SplitRequest,
+    TrainableEncoder,
+    UnsuitedError,
+    single_threaded_blas,
+    warn,
+)
 
 _MOST_FOLDS = 1000
 
@@ -44,7 +59,8 @@ def run(
     implementations, used beside the installed ones.
 
     A method that cannot run the protocol is listed under `"skipped"`, and one that fails under
-    `"failed"`, each with a warning. If no method is left, the first one's error is raised.
+    `"failed"`, each with a warning; `"tracebacks"` has those of unforeseen errors. If no method
+    is left, the first one's error is raised.
     """
     host = Host.of(options, seed, ClusterContext if scheduler else HostContext)
     ctx, registry, flags = host.ctx, host.registry, host.flags
@@ -56,11 +72,16 @@ def run(
         raise HermlError(f"There is no folder of features {features}.")
     request = SplitRequest(file=file, folds=folds, seed=seed, features=features)
     plan: Plan = chosen.built.plan(Path(data), request)
-    output = None if out is None else OutputFolder(Path(out), file)
-    if cache is None and output:
-        cache = output.path / "cache"
+    if not 1 <= len(plan.folds) <= _MOST_FOLDS:
+        raise HermlError(
+            f"{splits or protocol} has {len(plan.folds):,} folds, and a run takes from 1 to "
+            f"{_MOST_FOLDS:,}. --folds K takes the first K."
+        )
+    if cache is None and out is not None:
+        cache = Path(out, "cache")
     if cache:
         host.use_cache(Path(cache))
+        remove_abandoned(Path(cache))
 
     results: dict[str, Any] = {
         "format": FORMAT,
@@ -68,6 +89,7 @@ def run(
         "partial": bool(plan.missing),
         "failed": {},
         "skipped": {},
+        "tracebacks": {},
         "protocol": {**chosen.describe(), "about": plan.about},
         "data": {
             "path": str(data),
@@ -90,14 +112,14 @@ def run(
         "methods": {},
     }
     experiment = Experiment(plan, flags, flags.settle(registry, plan.pixels, plan.detector), ctx)
-    comparison = _Comparison(results, plan, experiment, output, host)
     cluster = ctx.connected(str(scheduler)) if isinstance(ctx, ClusterContext) else nullcontext()
-    with cluster, resident_within(ctx.memory_limit):
-        comparison.run(recipes, _folds_to_save(plan, scores))
-    if output:
-        from ._report import report
-
-        report([output.path])
+    with nullcontext() if out is None else results_folder(Path(out)) as folder:
+        output = folder and RunFolder(folder, plan, file, report_files())
+        with cluster, resident_within(ctx.memory_limit):
+            comparison = _Comparison(results, plan, experiment, output, host)
+            comparison.run(recipes, _folds_to_save(plan, scores) if output else 0)
+        if folder:
+            write_report(read_entries([folder.path]), folder)
     return results
 
 
@@ -112,6 +134,8 @@ def _recipes(methods: str | Iterable[str], registry: Registry) -> list[Recipe]:
 
 def _folds_to_save(plan: Plan, scores: bool | None) -> int:
     if scores is None and count_scores(plan) > MOST_BY_DEFAULT:
+        if len(plan.folds) > 1:
+            inform("There are many scores, so only the first fold's are saved. --scores saves all.")
         return 1
     return 0 if scores is False else len(plan.folds)
 
@@ -124,7 +148,7 @@ class _Comparison:
         results: dict[str, Any],
         plan: Plan,
         experiment: Experiment,
-        output: OutputFolder | None,
+        output: RunFolder | None,
         host: Host,
     ) -> None:
         self._results, self._plan, self._experiment = results, plan, experiment
@@ -139,6 +163,12 @@ class _Comparison:
             with self._noting_failure(recipe):
                 self._experiment.check(recipe)
         runnable = [recipe for recipe in recipes if recipe.name not in self._errors]
+        if runnable and self._output:
+            encoders = [self._experiment.reading(recipe).encoder.built for recipe in runnable]
+            plots = expected_plots(
+                self._plan, any(isinstance(e, TrainableEncoder) for e in encoders)
+            )
+            self._output.claim([each.name for each in runnable], folds_to_save, report_files(plots))
         if runnable:
             frames = self._experiment.frames(runnable[0])
             self._flags.warn_if_idle(frames.arrays)
@@ -147,12 +177,19 @@ class _Comparison:
             with self._noting_failure(recipe):
                 self._add(recipe, folds_to_save)
             if self._output and results["results"]:  # each time, so that a later crash loses none
-                self._output.write(results, self._plan.splits, self._faces)
+                self._output.write(results, self._faces)
         if not results["results"]:
             raise self._errors[recipes[0].name]
         for fate, verb in (("skipped", "is skipped"), ("failed", "has no results")):
             for name, reason in results[fate].items():
-                warn(f"{name} {verb}. {reason}")
+                warn(f"{name} {verb}. {reason}{self._where(name)}")
+
+    def _where(self, name: str) -> str:
+        if name not in self._results["tracebacks"]:
+            return ""
+        place = traceback.extract_tb(self._errors[name].__traceback__)[-1]
+        kept = self._output.folder.path / RESULTS if self._output else "the results"
+        return f' See {place.filename}, line {place.lineno}, and "tracebacks" in {kept}.'
 
     @contextmanager
     def _noting_failure(self, recipe: Recipe) -> Iterator[None]:
@@ -163,23 +200,23 @@ class _Comparison:
             reason = str(error) if isinstance(error, HermlError) else f"It raised {error!r}."
             self._results[fate][recipe.name] = reason
             self._errors.setdefault(recipe.name, error)
+            if not isinstance(error, HermlError):
+                self._results["tracebacks"][recipe.name] = traceback.format_exc()
 
     def _add(self, recipe: Recipe, folds_to_save: int) -> None:
         plan, name, results = self._plan, recipe.name, self._results
         scored, seconds = self._experiment.run(recipe)
         rows, curves = assess(plan, scored)
         mistakes = worst_mistakes(plan, scored)
-        files = (
-            self._output.write_scores(name, plan, scored[:folds_to_save]) if self._output else []
-        )
+        files = self._output.stage_scores(name, scored[:folds_to_save]) if self._output else []
         results["results"] += [{"method": name, **row} for row in rows]
         results["methods"][name] = {
             **self._experiment.reading(recipe).describe(),
             **recipe.describe(),
             "seconds": seconds,
-            "folds": [{k: v for k, v in fold.items() if k != "scores"} for fold in scored],
+            "folds": plain([{k: fold[k] for k in fold if k != "scores"} for fold in scored]),
             "curves": curves,
-            "mistakes": mistakes,
+            "mistakes": plain(mistakes),
             "score_files": files,
         }
         for (experiment, measure), rate in plan.published.get(name.lower(), {}).items():

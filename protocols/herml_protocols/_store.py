@@ -1,49 +1,68 @@
 """Files that are never seen half-written, and states stored without pickle."""
 
 import hashlib
-import io
 import json
 import os
-import uuid
+import tokenize
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
+from ._partials import hold, partial_beside, remove_abandoned
 from .hookspecs import Array, Context, HermlError, Spool, State
 
 _CHUNK = 2**24  # bytes
 _ARRAY = "$array"
 # What reading an archive can raise. A flipped flag makes zipfile ask for a password: RuntimeError.
-DAMAGED = (ValueError, KeyError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error)
+DAMAGED = (
+    *(ValueError, KeyError, TypeError, OverflowError, EOFError, OSError, RuntimeError),
+    *(SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error),
+)
+_tidy_once = cache(remove_abandoned)  # a cache has thousands of files
+
+
+def require_writable(folder: Path, wanted: Path) -> None:
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise HermlError(f"Cannot write {wanted}: {nearest} is no writable folder.")
+
+
+def create(path: Path, private: bool = False) -> IO[bytes]:
+    """A new file. One that holds faces, or vectors of them, is `private`: for its owner alone."""
+    mode = 0o600 if private else 0o666
+    return open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode))
 
 
 @contextmanager
 def replacing(path: Path, private: bool = False) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` only once it is whole."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    mode = 0o600 if private else 0o666
+    partial = partial_beside(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        file = open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
+        _tidy_once(path.parent.absolute())
         try:
-            with file:
+            with create(partial, private) as file:
+                hold(file)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(path)
+                if os.name == "nt":  # which renames no open file
+                    file.close()
+                partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise HermlError(f"Cannot write {path}: {error.strerror or error}.") from None
 
 
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as file:
+def write_text(path: Path, text: str, private: bool = False) -> None:
+    with replacing(path, private) as file:
         file.write(text.encode(errors="backslashreplace"))
 
 
@@ -61,7 +80,10 @@ def _outline(state: State) -> tuple[bytes, dict[str, Any]]:
         arrays[name := f"array{len(arrays)}"] = value
         return {_ARRAY: name}
 
-    return json.dumps(state, default=set_aside).encode(), arrays
+    try:
+        return json.dumps(state, default=set_aside).encode(), arrays
+    except TypeError as error:
+        raise HermlError(f"In a state, {error}.") from None
 
 
 def digest_state(state: State) -> str:
@@ -80,40 +102,43 @@ def save_state(path: Path, state: State) -> None:
         np.savez(file, outline=np.frombuffer(outline, dtype=np.uint8), **arrays)
 
 
-def _spooled(stream: IO[bytes], ctx: Context) -> Array:
-    np.lib.format.read_magic(stream)
-    shape, by_columns, dtype = np.lib.format.read_array_header_1_0(stream)
-    spool = Spool(ctx)
-    while chunk := stream.read(_CHUNK):
-        spool.append(np.frombuffer(chunk, np.uint8))
-    return spool.ragged().values.view(dtype).reshape(shape, order="F" if by_columns else "C")
+def _read_array(archive: zipfile.ZipFile, name: str, ctx: Context | None = None) -> Array:
+    """Memory is taken for the bytes that are there, and not for those that a header claims."""
+    with archive.open(f"{name}.npy") as stream:
+        np.lib.format.read_magic(stream)
+        shape, by_columns, dtype = np.lib.format.read_array_header_1_0(stream)
+        chunks = iter(lambda: stream.read(_CHUNK), b"")  # to the end, which verifies the checksum
+        if ctx and archive.getinfo(f"{name}.npy").file_size >= _CHUNK:
+            spool = Spool(ctx)
+            for chunk in chunks:
+                spool.append(np.frombuffer(chunk, np.uint8))
+            values = spool.ragged().values.view(dtype)
+        else:
+            content = bytearray()
+            for chunk in chunks:
+                content += chunk
+            values = np.frombuffer(content, dtype)
+    return values.reshape(shape, order="F" if by_columns else "C")
 
 
 def load_outline(path: Path) -> State:
     """The state without its arrays."""
     with zipfile.ZipFile(path) as archive:
-        text = np.lib.format.read_array(io.BytesIO(archive.read("outline.npy"))).tobytes()
-    return dict(json.loads(text))
+        return dict(json.loads(_read_array(archive, "outline").tobytes()))
 
 
-def load_state(path: Path, ctx: Context | None = None) -> State:
+def load_state(
+    path: Path, ctx: Context | None = None, mapping: Callable[[dict[str, Any]], State] = dict
+) -> State:
     """Raises one of `DAMAGED` unless the file is whole: the archive's checksums are verified.
 
-    With a `ctx`, large arrays are spooled.
+    With a `ctx`, large arrays are spooled. Each of the state's dicts is made by `mapping`.
     """
-    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-        if archive.zip is None or archive.zip.testzip():
-            raise zipfile.BadZipFile
+    with zipfile.ZipFile(path) as archive:
 
-        def put_back(entry: dict[str, Any]) -> dict[str, Any] | Array:
-            if list(entry) != [_ARRAY]:
-                return entry
-            assert archive.zip
-            member = archive.zip.getinfo(f"{entry[_ARRAY]}.npy")
-            if ctx is None or member.file_size < _CHUNK:
-                return archive[entry[_ARRAY]]
-            with archive.zip.open(member) as stream:
-                return _spooled(stream, ctx)
+        def put_back(entry: dict[str, Any]) -> State | Array:
+            is_array = list(entry) == [_ARRAY]
+            return _read_array(archive, entry[_ARRAY], ctx) if is_array else mapping(entry)
 
-        state: State = json.loads(archive["outline"].tobytes(), object_hook=put_back)
+        state: State = json.loads(_read_array(archive, "outline").tobytes(), object_hook=put_back)
         return state

@@ -4,6 +4,8 @@ import statistics
 
 import pytest
 
+from herml_protocols import _report
+from herml_protocols._messages import inform
 from synthetic import REPOSITORY, measure, write_tree
 
 
@@ -53,6 +55,8 @@ def test_a_second_run_in_the_same_folder_gives_fresh_results(herml, tmp_path):
         ("identification data --size 100x100 --memory 1GB", "about 12.0 GB.*smaller --size"),
         ("identification data --memory lots", "such as 8GB"),
         ("identification data --folds 0", "--folds must be from 1"),
+        ("identification data --cache c --no-cache", "contradict each other"),
+        ("identification a\x1b[2J\u202e.npz", r"a\\x1b\[2J\\u202e.npz"),
         ("identification data --jobs 0", "at least 1"),
         ("identification data --seed -1", "0 or more"),
         ("identification data --out data/ann/set0/0.png/x", "no writable folder"),
@@ -85,6 +89,26 @@ def test_a_method_that_cannot_train_does_not_lose_the_others(herml, npz, tmp_pat
 def test_a_warning_from_every_fold_is_printed_once(herml, tmp_path):
     done = herml("run", "identification", write_tree(tmp_path / "data"))
     assert (done.status, done.err.count("Warning: There is too little training data")) == (0, 1)
+
+
+def test_a_notice_is_printed_once_and_a_lack_of_memory_is_one_message(herml, monkeypatch):
+    def report(runs, out):
+        inform("100% of\nthem")
+        inform("100% of\nthem")
+        raise MemoryError
+
+    monkeypatch.setattr(_report, "report", report)
+    done = herml("report", "results")
+    notice, error = done.err.splitlines()
+    assert (done.status, notice, error[:21]) == (2, r"100% of\nthem", "Error: Memory ran out")
+
+
+def test_names_in_a_table_and_an_echo_stay_text(herml, tmp_path):
+    write_tree(tmp_path / "data", ["a\x1b[2J\nb"], sets=1)
+    done = herml("extract", "data", "--out", "faces", "--detector", "none")
+    assert done.out.splitlines()[1].startswith(r"a\x1b[2J\nb/set0 ")
+    done = herml("fit", "data", "--out", "m\r", "--method", "mean-cosine")
+    assert done.out.endswith("Saved to m\\r\n")
 
 
 def test_the_demo_says_what_its_data_is(herml, tmp_path):

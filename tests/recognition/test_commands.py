@@ -96,10 +96,6 @@ def test_extract_writes_a_tree_that_reads_like_the_clips_and_a_sheet_each(herml,
     assert np.abs(np.array(ours.sets) - theirs.sets).mean() < 0.02
     assert Image.open(tmp_path / "faces" / "bo--1.png").width > 900
 
-    (tmp_path / "faces" / "bo--1.png").unlink()
-    done = herml("extract", "clips", "--out", "faces", "--detector", "none")
-    assert (done.status, "extract did not write it" in done.err) == (2, True)
-
 
 @pytest.mark.usefixtures("cropped")
 def test_extracted_features_stand_for_their_clips(herml):

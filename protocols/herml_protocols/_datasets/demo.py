@@ -1,11 +1,14 @@
 """The demo's data: synthetic patterns, not faces."""
 
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from .._store import replacing
+from .._owned import OwnedFolder
+from .._store import DAMAGED, replacing
 from ..hookspecs import Floats
 
 CLASSES, SETS, FRAMES, SIDE = 24, 6, 30, 20
@@ -17,6 +20,26 @@ DESCRIPTION = (
 
 
 def write_demo_data(path: Path) -> None:
+    arrays = _arrays()
+    with OwnedFolder.open(path.parent) as folder:
+        with suppress(
+            *DAMAGED, MemoryError
+        ):  # without a manifest, the content shows whose the file is
+            if _holds(path, arrays):
+                folder.adopt([path.name])
+        with replacing(folder.stage(path.name)) as file:
+            np.savez(file, **arrays)
+        folder.commit()
+
+
+def _holds(path: Path, arrays: dict[str, Any]) -> bool:
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
+        return stored.files == list(arrays) and all(
+            np.array_equal(stored[name], array) for name, array in arrays.items()
+        )
+
+
+def _arrays() -> dict[str, Any]:
     """Each class has its own look and its own ways of varying; light and noise hide both."""
     random = np.random.default_rng(0)
 
@@ -39,5 +62,4 @@ def write_demo_data(path: Path) -> None:
             sets.append(scene + changes + 0.5 * mixed(lights, FRAMES))
     images = (128 + 28 * np.concatenate(sets)).clip(0, 255).astype(np.uint8)
     set_ids = np.repeat(np.arange(CLASSES * SETS), FRAMES)
-    with replacing(path) as file:
-        np.savez(file, images=images, subject=set_ids // SETS, set_id=set_ids)
+    return {"images": images, "subject": set_ids // SETS, "set_id": set_ids}

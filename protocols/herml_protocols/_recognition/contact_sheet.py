@@ -1,26 +1,70 @@
 """A picture of the face tracks found in one clip."""
 
+import io
+import re
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from .._frames.tracking import Track, spread_evenly
 from .._messages import printable
+from ..hookspecs import Array
 
 FACES_A_ROW = 12
 _SIDE, _GAP, _LINE = 80, 4, 24
+_WIDTH = _GAP + FACES_A_ROW * (_SIDE + _GAP)
+
+
+def sheet_name(key: str) -> str:
+    """`person--set.png`, with the person spelt so that the first `--` is the one between them."""
+    person, _, rest = key.partition("/")
+    return "{}--{}.png".format(re.sub(r"%|-(?=-|$)", lambda m: f"%{ord(m[0]):X}", person), rest)
+
+
+def frame_as_png(frame: Array) -> bytes:
+    Image.fromarray(frame).save(file := io.BytesIO(), "png", compress_level=1)
+    return file.getvalue()
 
 
 def contact_sheet(title: str, rows: Sequence[tuple[str, Track]]) -> Image.Image:
     """One captioned row for each track, with faces spread evenly over it."""
-    width = _GAP + FACES_A_ROW * (_SIDE + _GAP)
-    sheet = Image.new("RGB", (width, _LINE + len(rows) * (_LINE + _SIDE) + 2 * _GAP), "white")
+    sheet = Image.new("RGB", (_WIDTH, _height(len(rows))), "white")
     draw = ImageDraw.Draw(sheet)
     draw.text((_GAP, _GAP), printable(title), "black", ImageFont.load_default(16))
     for row, (caption, track) in enumerate(rows):
-        top = _LINE + row * (_LINE + _SIDE) + _GAP
+        top = _height(row) - _GAP
         draw.text((_GAP, top + _GAP), caption, "#444", ImageFont.load_default(13))
-        for column, frame in enumerate(spread_evenly(len(track.frames), FACES_A_ROW)):
-            face = Image.fromarray(track.frames[frame]).resize((_SIDE, _SIDE))
-            sheet.paste(face, (_GAP + column * (_SIDE + _GAP), top + _LINE))
+        sheet.paste(_strip(list(track.frames)), (0, top + _LINE))
     return sheet
+
+
+def shows(sheet: Path, files: Sequence[Path]) -> bool:
+    """Whether this is a sheet of just these frames, each as `extract` saves it.
+
+    That tells our files from the user's where no manifest lists them.
+    """
+    with suppress(OSError, ValueError, TypeError), Image.open(sheet) as picture:
+        if not files:
+            return picture.size == (_WIDTH, _height(0))
+        frames = [np.asarray(Image.open(io.BytesIO(file.read_bytes()))) for file in files]
+        top = _height(0) - _GAP + _LINE
+        return np.array_equal(picture.crop((0, top, _WIDTH, top + _SIDE)), _strip(frames)) and all(
+            frame.shape == frames[0].shape and frame_as_png(frame) == file.read_bytes()
+            for frame, file in zip(frames, files, strict=True)
+        )
+    return False
+
+
+def _height(rows: int) -> int:
+    return _LINE + rows * (_LINE + _SIDE) + 2 * _GAP
+
+
+def _strip(frames: Sequence[Array]) -> Image.Image:
+    strip = Image.new("RGB", (_WIDTH, _SIDE), "white")
+    for column, position in enumerate(spread_evenly(len(frames), FACES_A_ROW)):
+        face = Image.fromarray(frames[position]).resize((_SIDE, _SIDE))
+        strip.paste(face, (_GAP + column * (_SIDE + _GAP), 0))
+    return strip

@@ -1,24 +1,25 @@
 """`extract`: the faces of each clip, as files that people can look at and other commands read."""
 
 import heapq
-import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import IO, Any, Unpack
 
 import numpy as np
-from PIL import Image
 
 from .._datasets.tree import dataset_of_clips, read_tree
 from .._frames.clips import ClipReader, Report
 from .._frames.dataset_frames import tell
 from .._frames.files import clips_in, is_video
 from .._frames.reading import Reading
+from .._frames.sources import source_files
 from .._frames.tracking import Track
 from .._host import Host, Options
-from .._store import replacing
+from .._owned import OwnedFolder
+from .._store import create
 from ..hookspecs import Dataset, HermlError, TrainableEncoder, single_threaded_blas
-from .contact_sheet import contact_sheet
+from .contact_sheet import contact_sheet, frame_as_png, sheet_name, shows
 
 _CROP_SIZE = "128x128"
 _MOST_TRACKS_SHOWN = 12
@@ -32,10 +33,10 @@ def extract(
 
     `videos` is a `<person>/<clip>` tree, or one person's video or folder of videos. With an
     `encoder`, a track is written as `<set>.npy`. Gives each clip's `set`, `tracks`, `frames` and
-    `sheet`.
+    `sheet`. Only what an earlier `extract` wrote for these sets is replaced.
     """
     host = Host.of(options)
-    flags, ctx, folder = host.flags, host.ctx, Path(out)
+    flags, ctx = host.flags, host.ctx
     if flags.features or (flags.encoder is None and (flags.equalize or flags.normalize)):
         raise HermlError("extract takes no --features; --equalize and --normalize need --encoder.")
     reading = flags.settle(host.registry, {} if flags.encoder else {"size": _CROP_SIZE})
@@ -43,24 +44,35 @@ def extract(
         raise HermlError(f"The encoder {reading.encoder.part.name} must be trained: use herml fit.")
     reader = reading.reader() if flags.encoder else replace(reading.reader(), colour=True)
     dataset = _clips(Path(videos))
-    writer = _Writer(folder, reading if flags.encoder else None, host)
-    for key in dataset.keys:
-        writer.check(key)
-
+    _require_apart(Path(videos), dataset, Path(out))
     reports = {key: Report() for key in dataset.keys}
-    with ctx.progress("Extracting", len(reports)) as advance:
+    with OwnedFolder.open(Path(out)) as folder, ctx.progress("Extracting", len(reports)) as advance:
+        writer = _Writer(folder, reading if flags.encoder else None, host)
+        outdated = writer.claim(dataset.keys)
 
         def extract_one(position: int) -> dict[str, Any]:
             key = dataset.keys[position]
             count, tracks = _prominent_tracks(reader, dataset, position, reports[key])
-            row = writer.write(key, count, tracks)
+            row = writer.stage(key, count, tracks)
             advance(1)
             return row
 
         rows = ctx.map_here(extract_one, range(len(reports)))
-    lost = [row["set"] for row in rows if not row["tracks"]]
+        lost = [row["set"] for row in rows if not row["tracks"]]
+        if len(lost) < len(rows):
+            folder.commit(outdated)
     tell(reports, lost, fatal=len(lost) == len(rows))
     return rows
+
+
+def _require_apart(videos: Path, dataset: Dataset, out: Path) -> None:
+    """The input may be an earlier output, which the manifest would allow to be replaced."""
+    places = {Path(out, key + ending).resolve() for key in dataset.keys for ending in ("", ".npy")}
+    sources = ([each] if isinstance(each, Path) else source_files(each) for each in dataset.sources)
+    inputs = (file.resolve() for files in sources for file in files or ())
+    same_folder = out.exists() and out.samefile(videos)
+    if same_folder or any(file in places or file.parent in places for file in inputs):
+        raise HermlError(f"--out {out} would put the faces among the input. Choose another.")
 
 
 def _clips(path: Path) -> Dataset:
@@ -87,43 +99,50 @@ def _prominent_tracks(
 
 @dataclass(frozen=True)
 class _Writer:
-    folder: Path
+    folder: OwnedFolder
     encoding: Reading | None
     host: Host
 
-    def _sheet(self, key: str) -> Path:
-        return self.folder / f"{key.replace('/', '--')}.png"
+    def claim(self, keys: Sequence[str]) -> list[str]:
+        """Refuse to mix our frames with the user's. Gives the files that the sets have so far."""
+        files, root = [], self.folder.path
+        for key in keys:
+            sheet, place = sheet_name(key), root / key
+            frames = clips_in(place) if place.is_dir() else []
+            names = [sheet, *(f"{key}/{frame.name}" for frame in frames)]
+            if sheet not in self.folder.recorded and shows(root / sheet, frames):
+                self.folder.adopt(names)
+            files += [*names, f"{key}.npy", _frame_name(key, 1)]
+        self.folder.claim(files)
+        return files
 
-    def _places(self, key: str) -> tuple[Path, Path]:
-        return self.folder / key, self.folder / f"{key}.npy"
-
-    def check(self, key: str) -> None:
-        """A set is ours to replace only if its contact sheet is there."""
-        for place in self._places(key):
-            if place.exists() and not self._sheet(key).is_file():
-                raise HermlError(f"{place} exists, and extract did not write it. Change --out.")
-
-    def write(self, key: str, count: int, tracks: list[Track]) -> dict[str, Any]:
+    def stage(self, key: str, count: int, tracks: list[Track]) -> dict[str, Any]:
         title = f"{key}: {count} face track(s)" if count else f"{key}: no face found"
         captions = [
             f"{'written' if track is tracks[0] else 'left out'}: {len(track.frames)} frame(s)"
             + (f", {track.start:.1f} to {track.end:.1f} s" if track.end else "")
             for track in tracks
         ]
-        with replacing(self._sheet(key)) as file:
+        with self._create(sheet := sheet_name(key)) as file:
             contact_sheet(title, list(zip(captions, tracks, strict=True))).save(file, "png")
-        frames, vectors = self._places(key)
-        shutil.rmtree(frames, ignore_errors=True)
-        vectors.unlink(missing_ok=True)
         if tracks and self.encoding:
-            with replacing(vectors) as file:
+            with self._create(f"{key}.npy") as file:
                 np.save(file, self.encoding.encode([tracks[0].frames], [key], self.host.ctx)[0])
         elif tracks:
-            partial = frames.with_name(f".{frames.name}.partial")  # hidden until it is whole
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir(parents=True)
             for number, frame in enumerate(tracks[0].frames, 1):
-                Image.fromarray(frame).save(partial / f"{number:04}.png", compress_level=1)
-            partial.rename(frames)
-        written = len(tracks[0].frames) if tracks else 0
-        return {"set": key, "tracks": count, "frames": written, "sheet": str(self._sheet(key))}
+                with self._create(_frame_name(key, number)) as file:
+                    file.write(frame_as_png(frame))
+        frames = len(tracks[0].frames) if tracks else 0
+        return {
+            "set": key,
+            "tracks": count,
+            "frames": frames,
+            "sheet": str(self.folder.path / sheet),
+        }
+
+    def _create(self, name: str) -> IO[bytes]:
+        return create(self.folder.stage(name), private=True)
+
+
+def _frame_name(key: str, number: int) -> str:
+    return f"{key}/{number:04}.png"

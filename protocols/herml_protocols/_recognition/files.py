@@ -1,28 +1,73 @@
 """Model and gallery files: a stored state that says its kind and its format."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any, NoReturn
 
-from .._store import DAMAGED, load_outline, load_state, save_state
+import numpy as np
+
+from .._partials import remove_abandoned
+from .._shapes import NUMBER, misfit
+from .._store import DAMAGED, load_outline, load_state, require_writable, save_state
 from ..hookspecs import HermlError, State
 
 FORMATS = {"model": 1, "gallery": 1}
 
+_PART = {"name": str, "options": dict}
+_MODEL = {
+    "id": str,
+    "method": str,
+    "seed": int,
+    "parts": {str: _PART},
+    "reading": {"detector": _PART, "encoder": _PART, "dimension": int, "features": (str, None)},
+    "metric": (dict, None),
+    "calibration": {
+        **dict.fromkeys(("accuracy", "equal_error"), (NUMBER, None)),
+        "impostors": np.ndarray,
+        "scores": (np.ndarray, None),
+    },
+    "training": {"people": list, "digests": [str], "n_people": int, "n_clips": int},
+}
+_ENTRY = {"person": str, "key": str, "digest": str, "stand_in": int}
+_ROSTER = {"entries": [_ENTRY], "described": dict, "as_strangers": np.ndarray}
+_SHAPES = {"model": _MODEL, "gallery": {"model": _MODEL, "roster": (_ROSTER, None)}}
+
+
+class _LackingError(HermlError, KeyError):
+    __str__ = Exception.__str__  # a KeyError would quote it
+
+
+class _Stored(dict[str, Any]):
+    """Names its file for any key that it lacks, even one that only a plugin knows of."""
+
+    def __init__(self, path: Path, entries: dict[str, Any]) -> None:
+        super().__init__(entries)
+        self._path = path
+
+    def __missing__(self, key: str) -> NoReturn:
+        raise _LackingError(f"{self._path} is damaged: it lacks {key!r}.")
+
 
 def read_file(path: Path, kind: str) -> State:
+    remove_abandoned(path.resolve().parent)
     if not path.is_file():
         raise HermlError(f"There is no {kind} file {path}.")
+    state = None
     try:
         outline = load_outline(path)
         found, version = outline["kind"], outline["format"]
         if found == kind and version <= FORMATS[kind]:
-            return load_state(path)
+            state = load_state(path, mapping=partial(_Stored, path))
     except PermissionError:
         raise HermlError(f"Cannot read {path}: it is private to the user who made it.") from None
     except DAMAGED:
         raise HermlError(f"{path} is damaged, or is not a {kind} file.") from None
+    if state is not None:
+        if fault := misfit(state, _SHAPES[kind]):
+            raise HermlError(f"{path} is damaged: {fault}.")
+        return state
     if found != kind:
         raise HermlError(f"{path} is a {found}, and a {kind} is needed here.")
     raise HermlError(
@@ -33,16 +78,15 @@ def read_file(path: Path, kind: str) -> State:
 
 def write_file(path: Path, kind: str, state: State) -> None:
     check_target(path, kind)
+    remove_abandoned(path.resolve().parent)
     save_state(path.resolve(), {**state, "kind": kind, "format": FORMATS[kind]})
 
 
 def check_target(path: Path, kind: str) -> None:
     """Refuse to replace anything but a file of this kind."""
     if not path.exists() or (path.is_file() and path.stat().st_size == 0):
-        nearest = next(folder for folder in path.absolute().parents if folder.exists())
-        if nearest.is_dir() and os.access(nearest, os.W_OK):
-            return
-        raise HermlError(f"Cannot write {path}: {nearest} is no writable folder.")
+        require_writable(path.absolute().parent, path)
+        return
     with suppress(*DAMAGED):
         if load_outline(path)["kind"] == kind:
             return

@@ -1,36 +1,51 @@
 """`report`: one offline page for one run or several, with its tables and plots as files."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from .._results.folder import require_writable
+from .._owned import OwnedFolder
+from .._results.folder import RESULTS
 from .._store import replacing, write_text
+from .entries import Entry, read_entries
+from .names import PAGE, report_files
+from .unlisted import unlisted_files
 
 
 def report(runs: str | Path | Iterable[str | Path], out: str | Path | None = None) -> Path:
     """Write `report.html`, `tables/` and `plots/` for folders of `run`, and give the page's path.
 
-    `out` defaults to the run's own folder or, for several, to `report`.
+    `out` defaults to the run's own folder or, for several, to `report`. Only an earlier report's
+    files are replaced there.
     """
-    from .differences import paired_differences
-    from .entries import read_entries
-    from .page import render_page
-    from .plots import PLOTS, draw_plots
-    from .tables import table_files
-
     folders = [Path(runs)] if isinstance(runs, str | Path) else list(map(Path, runs))
     entries = read_entries(folders)
     target = Path(out or (entries[0].run.folder if len(folders) == 1 else "report"))
-    require_writable(target)
+    with results_folder(target) as folder:
+        write_report(entries, folder)
+    return target / PAGE
+
+
+@contextmanager
+def results_folder(path: Path) -> Iterator[OwnedFolder]:
+    with OwnedFolder.open(path) as folder:
+        if folder.recorded.isdisjoint([RESULTS, PAGE]):
+            folder.adopt(unlisted_files(path))
+        yield folder
+
+
+def write_report(entries: Sequence[Entry], folder: OwnedFolder) -> None:
+    from .differences import paired_differences
+    from .page import render_page
+    from .plots import draw_plots
+    from .tables import table_files
+
     differences, plots = paired_differences(entries), draw_plots(entries)
     for name, text in table_files(entries, differences).items():
-        write_text(target / "tables" / name, text)
-    for name in PLOTS:
-        for suffix in ("svg", "pdf"):
-            path = target / "plots" / f"{name}.{suffix}"
-            path.unlink(missing_ok=True)
-            if name in plots:
-                with replacing(path) as file:
-                    file.write(plots[name][suffix])
-    write_text(target / "report.html", render_page(entries, differences, plots))
-    return target / "report.html"
+        write_text(folder.stage(f"tables/{name}"), text)
+    for name, formats in plots.items():
+        for suffix, content in formats.items():
+            with replacing(folder.stage(f"plots/{name}.{suffix}")) as file:
+                file.write(content)
+    write_text(folder.stage(PAGE), render_page(entries, differences, plots), private=True)
+    folder.commit(report_files())

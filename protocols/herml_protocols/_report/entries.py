@@ -8,7 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .._messages import printable
 from .._results.folder import FACES, FORMAT, RESULTS
+from .._results.shape import RESULTS_SHAPE, contradiction
+from .._shapes import misfit
 from ..hookspecs import HermlError
 
 Column = tuple[str, str]
@@ -23,6 +26,15 @@ class Run:
     name: str
     results: dict[str, Any]
     faces: dict[str, str]
+
+    def shares_data_with(self, other: "Run") -> bool:
+        """Whether both read the same sets, or other `--features` of the same sets."""
+        if self is other:
+            return True
+        ours, theirs = self.results["data"], other.results["data"]
+        features = {run.results["options"]["features"] for run in (self, other)}
+        same_sets = all(ours[key] == theirs[key] for key in ("path", "folds_digest"))
+        return ours["digest"] == theirs["digest"] or (same_sets and len(features) > 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,27 +54,40 @@ def read_entries(folders: Sequence[Path]) -> list[Entry]:
     common = os.path.commonpath([path.parent for path in distinct])
     entries = []
     for path, folder in distinct.items():
-        try:
-            run = _read_run(folder, path.relative_to(common).as_posix())
-            entries += _entries(run, prefix=f"{run.name}: " if len(distinct) > 1 else "")
-        except HermlError:
-            raise
-        except (ValueError, LookupError, TypeError):
-            raise HermlError(
-                f"{folder / RESULTS} is damaged, or is not from `herml run`."
-            ) from None
+        faces = {}
+        with suppress(OSError, ValueError):  # the faces may have been withheld
+            if not misfit(stored := json.loads((folder / FACES).read_bytes()), {str: str}):
+                faces = stored
+        name = path.relative_to(common).as_posix()
+        run = Run(folder, *_as_text([name, read_results(folder), faces]))
+        entries += _entries(run, prefix=f"{run.name}: " if len(distinct) > 1 else "")
     return entries
 
 
-def _read_run(folder: Path, name: str) -> Run:
-    if not (folder / RESULTS).is_file():
+def read_results(folder: Path) -> dict[str, Any]:
+    path = folder / RESULTS
+    if not path.is_file():
         raise HermlError(f"{folder} has no {RESULTS}. Give the --out folder of `herml run`.")
-    results, faces = json.loads((folder / RESULTS).read_bytes()), {}
-    if results["format"] > FORMAT:
-        raise HermlError(f"{folder} has results of a later format. Upgrade herml-plugin.")
-    with suppress(OSError, ValueError):  # the faces may have been withheld
-        faces = json.loads((folder / FACES).read_bytes())
-    return Run(folder, name, results, faces)
+    try:
+        results: dict[str, Any] = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        fault: str | None = str(error)
+    else:
+        if not misfit(results, {"format": int}) and results["format"] > FORMAT:
+            raise HermlError(f"{folder} has results of a later format. Upgrade herml-plugin.")
+        fault = misfit(results, RESULTS_SHAPE) or contradiction(results)
+    if fault:
+        raise HermlError(f"{path} is damaged, or is not from `herml run`: {fault}.")
+    return results
+
+
+def _as_text(value: Any) -> Any:
+    """With every name printable, so that no table, plot or page need mind them."""
+    if isinstance(value, dict):
+        return {printable(key): _as_text(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_text, value))
+    return printable(value) if isinstance(value, str) else value
 
 
 def _entries(run: Run, prefix: str) -> list[Entry]:
@@ -89,7 +114,8 @@ def columns_of(entries: Iterable[Entry]) -> list[Column]:
 def headline_columns(entries: Iterable[Entry]) -> list[Column]:
     """The measure by which each experiment is usually quoted."""
     columns = columns_of(entries)
+    ranked = [c for measure in _HEADLINES for c in columns if c[1] == measure] + columns
     return [
-        next((name, measure) for measure in _HEADLINES if (name, measure) in columns)
+        next(column for column in ranked if column[0] == name)
         for name in dict.fromkeys(name for name, _ in columns)
     ]

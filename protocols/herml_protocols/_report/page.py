@@ -7,9 +7,10 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from .._shapes import NUMBER, misfit
 from .differences import Difference
 from .entries import Entry, headline_columns
-from .plots import PLOTS
+from .names import PLOTS
 from .tables import measure_name, results_tables
 
 _MOST_FOR_ALL_PAIRS = 4
@@ -40,6 +41,7 @@ def render_page(
         ],
         plots={PLOTS[name]: base64.b64encode(plots[name]["svg"]).decode() for name in plots},
         timings={entry.label: _timings(entry) for entry in entries},
+        cached={e.label: sum(bool(f.get("cached")) for f in e.details["folds"]) for e in entries},
         weights={entry.label: found for entry in entries if (found := _weights(entry))},
     )
 
@@ -55,14 +57,21 @@ def _seconds(seconds: float) -> str:
 
 def _timings(entry: Entry) -> dict[str, float]:
     folds = [fold["seconds"] for fold in entry.details["folds"]]
-    each = {f"{stage}, a fold": statistics.fmean(f[stage] for f in folds) for stage in folds[0]}
+    each = {f"{s}, a fold": statistics.fmean(f.get(s, 0) for f in folds) for s in folds[0]}
     return {**entry.details["seconds"], **each}
+
+
+def _weights_in(chosen: Any) -> dict[str, float]:
+    """A plugin may record anything. Numbers by name, or in a list, are shown."""
+    weights = chosen.get("weights") if isinstance(chosen, dict) else None
+    if isinstance(weights, list):
+        weights = {f"part {number}": weight for number, weight in enumerate(weights, 1)}
+    return {} if misfit(weights, {str: NUMBER}) else dict(weights or {})
 
 
 def _weights(entry: Entry) -> dict[str, tuple[float, float, float]]:
     """The mean, least and greatest weight of each fused part over the folds."""
-    chosen = [fold["chosen"] or {} for fold in entry.details["folds"]]
-    folds = [each.get("weights") or {} for each in chosen]
+    folds = [_weights_in(fold["chosen"]) for fold in entry.details["folds"]]
     by_part = {part: [fold.get(part, 0.0) for fold in folds] for each in folds for part in each}
     spreads = {part: (statistics.fmean(ws), min(ws), max(ws)) for part, ws in by_part.items()}
     return spreads if len(spreads) > 1 else {}

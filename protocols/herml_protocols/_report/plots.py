@@ -12,10 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from .._shapes import NUMBER, misfit
 from .entries import Entry, headline_columns
 from .tables import measure_name
 
-PLOTS = {"cmc": "CMC", "roc": "ROC", "folds": "Spread over folds", "losses": "Training losses"}
 _STYLE: Any = {
     "text.parse_math": False,  # users' names stay text
     "svg.hashsalt": "herml",
@@ -101,7 +101,7 @@ def _curves(entries: Sequence[Entry], kind: str) -> Figure | None:
 
 
 def _folds(entries: Sequence[Entry]) -> Figure | None:
-    if not any(len(entry.details["folds"]) > 1 for entry in entries):
+    if not any(len(row["folds"]) > 1 for entry in entries for row in entry.rows.values()):
         return None
     columns = headline_columns(entries)
     figure, panels = _panels([name for name, _ in columns], 0.9 + 0.25 * len(entries))
@@ -124,7 +124,8 @@ def _losses(entries: Sequence[Entry]) -> Figure | None:
     curves: dict[str, list[tuple[str, list[float]]]] = {}
     for entry in entries:
         for fold in entry.details["folds"]:
-            for name, values in (fold.get("losses") or {}).items():
+            drawable = not misfit(fold.get("losses"), {str: [(NUMBER, None)]})
+            for name, values in fold["losses"].items() if drawable else ():
                 curves.setdefault(f"{_label(entry)}\n{name}", []).append((fold["fold"], values))
     if not curves:
         return None

@@ -63,9 +63,10 @@ def _table(entries: Sequence[Entry], columns: list[Column]) -> Table:
     for entry in [entry for entry in entries if any(entry in found for found in rates)]:
         cells = []
         for column, found in zip(columns, rates, strict=True):
-            best = (min if column[1] == "eer" else max)(found.values())
+            rivals = [rate for each, rate in found.items() if each.run.shares_data_with(entry.run)]
+            best = (min if column[1] == "eer" else max)(rivals, default=None)
             text = _text(entry.rows[column]) if entry in found else ""
-            cells.append(Cell(text, len(found) > 1 and found.get(entry) == best))
+            cells.append(Cell(text, len(rivals) > 1 and found.get(entry) == best))
         lines.append(Line(entry.label, cells))
         if theirs := {
             c: f"{100 * rate:.1f}" for c, rate in entry.published.items() if c in columns

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._measures import Roc, rank_hits
-from .._messages import some_of
+from .._messages import inform, some_of
 from ..hookspecs import (
     Array,
     Flags,
@@ -25,6 +25,7 @@ _RANKS, _LAST_RANK = (1, 5), 50
 _FALSE_ACCEPT_RATES = (0.1, 0.01)
 _ROC_GRID = np.logspace(-6, 0, 121)
 _JACKKNIFE_GROUPS = 10
+_LOPSIDED = 0.8  # of the pairs being of one kind
 
 Measures = dict[str, float]
 
@@ -61,24 +62,23 @@ def unenrolled_probes(plan: Plan) -> list[str]:
 def assess(
     plan: Plan, scored: Sequence[State]
 ) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-    """A row for each experiment and measure that every fold supports, and a curve for each."""
+    """Rows of measures and a curve for each experiment, over the folds that have it."""
     people = np.unique(plan.dataset.people, return_inverse=True)[1]
     rows, curves = [], []
-    for name in plan.folds[0].tests:
-        if not all(name in fold.tests for fold in plan.folds):
-            continue
-        tests = [fold.tests[name] for fold in plan.folds]
+    for (name, kind), positions in _experiments(plan).items():
+        tests = [plan.folds[position].tests[name] for position in positions]
+        results = [scored[position] for position in positions]
         judged = [
             _judge_ranks(test, fold["scores"][name], people)
             if isinstance(test, Identification)
             else _judge_pairs(test, fold["scores"][name], fold["threshold"])
-            for test, fold in zip(tests, scored, strict=True)
+            for test, fold in zip(tests, results, strict=True)
         ]
         everyone = np.ones(len(people), dtype=bool)
         by_fold = [each.measures(everyone) for each in judged]
         extras: dict[str, Any] = {}
         if plan.pooled and len(judged) > 1:
-            judged = [_pooled(tests, [fold["scores"][name] for fold in scored])]
+            judged = [_pooled(tests, [fold["scores"][name] for fold in results])]
             extras["pooled"] = judged[0].measures(everyone)
         if len(by_fold) == 1:
             extras["jackknife"] = _jackknife(judged[0], people)
@@ -87,11 +87,33 @@ def assess(
                 more = {key: found[measure] for key, found in extras.items() if measure in found}
                 summary = _summary([fold[measure] for fold in by_fold])
                 rows.append({"experiment": name, "measure": measure, **summary, **more})
-        kind = "cmc" if isinstance(tests[0], Identification) else "roc"
         curves.append({"experiment": name, **_mean_curve(kind, [each.curve for each in judged])})
         if kind == "roc":
             _warn_of_unsupported_rates(by_fold)
+            _warn_if_accuracy_misleads(name, tests, by_fold)
+    if not rows:
+        raise HermlError("No fold has a test that can be measured.")
     return rows, curves
+
+
+def _experiments(plan: Plan) -> dict[tuple[str, str], list[int]]:
+    """The folds that can measure each experiment, by its name and its kind of curve."""
+    found: dict[tuple[str, str], list[int]] = {}
+    for position, fold in enumerate(plan.folds):
+        for name, test in fold.tests.items():
+            if isinstance(test, Identification):
+                found.setdefault((name, "cmc"), []).append(position)
+            elif test.same.any() and not test.same.all():
+                found.setdefault((name, "roc"), []).append(position)
+            else:
+                warn(f"{name} is not measured in fold {fold.name}, whose pairs are of one kind.")
+    for (name, _), positions in found.items():
+        if len(positions) < len(plan.folds):
+            inform(
+                f"{name} is measured on {len(positions)} of the {len(plan.folds)} folds: "
+                f"{some_of(plan.folds[position].name for position in positions)}."
+            )
+    return found
 
 
 def _summary(folds: list[float]) -> dict[str, Any]:
@@ -149,6 +171,19 @@ def _judge_pairs(test: Verification, scores: Floats, threshold: float | None) ->
 def _pooled(tests: Sequence[Any], scores: Sequence[Floats]) -> _Judged:
     pairs, same = (np.concatenate([getattr(t, part) for t in tests]) for part in ("pairs", "same"))
     return _judge_pairs(Verification(pairs=pairs, same=same), np.concatenate(scores), None)
+
+
+def _warn_if_accuracy_misleads(name: str, tests: Sequence[Any], by_fold: list[Measures]) -> None:
+    measured = ["accuracy" in fold for fold in by_fold]
+    same = statistics.fmean(test.same.mean() for test in tests)
+    share, kind = max((same, "one person"), (1 - same, "different people"))
+    if all(measured) and share >= _LOPSIDED:
+        warn(
+            f"In {name}, {share:.1%} of the pairs show {kind}, so always saying so has that "
+            "accuracy. Judge by eer or auc, or balance the pairs."
+        )
+    if any(measured) and not all(measured):
+        warn(f"The accuracy of {name} is left out, as only {sum(measured)} fold(s) measure it.")
 
 
 def _warn_of_unsupported_rates(by_fold: list[Measures]) -> None:

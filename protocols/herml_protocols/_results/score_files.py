@@ -1,7 +1,8 @@
 """Scores for other tools: Bob's CSV, and BEE matrices with their masks."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +20,14 @@ _HEADER = (
 _ROWS_AT_ONCE = 100_000
 
 
-def file_name(text: str) -> str:
-    return re.sub(r"[^\w.=+-]+", "_", text, flags=re.ASCII).strip(".")[:100] or "_"
+def distinct_names(texts: Iterable[str], lower: bool = False) -> dict[str, str]:
+    """A file name for each text, different from the others even where case is ignored."""
+    names, uses = {}, Counter[str]()
+    for text in dict.fromkeys(texts):
+        name = re.sub(r"[^\w.=+-]+", "_", text, flags=re.ASCII).strip(".")[:100] or "_"
+        uses[folded := name.lower()] += 1
+        names[text] = (folded if lower else name) + f"~{uses[folded]}" * (uses[folded] > 1)
+    return names
 
 
 def count_scores(plan: Plan) -> int:
@@ -31,18 +38,37 @@ def count_scores(plan: Plan) -> int:
     )
 
 
-def write_score_files(folder: Path, plan: Plan, scored: Sequence[State]) -> Iterator[Path]:
-    """Write the first `len(scored)` folds, and give each file as it is done."""
-    for number, (fold, result) in enumerate(zip(plan.folds, scored, strict=False), 1):
+def score_file_names(plan: Plan, folds: int) -> list[str]:
+    stems = distinct_names(name for fold in plan.folds for name in fold.tests)
+    return [
+        f"{stems[name]}-fold{number}{ending}"
+        for number, fold in enumerate(plan.folds[:folds], 1)
+        for name, test in fold.tests.items()
+        for ending in (".csv", ".mtx", "-mask.mtx")
+        if ending == ".csv" or (isinstance(test, Verification) and test.sigset)
+    ]
+
+
+def write_score_files(paths: Iterator[Path], plan: Plan, scored: Sequence[State]) -> None:
+    """Write the first `len(scored)` folds, to paths in the order of `score_file_names`."""
+    for fold, result in zip(plan.folds, scored, strict=False):
         for name, test in fold.tests.items():
-            stem, scores = f"{file_name(name)}-fold{number}", _finite(result["scores"][name])
-            _write_csv(path := folder / f"{stem}.csv", plan.dataset, test, scores.ravel())
-            yield path
+            scores = _finite(result["scores"][name])
+            _write_csv(next(paths), plan.dataset, test, scores.ravel())
             if isinstance(test, Verification) and test.sigset:
-                write_scores(path := folder / f"{stem}.mtx", test, scores)
-                yield path
-                write_mask(path := folder / f"{stem}-mask.mtx", test)
-                yield path
+                write_scores(next(paths), test, scores)
+                write_mask(next(paths), test)
+
+
+def looks_like_scores(path: Path) -> bool:
+    """Whether the file begins as a BEE matrix, or begins and ends as our CSV does."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        first = file.readline(len(_HEADER))
+        file.seek(max(0, path.stat().st_size - 40))
+        ends_in_score = re.search(rb",-?\d[\d.e+-]*\n\Z", file.read())
+    return first in (b"S2\n", b"M2\n") or (first == _HEADER.encode() and bool(ends_in_score))
 
 
 def _finite(scores: Floats) -> Floats:

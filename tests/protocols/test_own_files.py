@@ -1,0 +1,278 @@
+"""Only what the product wrote is replaced, and a folder of results changes as a whole."""
+
+import hashlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from herml_protocols import Gallery, HermlError, Model, _runner, extract, report, run
+from herml_protocols._datasets.demo import write_demo_data
+from herml_protocols._store import replacing
+from synthetic import people_sets, write_npz, write_tree
+
+MANIFEST = ".herml-manifest.json"
+SCORES = "scores/msm/identification-fold1.csv"
+posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, links and permissions")
+
+
+def content(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def put(path, text="mine"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    root = tmp_path_factory.mktemp("first")
+    write_npz(root / "d.npz", *people_sets(noise=3))
+    run("identification", root / "d.npz", ["msm", "cdl"], folds=2, out=root / "out", cache=False)
+    return root
+
+
+@pytest.fixture
+def out(first_run, tmp_path):
+    return shutil.copytree(first_run / "out", tmp_path / "out")
+
+
+@pytest.fixture
+def rerun(first_run):
+    def again(out, methods="mean-cosine"):
+        return run("identification", first_run / "d.npz", methods, folds=1, out=out, cache=False)
+
+    return again
+
+
+@pytest.fixture
+def no_work(monkeypatch):
+    monkeypatch.setattr(_runner.Experiment, "frames", lambda *_: pytest.fail("The work began."))
+
+
+@pytest.mark.usefixtures("no_work")
+@pytest.mark.parametrize("earlier", ["nothing", "a run", "a run with no manifest"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("results.json", "faces.json", "report.html", "splits.csv", SCORES, "plots/cmc.pdf"),
+        *("plots/cmc.svg", "tables/results.tex", "tables/results.csv", "tables/differences.csv"),
+    ],
+)
+def test_a_users_file_at_one_of_our_names_is_refused_at_once(name, earlier, out, rerun):
+    if earlier == "nothing":
+        shutil.rmtree(out)
+    elif earlier != "a run":
+        (out / MANIFEST).unlink()
+    put(out / name, '{"mine": 1}')
+    before = content(out)
+    with pytest.raises(HermlError, match="herml did not write"):
+        rerun(out, "msm")
+    assert content(out) == before
+
+
+@pytest.mark.parametrize("manifest", [True, False])
+def test_a_rerun_replaces_ours_and_keeps_theirs(manifest, out, rerun, monkeypatch):
+    if not manifest:
+        (out / MANIFEST).unlink()
+    theirs = {"paper.tex", "plots/roc.pdf", "plots/folds.pdf", "tables/other.tex", SCORES}
+    for name in theirs:
+        put(out / name)
+    monkeypatch.chdir(out)
+    rerun(".")
+    after = content(out)
+    assert {name for name in after if after[name] == b"mine"} == theirs
+    assert {name for name in after.keys() - theirs if "scores" in name or "plots" in name} == {
+        *("plots/cmc.pdf", "plots/cmc.svg", "scores/mean-cosine/identification-fold1.csv")
+    }
+
+
+def test_a_report_knows_its_own_folder_with_no_manifest_but_not_an_edited_table(out, tmp_path):
+    runs = [out, shutil.copytree(out, tmp_path / "other")]
+    folder = report(runs, tmp_path / "report").parent
+    (folder / MANIFEST).unlink()
+    report(runs, folder)
+    table = folder / "tables/results.tex"
+    table.write_text(edited := table.read_text().replace("msm", "ours"))
+    (folder / MANIFEST).unlink()
+    with pytest.raises(HermlError, match=r"^[^,]*results\.tex would be replaced"):
+        report(runs, folder)
+    assert table.read_text() == edited
+
+
+@posix
+@pytest.mark.parametrize("listing", [MANIFEST, "results.json"])
+def test_nothing_is_deleted_outside_the_folder_or_through_a_link(listing, out, rerun, tmp_path):
+    archive = (out / "scores/msm").rename(tmp_path / "archive")
+    (out / "scores/msm").symlink_to(archive)
+    before, file = content(archive), archive / Path(SCORES).name
+    names = [f"scores/../../archive/{file.name}", str(file)]
+    listed = json.loads((out / listing).read_text())
+    if listing == MANIFEST:
+        listed |= {name: [hashlib.sha256(file.read_bytes()).hexdigest()] for name in names}
+    else:
+        listed["methods"]["msm"]["score_files"] += names
+        (out / MANIFEST).unlink()
+    put(out / listing, json.dumps(listed, indent=2) + "\n")
+    with pytest.raises(HermlError, match="scores/msm would be replaced or written into"):
+        rerun(out, "msm")
+    rerun(out)
+    assert content(archive) == before
+
+
+@pytest.mark.parametrize("finished", [0, 1])
+def test_an_interrupted_rerun_leaves_one_runs_files(finished, out, rerun, monkeypatch):
+    before, write = content(out), _runner.RunFolder.write
+
+    def interrupted(self, results, faces):
+        if len(results["methods"]) > finished:
+            raise KeyboardInterrupt
+        write(self, results, faces)
+
+    monkeypatch.setattr(_runner.RunFolder, "write", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        rerun(out, ["msm", "mean-cosine"])
+    if finished:
+        assert set(content(out)) == {MANIFEST, "results.json", "faces.json", "splits.csv", SCORES}
+        assert list(json.loads((out / "results.json").read_text())["methods"]) == ["msm"]
+    else:
+        assert content(out) == before
+
+
+def test_a_stop_at_any_step_of_the_swap_mixes_no_runs(out, rerun, tmp_path, monkeypatch):
+    old, seen, replace = content(out), [], Path.replace
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", lambda *a: (seen.append(content(out)), replace(*a)))
+        rerun(out, "msm")
+    new = content(out)
+    for files in seen:
+        shown = {name: data for name, data in files.items() if name[0] != "."}
+        assert shown.items() <= old.items() or shown.items() <= new.items()
+    halfway = next(files for files in seen if SCORES in files and "results.json" not in files)
+    for name, data in halfway.items():
+        put(tmp_path / "killed" / name).write_bytes(data)
+    rerun(tmp_path / "killed", "msm")
+    assert content(tmp_path / "killed").keys() == new.keys()
+
+
+def test_a_second_command_on_a_busy_folder_is_refused(out, rerun, monkeypatch):
+    assess = _runner.assess
+
+    def meanwhile(*arguments):
+        with pytest.raises(HermlError, match="Another command is writing"):
+            report(out)
+        return assess(*arguments)
+
+    monkeypatch.setattr(_runner, "assess", meanwhile)
+    assert list(rerun(out)["methods"]) == ["mean-cosine"]
+
+
+def test_the_demo_replaces_only_its_own_data(tmp_path):
+    write_demo_data(data := tmp_path / "synthetic.npz")
+    (tmp_path / MANIFEST).unlink()
+    write_demo_data(data)
+    mine = write_npz(data, *people_sets()).read_bytes()
+    with pytest.raises(HermlError, match=r"synthetic\.npz would be replaced"):
+        write_demo_data(data)
+    assert data.read_bytes() == mine
+
+
+@pytest.fixture
+def faces(tmp_path):
+    extract(write_tree(tmp_path / "clips", sets=2, frames=14), tmp_path / "faces", detector="none")
+    return tmp_path / "faces"
+
+
+@pytest.mark.parametrize("source", [".", "ann/set0/0001.png"])
+def test_extract_refuses_to_replace_its_input(source, faces):
+    before = content(faces)
+    (faces.parent / "links/ann").mkdir(parents=True)
+    (faces.parent / "links/ann/set0.png").symlink_to(faces / "ann/set0/0001.png")
+    with pytest.raises(HermlError, match="among the input"):
+        extract(faces if source == "." else faces.parent / "links/ann/set0.png", faces)
+    assert content(faces) == before
+
+
+@pytest.mark.parametrize("manifest", [True, False])
+@pytest.mark.parametrize("photo", [None, "me.jpg", "0004.png", "0015.png"])
+def test_extract_again_loses_no_photo_of_the_users(photo, manifest, faces, tmp_path):
+    if not manifest:
+        (faces / MANIFEST).unlink()
+    put(faces / "bo/set1/notes.txt")
+    if photo:
+        Image.new("RGB", (128, 128), "red").save(faces / "bo/set1" / photo)
+        before = content(faces)
+        with pytest.raises(HermlError, match="herml did not write"):
+            extract(tmp_path / "clips", faces, detector="none")
+        assert content(faces) == before
+    else:
+        extract(tmp_path / "clips", faces, detector="none", encoder="pixels")
+        assert set(content(faces / "bo")) == {"set0.npy", "set1.npy", "set1/notes.txt"}
+
+
+def test_every_set_has_a_sheet_of_its_own(tmp_path):
+    keys = ["a--b/c", "a/b--c", "a-/b", "a/-b", "a%2D/b"]
+    for number, key in enumerate(keys):
+        (folder := tmp_path / "clips" / key).mkdir(parents=True)
+        Image.new("L", (12, 12), number).save(folder / "0.png")
+    rows = extract(tmp_path / "clips", tmp_path / "faces", detector="none")
+    assert len({Path(row["sheet"]).read_bytes() for row in rows}) == len(keys)
+
+
+@posix
+def test_files_with_faces_are_for_their_owner_alone(out, faces, tmp_path):
+    extract(tmp_path / "clips", tmp_path / "vectors", detector="none", encoder="pixels")
+    files = [out / "faces.json", out / "report.html", *faces.rglob("*.png")]
+    files += (tmp_path / "vectors").rglob("*.npy")
+    assert {file.stat().st_mode & 0o777 for file in files} == {0o600}
+    assert (out / "tables/results.csv").stat().st_mode == put(tmp_path / "usual").stat().st_mode
+
+
+STOPPED_WHILE_SAVING = """
+import os, sys
+from herml_protocols._cli.app import main
+os.fsync = lambda _: os.kill(os.getpid(), int(sys.argv[1]))
+main(["gallery", "remove", "g", "a"])
+"""
+
+
+@pytest.fixture
+def gallery(tmp_path):
+    sets = people_sets(people=2)[0]
+    people = {"a": sets[:4], "b": sets[4:]}
+    with pytest.warns(UserWarning, match="only 2 people"):
+        made = Gallery(Model.fit(people, "mean-cosine"))
+    made.enroll(people)
+    made.save(tmp_path / "g")
+    return tmp_path / "g"
+
+
+@posix
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGKILL", -9)])
+def test_a_stopped_save_leaves_no_templates(name, status, gallery, herml, tmp_path):
+    command = [sys.executable, "-c", STOPPED_WHILE_SAVING, str(int(signal.Signals[name]))]
+    done = subprocess.run(
+        command, capture_output=True, preexec_fn=lambda: signal.signal(2, signal.SIG_DFL)
+    )
+    assert (done.returncode, done.stderr) == (status, b"")
+    assert len(list(tmp_path.glob(".*.partial"))) == (name == "SIGKILL")
+    assert "of 2 people" in herml("gallery", "list", gallery).out
+    assert not list(tmp_path.glob(".*.partial"))
+
+
+def test_a_save_under_way_and_a_users_partial_file_are_left_alone(gallery, tmp_path):
+    put(tmp_path / ".thesis.partial")
+    with replacing(tmp_path / "other"), (tmp_path / f".{'a' * 32}.partial").open("wb"):
+        Gallery.load(gallery)
+        assert len(list(tmp_path.glob(".*.partial"))) == 3
+    Gallery.load(gallery)
+    assert [path.name for path in tmp_path.glob(".*.partial")] == [".thesis.partial"]
