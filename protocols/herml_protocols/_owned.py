@@ -47,7 +47,8 @@ class OwnedFolder:
                     folder.mkdir(exist_ok=True)
                     undo.callback(_remove_if_empty, folder)
             try:
-                undo.enter_context(FileLock(path / _LOCK, timeout=0))
+                with suppress(NotImplementedError):  # some clusters' file systems have no locks
+                    undo.enter_context(FileLock(path / _LOCK, timeout=0))
             except Timeout:
                 raise HermlError(
                     f"Another command is writing to {path}. Wait for it, or choose another --out."

@@ -165,9 +165,8 @@ class _Comparison:
         runnable = [recipe for recipe in recipes if recipe.name not in self._errors]
         if runnable and self._output:
             encoders = [self._experiment.reading(recipe).encoder.built for recipe in runnable]
-            plots = expected_plots(
-                self._plan, any(isinstance(e, TrainableEncoder) for e in encoders)
-            )
+            trained = any(isinstance(encoder, TrainableEncoder) for encoder in encoders)
+            plots = expected_plots(self._plan, trained)
             self._output.claim([each.name for each in runnable], folds_to_save, report_files(plots))
         if runnable:
             frames = self._experiment.frames(runnable[0])

@@ -135,10 +135,15 @@ def load_state(
     With a `ctx`, large arrays are spooled. Each of the state's dicts is made by `mapping`.
     """
     with zipfile.ZipFile(path) as archive:
+        unused = set(archive.namelist()) - {"outline.npy"}
 
         def put_back(entry: dict[str, Any]) -> State | Array:
-            is_array = list(entry) == [_ARRAY]
-            return _read_array(archive, entry[_ARRAY], ctx) if is_array else mapping(entry)
+            if list(entry) != [_ARRAY]:
+                return mapping(entry)
+            unused.discard(f"{entry[_ARRAY]}.npy")
+            return _read_array(archive, entry[_ARRAY], ctx)
 
         state: State = json.loads(_read_array(archive, "outline").tobytes(), object_hook=put_back)
-        return state
+    if unused:
+        raise zipfile.BadZipFile("The outline has lost some of its arrays.")
+    return state

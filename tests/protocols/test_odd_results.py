@@ -141,9 +141,7 @@ def places(value, path=()):
         yield from places(value[step], (*path, step))
 
 
-def test_results_that_lack_a_key_or_have_a_wrong_type_are_refused_or_harmless(
-    tmp_path, monkeypatch
-):
+def test_a_missing_key_or_a_wrong_type_in_results_is_refused_or_harmless(tmp_path, monkeypatch):
     monkeypatch.setattr(plots, "draw_plots", lambda entries: {})  # which is slow
     text, refusals = json.dumps(run_folds({"a": RANKS})), []
     for *path, last in places(json.loads(text)):

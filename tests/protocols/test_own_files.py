@@ -192,13 +192,14 @@ def faces(tmp_path):
     return tmp_path / "faces"
 
 
-@pytest.mark.parametrize("source", [".", "ann/set0/0001.png"])
+@posix
+@pytest.mark.parametrize("source", ["faces", "links"])
 def test_extract_refuses_to_replace_its_input(source, faces):
     before = content(faces)
     (faces.parent / "links/ann").mkdir(parents=True)
-    (faces.parent / "links/ann/set0.png").symlink_to(faces / "ann/set0/0001.png")
+    (faces.parent / "links/ann/set0").symlink_to(faces / "ann/set0")
     with pytest.raises(HermlError, match="among the input"):
-        extract(faces if source == "." else faces.parent / "links/ann/set0.png", faces)
+        extract(faces.parent / source, faces)
     assert content(faces) == before
 
 

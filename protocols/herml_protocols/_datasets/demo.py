@@ -22,9 +22,7 @@ DESCRIPTION = (
 def write_demo_data(path: Path) -> None:
     arrays = _arrays()
     with OwnedFolder.open(path.parent) as folder:
-        with suppress(
-            *DAMAGED, MemoryError
-        ):  # without a manifest, the content shows whose the file is
+        with suppress(*DAMAGED, MemoryError):  # with no manifest, its content tells
             if _holds(path, arrays):
                 folder.adopt([path.name])
         with replacing(folder.stage(path.name)) as file:

@@ -11,7 +11,7 @@ import numpy as np
 from .._datasets.tree import dataset_of_clips, read_tree
 from .._frames.clips import ClipReader, Report
 from .._frames.dataset_frames import tell
-from .._frames.files import clips_in, is_video
+from .._frames.files import clips_in, entries, is_clip, is_video
 from .._frames.reading import Reading
 from .._frames.sources import source_files
 from .._frames.tracking import Track
@@ -108,7 +108,7 @@ class _Writer:
         files, root = [], self.folder.path
         for key in keys:
             sheet, place = sheet_name(key), root / key
-            frames = clips_in(place) if place.is_dir() else []
+            frames = list(filter(is_clip, entries(place))) if place.is_dir() else []
             names = [sheet, *(f"{key}/{frame.name}" for frame in frames)]
             if sheet not in self.folder.recorded and shows(root / sheet, frames):
                 self.folder.adopt(names)
@@ -132,13 +132,8 @@ class _Writer:
             for number, frame in enumerate(tracks[0].frames, 1):
                 with self._create(_frame_name(key, number)) as file:
                     file.write(frame_as_png(frame))
-        frames = len(tracks[0].frames) if tracks else 0
-        return {
-            "set": key,
-            "tracks": count,
-            "frames": frames,
-            "sheet": str(self.folder.path / sheet),
-        }
+        written, path = len(tracks[0].frames) if tracks else 0, self.folder.path / sheet
+        return {"set": key, "tracks": count, "frames": written, "sheet": str(path)}
 
     def _create(self, name: str) -> IO[bytes]:
         return create(self.folder.stage(name), private=True)

@@ -20,7 +20,7 @@ _MODEL = {
     "id": str,
     "method": str,
     "seed": int,
-    "parts": {str: _PART},
+    "parts": dict.fromkeys(("modeler", "learner?", "matcher"), _PART),
     "reading": {"detector": _PART, "encoder": _PART, "dimension": int, "features": (str, None)},
     "metric": (dict, None),
     "calibration": {

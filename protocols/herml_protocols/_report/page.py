@@ -3,9 +3,10 @@
 import base64
 import statistics
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from .._shapes import NUMBER, misfit
 from .differences import Difference
@@ -16,11 +17,8 @@ from .tables import measure_name, results_tables
 _MOST_FOR_ALL_PAIRS = 4
 
 
-def render_page(
-    entries: Sequence[Entry],
-    differences: Sequence[Difference],
-    plots: Mapping[str, Mapping[str, bytes]],
-) -> str:
+@cache
+def _template() -> Template:
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -29,8 +27,16 @@ def render_page(
         lstrip_blocks=True,
     )
     environment.filters |= {"measure": measure_name, "spec": _spec, "seconds": _seconds}
+    return environment.get_template("page.html")
+
+
+def render_page(
+    entries: Sequence[Entry],
+    differences: Sequence[Difference],
+    plots: Mapping[str, Mapping[str, bytes]],
+) -> str:
     headlines, all_pairs = headline_columns(entries), len(entries) <= _MOST_FOR_ALL_PAIRS
-    return environment.get_template("page.html").render(
+    return _template().render(
         entries=entries,
         runs=list(dict.fromkeys(entry.run for entry in entries)),
         tables=results_tables(entries),

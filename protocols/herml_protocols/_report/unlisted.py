@@ -41,7 +41,8 @@ def _run_files(folder: Path) -> Iterator[str]:
     as_written = json.dumps(results, indent=2, ensure_ascii=False) + "\n"
     if _content(folder / RESULTS) == as_written.encode(errors="backslashreplace"):
         yield RESULTS
-    if hashlib.sha256(_content(folder / SPLITS)).hexdigest() in results["splits_digests"]:
+    splits = _content(folder / SPLITS)
+    if splits and hashlib.sha256(splits).hexdigest() in results["splits_digests"]:
         yield SPLITS
     methods = results["methods"].values()
     for name in (name for method in methods for name in method["score_files"]):
@@ -65,11 +66,8 @@ def _page_and_plots(folder: Path) -> Iterator[str]:
         # Matplotlib dates a PDF unless told not to, and an editor appends a second ending.
         drawn = _content(folder / pdf)
         undated = b"/Producer (Matplotlib" in drawn and b"/CreationDate" not in drawn
-        if (
-            f"<h2>{title}</h2>".encode() in page
-            and undated
-            and drawn.partition(b"%%EOF")[2] == b"\n"
-        ):
+        unedited = drawn.partition(b"%%EOF")[2] == b"\n"
+        if f"<h2>{title}</h2>".encode() in page and undated and unedited:
             yield pdf
 
 

@@ -7,7 +7,7 @@ from .._shapes import NUMBER
 _RATE = {"method": str, "experiment": str, "measure": str, "mean": NUMBER}
 _SPREAD = {"std": (NUMBER, None), "sem": (NUMBER, None), "folds": [NUMBER]}
 _PART = {"name": str, "options": dict}
-_SET = {"role": str, "key": object, "person": object, "score": (NUMBER, None)}
+_SET = {"role": str, "key": (str, int), "person": object, "score": (NUMBER, None)}
 _METHOD = {
     **dict.fromkeys(("encoder?", "modeler", "learner?", "matcher"), _PART),
     "seconds": {str: NUMBER},
