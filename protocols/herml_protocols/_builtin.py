@@ -6,10 +6,17 @@ from ._benchmarks import BENCHMARKS
 from ._frames.catalogue import ENCODERS
 from .hookspecs import Encoder, EvaluationProtocol, Option, Part, hookimpl
 
-_MATLAB_OPTIONS = (
+DRAWN_PAIRS = 300
+MATLAB_OPTIONS = (
     Option("variables", "", "MATLAB: the cell arrays to read, joined by + (default: all)"),
     Option("labels", "", "MATLAB: their label vectors, joined by +, or a text file of labels"),
     Option("per_person", 0, "MATLAB: sets lie in order of person, this many each", at_least=0),
+    Option(
+        "frames",
+        "auto",
+        "MATLAB: where a matrix has its frames (auto: rows, if only their number varies)",
+        choices=("auto", "columns", "rows"),
+    ),
 )
 
 
@@ -28,7 +35,7 @@ def herml_protocols() -> Sequence[Part[EvaluationProtocol]]:
                     choices=("seen", "unseen"),
                 ),
                 Option("gallery", 0, "Drawn splits: gallery sets a person (0: half)", at_least=0),
-                *_MATLAB_OPTIONS,
+                *MATLAB_OPTIONS,
             ],
         ),
         Part(
@@ -37,9 +44,12 @@ def herml_protocols() -> Sequence[Part[EvaluationProtocol]]:
             "Tell same-person pairs of sets from others, on your own data",
             [
                 Option(
-                    "pairs", 300, "Drawn splits: pairs of each kind a fold, at most", at_least=1
+                    "pairs",
+                    DRAWN_PAIRS,
+                    "Drawn splits: pairs of each kind a fold, at most",
+                    at_least=1,
                 ),
-                *_MATLAB_OPTIONS,
+                *MATLAB_OPTIONS,
             ],
         ),
         *BENCHMARKS,

@@ -28,6 +28,7 @@ def load_sets(
     variables: str = "",
     labels: str | Path = "",
     per_person: int = 0,
+    frames: str = "auto",
     **options: Unpack[Options],
 ) -> LoadedSets:
     """Read a `<person>/<set>` tree, an `.npz` or MATLAB cells, as `herml run` does.
@@ -37,11 +38,12 @@ def load_sets(
     host = Host.of(options)
     ctx, flags = host.ctx, host.flags
     reading = flags.settle(host.registry)
-    dataset = read_own_data(Path(data), MatlabCells(variables, str(labels), per_person))
-    everything = range(len(dataset.keys))
-    frames = read_frames(
-        flags.apply_features(dataset, everything), everything, reading.reader(), ctx
+    cells = MatlabCells().updated(
+        {"variables": variables, "labels": labels, "per_person": per_person, "frames": frames}
     )
-    flags.warn_if_idle(frames.arrays)
-    people = [dataset.people[position] for position in frames.positions]
-    return LoadedSets(list(reading.encode(frames.arrays, frames.keys, ctx)), people, frames.keys)
+    dataset = read_own_data(Path(data), cells)
+    everything = range(len(dataset.keys))
+    read = read_frames(flags.apply_features(dataset, everything), everything, reading.reader(), ctx)
+    flags.warn_if_idle(read.arrays)
+    people = [dataset.people[position] for position in read.positions]
+    return LoadedSets(list(reading.encode(read.arrays, read.keys, ctx)), people, read.keys)

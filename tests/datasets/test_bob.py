@@ -4,7 +4,7 @@ import shutil
 import pytest
 from PIL import Image
 
-from herml_protocols import HermlError, run
+from herml_protocols import HermlError, HermlWarning, run
 from standins import frames_of
 from synthetic import measure, real_data
 
@@ -45,3 +45,23 @@ def test_listed_matches_and_missing_files(protocol, plan):
     matching.write_text("enroll_template_id,probe_template_id\n3,nobody\n")
     with pytest.raises(HermlError, match="line 2: nobody is no template"):
         plan("verification", protocol)
+
+
+@pytest.mark.parametrize(
+    "spec", ["identification:gallery=2", "identification:per_person=5", "verification:pairs=9"]
+)
+def test_options_of_other_data_are_refused(spec, protocol, plan):
+    with pytest.raises(HermlError, match="cannot apply to a Bob protocol"):
+        plan(spec, protocol)
+
+
+def test_subjects_match_whatever_their_accents_and_lost_zeros_are_pointed_out(protocol, plan):
+    def listing(enrolled, probed):
+        for name, subject in (("enrolling", enrolled), ("probing", probed)):
+            text = f"path,subject_id\ns3/8,{subject}\ns4/8,bo\n"
+            (protocol / f"dev/for_{name}.csv").write_text(text, encoding="utf-8")
+        return plan("verification", protocol).folds[0].tests["dev"].same.tolist()
+
+    assert listing("Jose\u0301", "Jos\u00e9") == [True, False, False, True]
+    with pytest.warns(HermlWarning, match=r"007 and 7 count as two.*spreadsheet"):
+        listing("007", "7")

@@ -73,3 +73,10 @@ def test_a_detection_with_a_thousands_comma_is_refused(tmp_path):
     file.write_text(file.read_text().replace(".jpg,50,", ".jpg,1,050,", 1))
     with pytest.raises(HermlError, match="line 2: expected"):
         run("pasc", tmp_path, "mean-cosine", size="8x10")
+
+
+def test_max_frames_reaches_the_detector_and_is_refused_with_features(tmp_path, plan):
+    write_pasc(tmp_path)
+    assert plan("pasc:max_frames=2", tmp_path).detector == {"max_frames": 2}
+    with pytest.raises(HermlError, match="max_frames cannot apply to --features"):
+        plan("pasc:max_frames=2", tmp_path, features=tmp_path)

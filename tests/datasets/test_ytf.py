@@ -92,3 +92,10 @@ def test_a_damaged_first_row_is_not_taken_for_a_header(cell, ytf, tmp_path):
     (tmp_path / "s.txt").write_text("\n".join([cell + rows[0][1:], *rows[1:]]))
     with pytest.raises(HermlError, match="line 1: expected"):
         run("ytf", ytf, splits=tmp_path / "s.txt")
+
+
+def test_options_that_would_do_nothing_are_refused(ytf, plan, tmp_path):
+    with pytest.raises(HermlError, match="window, max_frames cannot apply to --features"):
+        plan("ytf:max_frames=2,window=2", ytf, features=tmp_path)
+    with pytest.raises(HermlError, match="window cannot apply to descriptors"):
+        plan("ytf:source=fplbp,window=2", ytf)

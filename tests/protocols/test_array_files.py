@@ -1,12 +1,16 @@
 """`.npz` files and MATLAB cells."""
 
+import struct
+import warnings
+import zipfile
+
 import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import savemat
 
-from herml_protocols import HermlError, HermlWarning, load_sets, run
+from herml_protocols import HermlError, HermlWarning, Model, load_sets, run
 from synthetic import measure, real_data
 
 FRAMES = np.random.default_rng(0).normal(size=(6, 4))
@@ -152,6 +156,82 @@ def test_ambiguous_labels_must_be_named(tmp_path):
         load_sets(path, labels="a")
     with pytest.raises(HermlError, match="no cell array of matrices named C"):
         load_sets(path, variables="C")
+
+
+def test_frames_in_rows_of_equal_number_take_an_option(tmp_path, caplog):
+    sets = np.random.default_rng(0).normal(size=(4, 3, 5))
+    path = mat(tmp_path, X=cells([frames.T for frames in sets]), y=[1, 1, 2, 2])
+    with caplog.at_level("INFO", "herml"):
+        assert_array_equal(load_sets(path).sets, sets.swapaxes(1, 2))
+    assert "5 frames of 3 values" in caplog.text
+    assert_array_equal(load_sets(path, frames="rows").sets, sets)
+    assert_array_equal(load_sets(f"{path}:frames=rows").sets, sets)
+    assert run("identification:frames=rows", path, "mean-cosine")["data"]["frames"] == 12
+
+
+def test_the_advice_for_unlabelled_cells_works_in_every_command(tmp_path, herml):
+    path = mat(tmp_path, X=cells([SETS[1] + k // 5 + k / 50 for k in range(15)]))
+    method = ("--method", "mean-cosine")
+    refusal = herml("fit", path, *method, "--out", "m.herml")
+    advised = f"{path}:per_person=5"
+    assert (refusal.status, advised in refusal.err) == (2, True)
+    assert herml("fit", advised, *method, "--out", "m.herml").status == 0
+    assert "3 people" in herml("enroll", "m.herml", advised, "--gallery", "g.gallery").out
+    assert run("identification", advised, "mean-cosine")["data"]["people"] == 3
+
+
+@pytest.mark.parametrize(
+    ("suffix", "keywords", "message"),
+    [
+        (":per_person=2", {"per_person": 2}, "per_person is given twice"),
+        (":each=2", {}, "no option 'each'"),
+        ("", {"per_person": -2}, "at least 0"),
+        ("", {"frames": "across"}, "one of auto, columns, rows"),
+    ],
+)
+def test_bad_matlab_options_are_refused(suffix, keywords, message, tmp_path):
+    with pytest.raises(HermlError, match=message):
+        load_sets(f"{mat(tmp_path, X=cells(SETS))}{suffix}", **keywords)
+
+
+def test_a_name_is_one_person_however_its_accent_is_encoded(tmp_path):
+    names = ["Jose\u0301", "Jos\u00e9", "bo", "bo"]
+    expected = [names[0], names[0], "bo", "bo"]
+    (labels := tmp_path / "labels.txt").write_text("\n".join(names), encoding="utf-8")
+    assert load_sets(mat(tmp_path, X=cells(SETS)), labels=labels).labels == expected
+    path = npz(tmp_path, subject=names[:2] + names, set_id=[1, 1, 2, 2, 3, 4])
+    assert load_sets(path).labels == expected
+    clips = {name: [frames, frames + 1] for name, frames in zip(names, SETS, strict=True)}
+    with warnings.catch_warnings(action="ignore"):  # too few people for thresholds
+        assert Model.fit(clips, "mean-cosine").summary["people"] == 2
+
+
+def test_labels_that_a_spreadsheet_rounded_are_refused(tmp_path):
+    (labels := tmp_path / "labels.csv").write_text("1\n1\n2.01103E+11\n2.01103E+11\n")
+    with pytest.raises(HermlError, match=r"line 3: .*spreadsheet has rounded"):
+        load_sets(mat(tmp_path, X=cells(SETS)), labels=labels)
+
+
+@pytest.mark.parametrize("rows", [10**7, 10**14, 10**30])
+def test_an_npz_that_claims_a_huge_array_is_refused(rows, tmp_path):
+    path = npz(tmp_path, features=None)
+    with zipfile.ZipFile(path, "a") as archive, archive.open("features.npy", "w") as member:
+        header = {"descr": "<f8", "fortran_order": False, "shape": (rows, 4)}
+        np.lib.format.write_array_header_1_0(member, header)
+    with pytest.raises(HermlError, match=r"data\.npz is (damaged|not a readable)"):
+        load_sets(path)
+
+
+def test_a_matlab_file_that_claims_a_huge_array_is_refused(tmp_path):
+    path = mat(tmp_path, X=cells(SETS))
+    shape, huge = struct.pack("<4i", 5, 8, 1, 4), struct.pack("<4i", 5, 8, 40000, 40000)
+    path.write_bytes(path.read_bytes().replace(shape, huge, 1))
+    with pytest.raises(HermlError, match="X claims the shape"):
+        load_sets(path)
+    with h5py.File(path, "w", userblock_size=512) as file:
+        file.create_dataset("X", (40000, 40000), float, chunks=True)
+    with pytest.raises(HermlError, match="X claims the shape"):
+        load_sets(path)
 
 
 def test_real_matlab_cells():

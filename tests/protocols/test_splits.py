@@ -1,6 +1,7 @@
 """`--splits` files as people save them, and the splits that are drawn without one."""
 
 import csv
+import warnings
 
 import numpy as np
 import pytest
@@ -63,6 +64,7 @@ def test_a_file_reads_the_same_however_it_was_saved(protocol, text, variant, npz
         ("identification", PAIRS, "needs a header with the columns fold,set_id,role"),
         ("identification", ROLES.encode("utf-16"), "not UTF-8"),
         ("identification:people=unseen", ROLES, "drop --splits"),
+        ("verification:pairs=5", PAIRS, "pairs cannot apply to a splits file"),
         ("verification", PAIRS + "2,12,gone,0", "line 6: the data has no set 'gone'"),
         ("verification", PAIRS + "2,12,19,maybe", "line 6: same is 'maybe'"),
         ("verification", PAIRS + "3,24,25,1", "line 6: fold 3.* only same-person pairs"),
@@ -71,6 +73,38 @@ def test_a_file_reads_the_same_however_it_was_saved(protocol, text, variant, npz
 def test_a_bad_file_is_refused_with_its_line(protocol, text, message, npz):
     with pytest.raises(HermlError, match=message):
         plan(protocol, npz, text)
+
+
+@pytest.mark.parametrize(
+    ("key", "saved"),
+    [
+        ("007", "7"),
+        ("1.10", "1.1"),
+        ("12e3", "1.20E+04"),
+        ("123456789012", "1.2E+11"),
+        ("123456789012", "1.23457E+11"),
+        ("1234567890123456789", "1234567890123450000"),
+        ("3-1", "1-Mar"),
+        ("MARCH1", "Mar-01"),
+        ("2024-03-01", "3/1/2024"),
+    ],
+)
+def test_an_id_that_a_spreadsheet_changed_is_explained(key, saved, tmp_path):
+    np.savez(data := tmp_path / "d.npz", features=np.eye(2), subject=[1, 1], set_id=["88", key])
+    with pytest.raises(HermlError, match=f"line 3: .*spreadsheet.* taken '{key}' for a"):
+        plan("identification", data, f"fold,set_id,role\n1,88,gallery\n1,{saved},probe")
+    with pytest.raises(HermlError, match=r"no set '99'\. Its sets are"):
+        plan("identification", data, "fold,set_id,role\n1,99,probe")
+
+
+@pytest.mark.parametrize(("protocol", "text"), [("identification", ROLES), ("verification", PAIRS)])
+def test_a_file_of_too_many_folds_is_refused_unless_few_are_run(protocol, text, npz):
+    header, *rows = (line for line in text.splitlines() if not line.startswith("2"))
+    many = "\n".join([header, *(f"{fold}{row[1:]}" for fold in range(2500) for row in rows)])
+    with pytest.raises(HermlError, match=r"2,500 folds in .*given\.csv, and the limit is 1,000"):
+        plan(protocol, npz, many)
+    with warnings.catch_warnings(action="ignore"):  # its folds share sets
+        assert len(plan(protocol, npz, many, folds=2).folds) == 2
 
 
 def test_keys_may_be_retyped_unless_that_is_ambiguous(tmp_path):

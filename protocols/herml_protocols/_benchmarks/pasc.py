@@ -10,6 +10,7 @@ import numpy as np
 
 from .._contracts.plans import Source
 from .._datasets.bee import IGNORED, MATCH, read_mask, read_sigset
+from .._datasets.idle_options import refuse_options
 from .._messages import some_of
 from ..hookspecs import (
     Dataset,
@@ -45,6 +46,9 @@ class Pasc:
     def plan(self, data: Path, splits: SplitRequest) -> Plan:
         if splits.file or (splits.folds or 1) > 1:
             raise HermlError("PaSC has one fixed experiment: drop --splits and --folds.")
+        if splits.features:
+            videos = {name: name in self._given for name in ("videos", "training_videos")}
+            refuse_options("--features", max_frames=self._max_frames, **videos)
         audit = Audit("pasc", data, splits, self._partial)
         paths = self._paths(data, audit)
         sigsets = _sigsets(paths, audit)
@@ -81,7 +85,13 @@ class Pasc:
         dataset = Dataset(
             keys=list(sources), people=[people[key] for key in sources], sources=[*sources.values()]
         )
-        plan = Plan(dataset=dataset, folds=[fold], pixels={"size": "64x80", "equalize": False})
+        plan = Plan(
+            dataset=dataset,
+            folds=[fold],
+            pixels={"size": "64x80", "equalize": False},
+            # Videos without listed detections are the detector's to thin.
+            detector={"max_frames": self._max_frames} if self._max_frames else {},
+        )
         return audit.marked(plan, as_published=True)
 
     def _paths(self, data: Path, audit: Audit) -> dict[str, Path]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._contracts.plans import Source
 from .._datasets.identification import Roles, plan_of_roles, read_roles
+from .._datasets.idle_options import GIVEN_SPLITS, refuse_options
 from .._datasets.own import sets_by_person
 from .._frames.files import entries, is_clip, is_image
 from ..hookspecs import Dataset, HermlError, Indices, Plan, SplitRequest
@@ -42,9 +43,8 @@ class YouTubeCelebrities:
             people=[clip.person for clip in clips],
             sources=[clip.source for clip in clips if clip.source is not None],
         )
-        if splits.file and self.disjoint:
-            raise HermlError("The option disjoint shapes drawn splits; drop --splits.")
         if splits.file:
+            refuse_options(GIVEN_SPLITS, disjoint=self.disjoint)
             folds = read_roles(splits.file, dataset, splits.folds)
         else:
             random, videos = np.random.default_rng(splits.seed), np.array([c.video for c in clips])

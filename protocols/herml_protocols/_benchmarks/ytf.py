@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from .._contracts.plans import Source
+from .._datasets.idle_options import refuse_options
 from .._datasets.tables import read_records
 from .._datasets.verification import plan_of_pairs
 from .._frames.files import entries, images_in
@@ -33,6 +34,13 @@ class YouTubeFaces:
     partial: bool
 
     def plan(self, data: Path, splits: SplitRequest) -> Plan:
+        if splits.features:
+            refuse_options(
+                "--features",
+                source=self.source != "auto",
+                window=self.window != 1,
+                max_frames=self.max_frames,
+            )
         audit, pairs = Audit("ytf", data, splits, self.partial), []
         root = data / "YouTubeFaces" if (data / "YouTubeFaces").is_dir() else data
         if data.absolute().name in _FOLDERS.values():
@@ -82,6 +90,7 @@ class YouTubeFaces:
                 for key, files in images.items()
                 if files
             }
+        refuse_options("descriptors", window=self.window != 1)
         # One kind of descriptor serves a whole run: those of aligned images, if there are any.
         prefix = "aligned_video_" if any(folder.glob("*/aligned_video_*")) else "video_"
         mats = {key: folder / f"{key.replace('/', '/' + prefix)}.mat" for key in keys}

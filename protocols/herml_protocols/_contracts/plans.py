@@ -1,5 +1,6 @@
 """What a protocol gives the runner: the sets, and what to train and test on."""
 
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,8 @@ from typing import TypeAlias
 from .arrays import Array, Flags, Indices
 from .parts import OptionValue
 from .supervision import Supervision
+
+MOST_FOLDS = 1000
 
 
 class Loader(ABC):
@@ -35,13 +38,28 @@ Source: TypeAlias = Array | Path | Sequence[Path] | Loader
 """(n, d) vectors, (n, h, w[, 3]) uint8 images, an `.npy` of either, a video, or image files."""
 
 
+class Spellings(dict[str, str]):
+    """macOS writes an accent as a character of its own, where keyboards compose it."""
+
+    def first(self, name: str) -> str:
+        """The name as it was spelt when it was first given."""
+        return self.setdefault(unicodedata.normalize("NFC", str(name)), name)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Dataset:
-    """Sets, not yet read. Each has a unique key and a person."""
+    """Sets, not yet read. Each has a unique key and a person.
+
+    Names that differ only in how their accents are encoded are one person, spelt as the first.
+    """
 
     keys: Sequence[str]
     people: Sequence[str]
     sources: Sequence[Source]
+
+    def __post_init__(self) -> None:
+        if (people := list(map(Spellings().first, self.people))) != list(self.people):
+            object.__setattr__(self, "people", people)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

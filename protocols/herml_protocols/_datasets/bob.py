@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .._contracts.plans import Source
+from .._contracts.plans import Source, Spellings
 from .._frames.files import entries, is_array, is_image, is_video
 from .._frames.sources import source_array
 from .._messages import some_of
@@ -20,7 +20,9 @@ from ..hookspecs import (
     SplitRequest,
     Supervision,
     Verification,
+    warn,
 )
+from .spreadsheets import refuse_rounded, spreadsheet_cause
 from .tables import Row, read_table
 
 _GROUPS = ("dev", "eval")
@@ -57,6 +59,7 @@ class BobProtocol:
     roots: list[Path]
     _rows: dict[str, list[Row]] = field(default_factory=dict)
     _people: list[str] = field(default_factory=list)
+    _spellings: Spellings = field(default_factory=Spellings)
 
     def plan(self, verification: bool) -> Plan:
         train = self._read("train", "")
@@ -70,10 +73,20 @@ class BobProtocol:
                 if verification
                 else Identification(gallery=_positions(gallery), probes=_positions(probes))
             )
+        self._warn_of_lost_zeros()
         supervision = Supervision.from_labels(self._people[i] for i in train.values())
         fold = Fold(name="1", train=_positions(train), supervision=supervision, tests=tests)
         dataset = Dataset(keys=list(self._rows), people=self._people, sources=self._sources())
         return Plan(dataset=dataset, folds=[fold], has_features=True)
+
+    def _warn_of_lost_zeros(self) -> None:
+        people = dict.fromkeys(self._people)
+        padded = (name for name in people if name.isdecimal() and name.startswith("0"))
+        for name in padded:
+            if (bare := name.lstrip("0") or "0") != name and bare in people:
+                cause = spreadsheet_cause(bare, [name])
+                warn(f"In {self.folder}, {name} and {bare} count as two subjects.{cause}")
+                return
 
     def _read(self, role: str, group: str) -> dict[str, int]:
         """Add the list's sets, and give their positions by template."""
@@ -81,6 +94,9 @@ class BobProtocol:
         subject, positions = "reference_id" if is_old else "subject_id", dict[str, int]()
         for row in read_table(path, [subject], ["path", "key", "template_id"]) if path else ():
             values = row.values
+            for column in (subject, "template_id"):
+                refuse_rounded(row, values[column])
+            values[subject] = self._spellings.first(values[subject])
             values["path"] = (values["path"] or values["key"]).replace("\\", "/")
             if not values["path"]:
                 raise row.error("it has neither a path nor a key.")
@@ -100,7 +116,8 @@ class BobProtocol:
             for row in read_table(path, ["probe_template_id", "enroll_template_id"]):
                 probe, template = row.values.values()
                 if probe not in probes or template not in gallery:
-                    raise row.error(f"{template if probe in probes else probe} is no template.")
+                    name, known = (template, gallery) if probe in probes else (probe, probes)
+                    raise row.error(f"{name} is no template.{spreadsheet_cause(name, known)}")
                 listed.append((probes[probe], gallery[template]))
         same = np.array([self._people[first] == self._people[second] for first, second in listed])
         if same.all() or not same.any():
@@ -120,12 +137,12 @@ class BobProtocol:
             return next(filter(None, found), None)
 
         rows = [row for listed in self._rows.values() for row in listed]
-        if lost := [
-            f"{r.values['path']} ({r.path.name}, line {r.line})" for r in rows if not locate(r)
-        ]:
+        if lost := [row for row in rows if not locate(row)]:
+            named = some_of(f"{r.values['path']} ({r.path.name}, line {r.line})" for r in lost)
+            hint = spreadsheet_cause(lost[0].values["path"], by_name(self.roots[0]))
             raise HermlError(
-                f"{len(lost)} listed file(s) are not in {self.roots[0]}: {some_of(lost)}. Give the "
-                "folder of the files as DATA, and the protocol's as --splits."
+                f"{len(lost)} listed file(s) are not in {self.roots[0]}: {named}."
+                + (hint or " Give the folder of the files as DATA, and the protocol's as --splits.")
             )
         return [
             _joined(key, [file for row in listed if (file := locate(row))])

@@ -18,6 +18,7 @@ from ..hookspecs import (
     warn,
 )
 from .bob import find_bob_protocol
+from .idle_options import GIVEN_SPLITS, refuse_options
 from .matlab import MatlabCells
 from .own import read_own_data, sets_by_person
 from .split_files import SetFinder, first_folds, rows_by_fold
@@ -36,16 +37,17 @@ class OwnIdentification:
         self._cells = MatlabCells(**matlab)
 
     def plan(self, data: Path, splits: SplitRequest) -> Plan:
+        drawing = {"people": self._unseen, "gallery": self._gallery}
         if bob := find_bob_protocol(data, splits):
+            refuse_options("a Bob protocol", **drawing, **self._cells.given())
             return bob.plan(verification=False)
         dataset = read_own_data(data, self._cells)
         if splits.file is None:
             random = np.random.default_rng(splits.seed)
             names = range(1, (splits.folds or _DRAWN_FOLDS) + 1)
             folds = {str(name): self._draw(dataset, random) for name in names}
-        elif self._unseen or self._gallery:
-            raise HermlError("The options people and gallery shape drawn splits; drop --splits.")
         else:
+            refuse_options(GIVEN_SPLITS, **drawing)
             folds = read_roles(splits.file, dataset, splits.folds)
         return plan_of_roles(dataset, folds, "identification")
 
@@ -88,7 +90,7 @@ def plan_of_roles(dataset: Dataset, folds: Mapping[str, Roles], experiment: str)
 def read_roles(path: Path, dataset: Dataset, count: int | None) -> dict[str, Roles]:
     """The first `count` folds of a splits file."""
     finder, folds = SetFinder(dataset.keys), {}
-    for name, rows in rows_by_fold(path, _COLUMNS).items():
+    for name, rows in rows_by_fold(path, _COLUMNS, count).items():
         roles: Roles = {role: set() for role in _ROLES}
         for row in rows:
             role = row.values["role"]

@@ -1,5 +1,6 @@
 """The variables of a MATLAB file of any version, in MATLAB's own orientation."""
 
+import math
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from ..hookspecs import Array, HermlError
 
 Value: TypeAlias = "Array | str | Cell | None"
 """A numeric array, text, a cell array, or None for any other class."""
+_MOST_VALUES_A_BYTE = 1032  # the best that deflate can do
 
 
 @dataclass(frozen=True)
@@ -22,17 +24,35 @@ class Cell:
 
 def read_variables(path: Path) -> dict[str, Value]:
     import h5py
-    from scipy.io import loadmat
+    from scipy.io import loadmat, whosmat
     from scipy.io.matlab import MatReadError
 
     try:
         if h5py.is_hdf5(path):  # version 7.3
             with h5py.File(path) as file:
                 return {name: _from_hdf5(file[name]) for name in file if not name.startswith("#")}
+        for name, shape, kind in whosmat(path):
+            if kind in ("cell", "struct"):  # these are filled in before any of them is read
+                _check_claim(name, shape, path)
         variables = loadmat(path)
         return {name: _from_scipy(v) for name, v in variables.items() if not name.startswith("__")}
-    except (OSError, ValueError, TypeError, LookupError, MatReadError, zlib.error) as error:
+    except (MemoryError, OverflowError):
+        raise HermlError(f"{path} is damaged, or too large for the memory.") from None
+    except (
+        OSError,
+        ValueError,
+        TypeError,
+        LookupError,
+        RuntimeError,
+        MatReadError,
+        zlib.error,
+    ) as error:
         raise HermlError(f"{path} is not a readable MATLAB file: {error}") from None
+
+
+def _check_claim(name: str, shape: tuple[int, ...], path: Path) -> None:
+    if math.prod(map(int, shape)) > _MOST_VALUES_A_BYTE * path.stat().st_size:
+        raise ValueError(f"{name} claims the shape {shape}, which the file is too small to hold.")
 
 
 def _text(rows: list[str]) -> Value:
@@ -55,6 +75,7 @@ def _from_hdf5(node: Any) -> Value:
         return None
     if node.attrs.get("MATLAB_empty"):  # its data is then its shape
         return np.empty((0, 0))
+    _check_claim(node.name, node.shape[::-1], Path(node.file.filename))
     kind, data = node.attrs.get("MATLAB_class"), np.asarray(node)
     if kind == b"cell":
         return Cell([_from_hdf5(node.file[ref]) for ref in data.ravel()], data.shape[-1])

@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from .._builtin import MATLAB_OPTIONS
 from .._frames.sources import holds_levels
-from ..hookspecs import Array, Dataset, HermlError
+from .._messages import inform
+from ..hookspecs import Array, Dataset, HermlError, Part
+from .label_files import read_labels
 from .mat_files import Cell, Value, read_variables
 from .npz import as_names
-from .tables import read_text, without_decimals
 
 _LABEL_LIKE = re.compile(r"lab|lbl|class|subj|person|gnd|truth|target|(^|_)(y|ids?|gt)($|_)", re.I)
 
@@ -23,6 +26,20 @@ class MatlabCells:
     variables: str = ""
     labels: str = ""
     per_person: int = 0
+    frames: str = "auto"
+
+    def given(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        return {
+            f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default
+        }
+
+    def updated(self, options: Mapping[str, object]) -> "MatlabCells":
+        if twice := sorted(self.given().keys() & options.keys()):
+            raise HermlError(f"The option {twice[0]} is given twice.")
+        return Part("A MATLAB file", MatlabCells, options=MATLAB_OPTIONS).create(
+            **self.given(), **options
+        )
 
     def read(self, path: Path) -> Dataset:
         """Set `k` of the cell array `X` has the key `X/k`, counted from 1."""
@@ -30,7 +47,20 @@ class MatlabCells:
         cells = self._cells(path, stored)
         matrices = {f"{name}/{k}": m for name in cells for k, m in enumerate(cells[name], 1)}
         people = self._people(path, stored, {name: len(each) for name, each in cells.items()})
-        return Dataset(keys=list(matrices), people=people, sources=_frames_first(matrices))
+        sets = list(matrices.values())
+        sources = _frames_first(sets, self._has_frames_in_rows(path, sets))
+        return Dataset(keys=list(matrices), people=people, sources=sources)
+
+    def _has_frames_in_rows(self, path: Path, matrices: list[Array]) -> bool:
+        if self.frames != "auto":
+            return self.frames == "rows"
+        heights, widths = ({m.shape[axis] for m in matrices if m.size} for axis in (0, 1))
+        if len(heights) == len(widths) == 1 and all(m.ndim == 2 for m in matrices):
+            inform(
+                f"Each cell is taken as {min(widths)} frames of {min(heights)} values. If its "
+                f"frames are its rows, write {path}:frames=rows."
+            )
+        return len(heights) > 1 and len(widths) == 1
 
     def _cells(self, path: Path, stored: Mapping[str, Value]) -> dict[str, list[Array]]:
         found = {name: sets for name, value in stored.items() if (sets := _as_sets(value))}
@@ -79,8 +109,7 @@ class MatlabCells:
                         f"Say in which order {file} lists the sets, as in "
                         f"variables={'+'.join(counts)}."
                     )
-                lines = filter(None, map(str.strip, read_text(file).split("\n")))
-                return [without_decimals(line) for line in lines]
+                return read_labels(file)
             names, path, stored = [], file, read_variables(file)
         vectors = {n: each for n, v in stored.items() if (each := _as_labels(v, f"{path}, {n}"))}
         if not names:  # take labels unasked only where their names and lengths leave no doubt
@@ -88,9 +117,9 @@ class MatlabCells:
             names = [name for n in counts.values() for name in likely if len(vectors[name]) == n]
             if not len(names) == len(set(names)) == len(counts):
                 raise HermlError(
-                    f"Cannot tell the labels of {', '.join(counts)} from {path}. Add an option "
-                    "to the protocol: labels=VARIABLE, labels=FILE or, for sets in order of "
-                    "person, per_person=N (as in identification:per_person=5)."
+                    f"Cannot tell the labels of {', '.join(counts)} from {path}. After the data's "
+                    "name, add labels=VARIABLE, labels=FILE or, for sets in order of person, "
+                    f"per_person=N (as in {'DATA.mat' if self.labels else path}:per_person=5)."
                 )
         for name in names:
             if name not in vectors:
@@ -122,13 +151,9 @@ def _as_labels(value: Value, where: str) -> list[str]:
     return [each[0] for each in labels] if all(len(each) == 1 for each in labels) else []
 
 
-def _frames_first(matrices: Mapping[str, Array]) -> list[Array]:
-    """Frames are columns, unless only the number of columns is shared by all cells."""
-    arrays = list(matrices.values())
-    filled = [array for array in arrays if array.size]
-    in_rows = len({a.shape[0] for a in filled}) > 1 and len({a.shape[1] for a in filled}) == 1
+def _frames_first(arrays: list[Array], in_rows: bool) -> list[Array]:
     # MATLAB code keeps grey levels as doubles; as uint8 they are scaled to 0..1 like any image.
-    levels = all(map(holds_levels, filled))
+    levels = all(holds_levels(array) for array in arrays if array.size)
     return [
         (array if in_rows else np.moveaxis(array, -1, 0)).astype(
             np.uint8 if levels else array.dtype

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .._contracts.plans import Spellings
 from .._frames.files import natural_key
 from .._messages import some_of
 from ..hookspecs import Array, Dataset, HermlError
@@ -37,8 +38,10 @@ def _arrays(path: Path) -> tuple[Array, list[str], list[str]]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             names = archive.files
-            arrays = {name.lower(): archive[name] for name in names if name.lower() in wanted}
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            arrays = {n.lower(): np.asarray(archive[n]) for n in names if n.lower() in wanted}
+    except (MemoryError, OverflowError) as error:
+        raise HermlError(f"{path} is damaged, or too large for the memory: {error}.") from None
+    except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         advice = " Save text with dtype str, not object." if "pickle" in str(error) else ""
         raise HermlError(f"{path} is not a readable .npz: {error}.{advice}") from None
     if len(arrays) != 3 or not {"subject", "set_id"} <= set(arrays):
@@ -58,7 +61,7 @@ def _arrays(path: Path) -> tuple[Array, list[str], list[str]]:
     for name, values in (("subject", subjects), ("set_id", set_ids)):
         if blank := [row for row, value in enumerate(values) if not value.strip()]:
             raise HermlError(f"In {path}, `{name}` is blank in row {blank[0]}.")
-    return frames, subjects, set_ids
+    return frames, list(map(Spellings().first, subjects)), list(map(Spellings().first, set_ids))
 
 
 def as_names(values: Array, where: str) -> list[str]:

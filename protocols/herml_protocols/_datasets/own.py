@@ -1,22 +1,27 @@
 """The user's own data, in any of its forms."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 
+from .._registry import parse_spec
 from ..hookspecs import Dataset, HermlError, Indices
+from .idle_options import refuse_options
 from .matlab import MatlabCells
 from .npz import read_npz
 from .tree import read_tree
 
 
 def read_own_data(path: Path, cells: MatlabCells) -> Dataset:
+    """A MATLAB file may carry its options, as `FILE.mat:key=value,...`."""
+    if not path.exists() and (spec := re.fullmatch(r"(.*?\.mat)(:.*)", str(path), re.I)):
+        path, cells = Path(spec[1]), cells.updated(parse_spec(spec[2])[1])
     if not path.exists():
         raise HermlError(f"There is no file or folder {path}.")
     if path.is_file() and path.suffix.lower() == ".mat":
         return cells.read(path)
-    if cells != MatlabCells():
-        raise HermlError("The options variables, labels and per_person are for MATLAB files.")
+    refuse_options(f"{path}, which is no MATLAB file", **cells.given())
     if path.is_dir():
         return read_tree(path)
     if path.suffix.lower() == ".npz":

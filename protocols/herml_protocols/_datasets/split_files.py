@@ -4,23 +4,33 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
+from .._contracts.plans import MOST_FOLDS
 from .._messages import some_of
 from ..hookspecs import HermlError
+from .spreadsheets import spreadsheet_cause
 from .tables import Row, as_inert_cell, read_table, without_decimals
 
 
-def rows_by_fold(path: Path, columns: Sequence[str]) -> dict[str, list[Row]]:
-    """The file's rows, by fold, in order of first appearance."""
+def rows_by_fold(path: Path, columns: Sequence[str], count: int | None) -> dict[str, list[Row]]:
+    """The file's rows, by fold, in order of first appearance. `count` of them are to be run."""
     folds: dict[str, list[Row]] = {}
     for row in read_table(path, columns):
         name = without_decimals(row.values["fold"].casefold())
         folds.setdefault(name.lstrip("0") or "0" if name.isdigit() else name, []).append(row)
+    first_folds(list(folds), count, str(path))
     return folds
 
 
-def first_folds(names: Sequence[str], count: int | None) -> Sequence[str]:
+def first_folds(
+    names: Sequence[str], count: int | None, source: str = "the splits file"
+) -> Sequence[str]:
+    if count is None and len(names) > MOST_FOLDS:
+        raise HermlError(
+            f"There are {len(names):,} folds in {source}, and the limit is {MOST_FOLDS:,}. Is the "
+            "fold column right? --folds K runs the first K."
+        )
     if count is not None and count > len(names):
-        raise HermlError(f"--folds is {count}, but the splits have only {len(names)}.")
+        raise HermlError(f"--folds is {count}, but {source} has only {len(names)}.")
     return names[:count]
 
 
@@ -44,7 +54,8 @@ class SetFinder:
             return matches[0]
         if matches:
             raise row.error(f"{name!r} could be any of {some_of(self._keys[i] for i in matches)}.")
-        raise row.error(f"the data has no set {name!r}. Its sets are {some_of(self._keys, 3)}.")
+        hint = spreadsheet_cause(name, self._keys) or f" Its sets are {some_of(self._keys, 3)}."
+        raise row.error(f"the data has no set {name!r}.{hint}")
 
 
 def _loosened(key: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._builtin import DRAWN_PAIRS
 from .._contracts.parts import TRUTH_WORDS
 from ..hookspecs import (
     Dataset,
@@ -19,6 +20,7 @@ from ..hookspecs import (
     warn,
 )
 from .bob import find_bob_protocol
+from .idle_options import GIVEN_SPLITS, refuse_options
 from .matlab import MatlabCells
 from .own import read_own_data, sets_by_person
 from .split_files import SetFinder, first_folds, rows_by_fold
@@ -34,10 +36,16 @@ class OwnVerification:
         self._cells = MatlabCells(**matlab)
 
     def plan(self, data: Path, splits: SplitRequest) -> Plan:
+        has_pairs = self._pairs != DRAWN_PAIRS
         if bob := find_bob_protocol(data, splits):
+            refuse_options("a Bob protocol", pairs=has_pairs, **self._cells.given())
             return bob.plan(verification=True)
         dataset = read_own_data(data, self._cells)
-        tests = _read(splits.file, dataset) if splits.file else self._draw(dataset, splits)
+        if splits.file:
+            refuse_options(GIVEN_SPLITS, pairs=has_pairs)
+            tests = _read(splits.file, dataset, splits.folds)
+        else:
+            tests = self._draw(dataset, splits)
         return plan_of_pairs(dataset, tests, splits.folds, "verification")
 
     def _draw(self, dataset: Dataset, splits: SplitRequest) -> dict[str, Verification]:
@@ -70,9 +78,9 @@ class OwnVerification:
         return Verification(pairs=sets[pairs[drawn]], same=same[drawn])
 
 
-def _read(path: Path, dataset: Dataset) -> dict[str, Verification]:
+def _read(path: Path, dataset: Dataset, count: int | None) -> dict[str, Verification]:
     finder, tests = SetFinder(dataset.keys), {}
-    for name, rows in rows_by_fold(path, _COLUMNS).items():
+    for name, rows in rows_by_fold(path, _COLUMNS, count).items():
         pairs, same = [], []
         for row in rows:
             verdict = row.values["same"]

@@ -146,8 +146,10 @@ class _Video:
         """The frame as a player shows it: with square pixels, and turned or mirrored as tagged."""
         width = math.ceil(frame.width * (self._stream.sample_aspect_ratio or 1))
         image = self._rgb(self._scaler, frame, width=width, height=frame.height)
-        # `frame.side_data` would form a cycle, and keep each frame until the next collection.
-        matrix = self._av.sidedata.sidedata.SideDataContainer(frame).get("DISPLAYMATRIX")
+        try:  # `frame.side_data` would form a cycle, and keep each frame until the next collection
+            matrix = self._av.sidedata.sidedata.SideDataContainer(frame).get("DISPLAYMATRIX")
+        except ValueError:  # older PyAV shows no side data if one kind is unknown to it
+            matrix, image = None, np.rot90(image, round(frame.rotation / 90))
         if matrix is not None:
             # The stored pixel (x, y) is shown at (a x + c y, b x + d y).
             a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
