@@ -1,13 +1,13 @@
 """What a host lends to methods, and the default that runs on this machine."""
 
 import operator
-import os
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
 from .arrays import State
 from .errors import HermlError
+from .limits import usable_cores, usable_memory
 from .threads import Cores, Item, Result
 
 _CACHE_SHARE = 0.75
@@ -48,21 +48,19 @@ class Context(Protocol):
 class LocalContext:
     """Threads on this machine, with no cache and no display. Subclass it to add either.
 
-    `jobs` defaults to all cores, and `memory_limit` (bytes) to the machine's memory.
+    `jobs` and `memory_limit` (bytes) default to all that this process may use.
     """
 
     def __init__(
         self, *, jobs: int | None = None, seed: int = 0, memory_limit: int | None = None
     ) -> None:
-        import psutil
-
         if jobs is not None and jobs < 1:
             raise HermlError(f"The number of jobs must be at least 1, not {jobs}.")
         if seed < 0:
             raise HermlError(f"The seed must be 0 or more, not {seed}.")
-        self.jobs = operator.index(jobs or _usable_cores())
+        self.jobs = operator.index(jobs or usable_cores())
         self.seed = operator.index(seed)
-        self.memory_limit: int = memory_limit or psutil.virtual_memory().total
+        self.memory_limit: int = memory_limit or usable_memory()
         self._cores = Cores(self.jobs)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -78,12 +76,6 @@ class LocalContext:
         return nullcontext(lambda steps: None)
 
 
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 def require_memory(
     ctx: Context, size: float, purpose: str, remedy: str, *, spooled: bool = False
 ) -> None:
@@ -91,10 +83,7 @@ def require_memory(
 
     What a `Spool` holds may exceed the limit, but must fit the system's file cache to be of use.
     """
-    import psutil
-
-    cache = _CACHE_SHARE * psutil.virtual_memory().total
-    if spooled and size > cache:
+    if spooled and size > (cache := _CACHE_SHARE * usable_memory()):
         raise HermlError(
             f"{purpose} would take about {_in_units(size)} of memory, and this machine can map "
             f"{_in_units(cache)}. {remedy}."
