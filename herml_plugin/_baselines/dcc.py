@@ -24,7 +24,7 @@ class SubspaceMap(StoredMetric):
     matrix: Floats
 
     def transform(self, models: SetModels, ctx: Context) -> SetModels:
-        subspaces = models.field("subspace")
+        subspaces = models.floats("subspace")
         require_same_dimension(subspaces.shape[2], len(self.matrix))
         return SetModels({"subspace": orthonormalised(subspaces @ self.matrix)})
 
@@ -39,7 +39,7 @@ class DccLearner(TunedLearner):
         self._rank, self._max_pairs = rank, max_pairs
 
     def prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> Builder:
-        subspaces = models.field("subspace")
+        subspaces = models.floats("subspace")
         least = 2 * subspaces.shape[1]  # in fewer dimensions, any two subspaces meet
         if self._rank < least:
             raise HermlError(f"Option rank must be at least {least}, twice a subspace's dimension.")

@@ -24,7 +24,7 @@ class FrameMap(StoredMetric):
     """For `NearestFrameMatcher`."""
 
     def transform(self, models: SetModels, ctx: Context) -> SetModels:
-        frames = mapped(models.field("frames"), self.matrix, ctx)
+        frames = mapped(models.floats("frames"), self.matrix, ctx)
         return SetModels({"frames": frames, "averaged": np.full(len(models), self.averaged)})
 
 

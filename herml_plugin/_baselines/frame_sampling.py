@@ -20,6 +20,6 @@ def draw_sets(frames: Ragged, count: int, random: np.random.Generator) -> Indice
 
 def sampled_distances(models: SetModels, count: int, seed: int) -> Floats:
     """The squared distances of random pairs of frames."""
-    frames, random = models.field("frames"), np.random.default_rng(seed)
+    frames, random = models.floats("frames"), np.random.default_rng(seed)
     first, second = draw_frames(frames, draw_sets(frames, count, random), random).T
     return squared_lengths(frames.values[first] - frames.values[second])

@@ -31,7 +31,7 @@ class Mixtures(StoredMetric):
             floor = max(self.floor * float(points.var(axis=0).mean()), _LEAST_VARIANCE)
             return fit_diagonal_mixture(ordered, self.components, floor)
 
-        sets = mapped(models.field("frames"), self.axes, ctx)
+        sets = mapped(models.floats("frames"), self.axes, ctx)
         return SetModels({"mixture": ctx.map_here(fit, sets)})
 
 
@@ -48,5 +48,5 @@ class MixtureLearner(TunedLearner):
             raise HermlError("The global PCA needs at least one training set.")
 
     def prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> Builder:
-        pca = GlobalPca(models.field("frames"))
+        pca = GlobalPca(models.floats("frames"))
         return lambda energy, floor: Mixtures(pca.centre, pca.axes(energy), self._components, floor)

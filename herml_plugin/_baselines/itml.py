@@ -34,7 +34,7 @@ class ItmlLearner(TunedLearner):
         self._gamma, self._max_constraints = gamma, max_constraints
 
     def prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> Builder:
-        frames, people = models.field("frames"), supervision.people
+        frames, people = models.floats("frames"), supervision.people
         classes = int(people.max()) + 1
         count = min(40 * classes * (classes - 1), self._max_constraints)
         limits = histogram_bounds(sampled_distances(models, 100, ctx.seed))

@@ -19,7 +19,7 @@ _RIDGE = 1e-4
 
 def _patches(models: SetModels) -> Ragged:
     """The frames of every patch of every set."""
-    frames, sizes = models.field("frames"), models.field("patch_sizes")
+    frames, sizes = models.floats("frames"), models.field("patch_sizes")
     starts = [
         start + np.cumsum(each) - each for start, each in zip(frames.starts, sizes, strict=True)
     ]
@@ -50,7 +50,7 @@ class MdaLearner(TunedLearner):
         self._rivals = rivals
 
     def prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> Builder:
-        pca, patches = GlobalPca(models.field("frames")), _patches(models)
+        pca, patches = GlobalPca(models.floats("frames")), _patches(models)
         people = np.repeat(supervision.people, models.field("patch_sizes").lengths)
         within, between = patch_scatters(patches, _links(_means(patches), people, self._rivals))
 

@@ -16,7 +16,7 @@ def kernel_of(rows: SetModels, columns: SetModels, ctx: Context) -> Floats:
 
 
 def warn_if_flat(models: SetModels) -> None:
-    if models.kernel_names == ("covariance",) and not np.median(models.field("spread")):
+    if models.kernel_names == ("covariance",) and not np.median(models.floats("spread")):
         warn("Most training sets have one frame, or no spread, so their covariances tell nothing.")
 
 

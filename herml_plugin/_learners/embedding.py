@@ -36,7 +36,7 @@ def flat_sets(models: SetModels, least_spread: float) -> Flags:
     """Which sets have next to no spread. They are outliers to every statistic but the mean."""
     if "spread" not in models:
         return np.zeros(len(models), dtype=bool)
-    flat: Flags = models.field("spread") <= least_spread
+    flat: Flags = models.floats("spread") <= least_spread
     return flat
 
 
@@ -55,7 +55,7 @@ def embed(
     parts = {}
     for name, embedding in embeddings.items():
         parts[name] = embedding(
-            inputs[embedding.kernel] if embedding.kernel else models.field(MEAN)
+            inputs[embedding.kernel] if embedding.kernel else models.floats(MEAN)
         )
         if embedding.kernel:
             parts[name][flat_sets(models, embedding.least_spread)] = 0.0

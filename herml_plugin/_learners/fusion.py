@@ -36,7 +36,7 @@ class DiscriminantLearner:
 
     def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> EmbeddingMetric:
         supervision.require_both_kinds()
-        require_room_for_whitening(models.field(MEAN).shape[1], ctx)
+        require_room_for_whitening(models.floats(MEAN).shape[1], ctx)
         models = models.with_kernels(np.arange(len(models)), ctx)
         split, folds = inner_folds(supervision, self._split, ctx.seed)
         whitenings = Whitenings(models, supervision, [fold.train for fold in folds], ctx)

@@ -53,7 +53,7 @@ class JointSpace:
             if (name != MEAN or MEAN not in models) and includes(statistics, name)
         ]
         least_spread = (
-            _FLAT_SHARE * float(np.median(models.field("spread"))) if "spread" in models else 0.0
+            _FLAT_SHARE * float(np.median(models.floats("spread"))) if "spread" in models else 0.0
         )
         used = np.flatnonzero(~flat_sets(models, least_spread))
         if 2 * len(used) < len(models) or not supervision.take(used).has_both_kinds:
@@ -64,7 +64,7 @@ class JointSpace:
 
         inputs: dict[str, tuple[str | None, Floats, Floats]] = {}
         if (MEAN in models and includes(statistics, MEAN)) or not kernels:
-            means = self.anchors.field(MEAN)
+            means = self.anchors.floats(MEAN)
             basis = (
                 np.eye(means.shape[1]) if whole_mean else means.T @ _basis(means @ means.T, prior)
             )

@@ -43,7 +43,7 @@ class Tuner:
 
         def try_all(fold: InnerFold) -> dict[tuple[str, float], Floats]:
             whitening = self._whitenings.of(fold.train)
-            means = self._models.field(MEAN)[fold.compared]
+            means = self._models.floats(MEAN)[fold.compared]
             return {
                 (part, shrinkage): fold.cosines(whitening.embedding(part, shrinkage)(means))
                 for part in parts

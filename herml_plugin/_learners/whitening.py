@@ -62,7 +62,7 @@ class Whitenings:
     def __init__(
         self, models: SetModels, supervision: Supervision, subsets: Sequence[Indices], ctx: Context
     ) -> None:
-        self._means, self._supervision = models.field(MEAN), supervision
+        self._means, self._supervision = models.floats(MEAN), supervision
         self._everyone = np.arange(len(models))
         memberships = [np.isin(self._everyone, each) for each in (self._everyone, *subsets)]
         self._groups = np.unique(memberships, axis=1, return_inverse=True)[1].ravel()
@@ -79,16 +79,16 @@ class Whitenings:
 
 def _scatter_within_sets(models: SetModels) -> Floats:
     """The sum over sets of the mean of (x - m)(x - m)', where the models hold covariances."""
-    dimension = models.field(MEAN).shape[1]
+    dimension = models.floats(MEAN).shape[1]
     scatter = np.zeros((dimension, dimension))
     if "variances" not in models:
         return scatter
 
     def scatter_of(sets: Sequence[int]) -> list[Floats]:
         some = models[sets]
-        variances = some.field("variances")
+        variances = some.floats("variances")
         shares = np.repeat(1 - 1 / some.field("count"), variances.lengths)
-        roots = some.field("axes").stacked() * np.sqrt(shares * variances.stacked())[:, None]
+        roots = some.floats("axes").stacked() * np.sqrt(shares * variances.stacked())[:, None]
         return [roots.T @ roots]
 
     for part in in_waves(scatter_of, range(len(models)), _SETS_AT_ONCE):

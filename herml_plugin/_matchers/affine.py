@@ -18,7 +18,7 @@ class AffineHullMatcher(PairwiseMatcher):
     vectors_field = "hull"
 
     def enroll(self, models: SetModels, ctx: Context) -> SetModels:
-        moments = map(models.field, ("mean", "axes", "variances"))
+        moments = map(models.floats, ("mean", "axes", "variances"))
         return SetModels({"hull": list(map(self._hull, *moments))})
 
     def _hull(self, mean: Floats, axes: Floats, variances: Floats) -> Floats:

@@ -29,7 +29,7 @@ class GaussianDivergenceMatcher(PairwiseMatcher):
 
     def enroll(self, models: SetModels, ctx: Context) -> SetModels:
         shares = models.field("ridge") if "ridge" in models else [_DEFAULT_RIDGE] * len(models)
-        means, axes, variances = map(models.field, ("mean", "axes", "variances"))
+        means, axes, variances = map(models.floats, ("mean", "axes", "variances"))
         ridges = np.array(list(map(ridge_for, shares, map(np.sum, variances), means)))
         spectra = list(zip(variances, ridges, strict=True))
         log_dets = [np.log1p(values / ridge).sum() for values, ridge in spectra]
@@ -48,7 +48,7 @@ class GaussianDivergenceMatcher(PairwiseMatcher):
 
     def distances(self, probe: SetModels, templates: SetModels, ctx: Context) -> Floats:
         mean, variances, ridge = (probe.field(name)[0] for name in ("mean", "variances", "ridge"))
-        roots, offsets = templates.field("roots"), templates.field("mean") - mean
+        roots, offsets = templates.field("roots"), templates.floats("mean") - mean
         rows, spread = (
             roots.stacked(),
             np.sqrt(variances + ridge)[:, None] * probe.field("roots")[0],

@@ -26,7 +26,7 @@ def _with_grams(sets: Sequence[Floats], ctx: Context, **more: Floats) -> SetMode
 
 
 def _compiled(models: SetModels) -> FrameSets:
-    return FrameSets(packed(models.field("frames")), packed(models.field("grams")))
+    return FrameSets(packed(models.floats("frames")), packed(models.field("grams")))
 
 
 class DiscrepancyMatcher(PairwiseMatcher):
@@ -38,11 +38,11 @@ class DiscrepancyMatcher(PairwiseMatcher):
     vectors_field = "frames"
 
     def enroll(self, models: SetModels, ctx: Context) -> SetModels:
-        widths = models.field("width") if "width" in models else np.zeros(len(models))
-        return _with_grams(models.field("frames"), ctx, width=widths)
+        widths = models.floats("width") if "width" in models else np.zeros(len(models))
+        return _with_grams(models.floats("frames"), ctx, width=widths)
 
     def distances(self, probe: SetModels, templates: SetModels, ctx: Context) -> Floats:
-        width = float(probe.field("width")[0])
+        width = float(probe.floats("width")[0])
         return discrepancy_distances(_compiled(probe), _compiled(templates), width)
 
 
@@ -53,7 +53,7 @@ class ConvexHullMatcher(PairwiseMatcher):
     vectors_field = "frames"
 
     def enroll(self, models: SetModels, ctx: Context) -> SetModels:
-        return _with_grams(models.field("frames"), ctx)
+        return _with_grams(models.floats("frames"), ctx)
 
     def distances(self, probe: SetModels, templates: SetModels, ctx: Context) -> Floats:
         return convex_distances(_compiled(probe), _compiled(templates), self.cap)
@@ -70,7 +70,7 @@ class RegularisedHullMatcher(PairwiseMatcher):
     directed = True
 
     def enroll(self, models: SetModels, ctx: Context) -> SetModels:
-        sets = [unit_rows(frames) for frames in models.field("frames")]
+        sets = [unit_rows(frames) for frames in models.floats("frames")]
         norms = ctx.map_here(lambda frames: np.linalg.norm(frames, "nuc"), sets)
         return _with_grams(sets, ctx, nuclear_norm=np.array(norms))
 
@@ -104,15 +104,15 @@ class NearestFrameMatcher(PairwiseMatcher):
     directed = True
 
     def enroll(self, models: SetModels, ctx: Context) -> SetModels:
-        frames = models.field("frames")
+        frames = models.floats("frames")
         averaged = models.field("averaged") if "averaged" in models else np.zeros(len(models), bool)
         squares = list(map(squared_lengths, frames))
         return SetModels({"frames": frames, "squares": squares, "averaged": averaged})
 
     def distances(self, probe: SetModels, templates: SetModels, ctx: Context) -> Floats:
-        frames = templates.field("frames")
+        frames = templates.floats("frames")
         gaps = templates.field("squares").stacked() - 2 * (
-            probe.field("frames")[0] @ frames.stacked().T
+            probe.floats("frames")[0] @ frames.stacked().T
         )
         least = np.minimum.reduceat(gaps, np.cumsum(frames.lengths) - frames.lengths, axis=1)
         least += probe.field("squares")[0][:, None]

@@ -14,12 +14,12 @@ class SubspaceMatcher:
     """The mean squared canonical correlation: |Y1 Y2'|^2 over the smaller rank."""
 
     def enroll(self, models: SetModels, ctx: Context) -> SetModels:
-        return SetModels({"subspace": models.field("subspace")})
+        return SetModels({"subspace": models.floats("subspace")})
 
     def score(
         self, probes: SetModels, templates: SetModels, ctx: Context, pairs: Indices | None = None
     ) -> Floats:
-        left, right = probes.field("subspace"), templates.field("subspace")
+        left, right = probes.floats("subspace"), templates.floats("subspace")
         require_same_dimension(left.shape[2], right.shape[2])
 
         def against_all(block: Floats) -> Floats:

@@ -25,14 +25,14 @@ class ProductMatcher:
 
     def enroll(self, models: SetModels, ctx: Context) -> SetModels:
         if "cofactor" in models:
-            return SetModels({"vector": models.field("cofactor")})
+            return SetModels({"vector": models.floats("cofactor")})
         return SetModels({"vector": self._prepare(_templates(models))})
 
     def score(
         self, probes: SetModels, templates: SetModels, ctx: Context, pairs: Indices | None = None
     ) -> Floats:
-        left = probes.field("factor") if "factor" in probes else self._prepare(_vectors(probes))
-        return _products(left, templates.field("vector"), ctx, pairs)
+        left = probes.floats("factor") if "factor" in probes else self._prepare(_vectors(probes))
+        return _products(left, templates.floats("vector"), ctx, pairs)
 
     def _prepare(self, vectors: Floats) -> Floats:
         return vectors
@@ -49,7 +49,7 @@ class EuclideanMatcher:
     def enroll(self, models: SetModels, ctx: Context) -> SetModels:
         fields = {"vector": _templates(models)}
         if "vector" in models and "flat" in models:
-            fields |= {"flat": models.field("flat"), "mean": models.field("mean")}
+            fields |= {"flat": models.field("flat"), "mean": models.floats("mean")}
         return SetModels({**fields, "squared_length": squared_lengths(fields["vector"])})
 
     def score(
@@ -62,25 +62,25 @@ class EuclideanMatcher:
             return np.minimum(2 * _products(left, right, ctx, pairs) - squares, 0.0)
 
         scores = closeness(
-            _vectors(probes), templates.field("vector"), templates.field("squared_length")
+            _vectors(probes), templates.floats("vector"), templates.field("squared_length")
         )
         if "flat" in templates:
             flat = probes.field("flat")[rows] | templates.field("flat")[columns]
             if flat.any():
-                means = templates.field("mean")
-                scores[flat] = closeness(probes.field("mean"), means, squared_lengths(means))[flat]
+                means = templates.floats("mean")
+                scores[flat] = closeness(probes.floats("mean"), means, squared_lengths(means))[flat]
         return scores
 
 
 def _vectors(models: SetModels) -> Floats:
-    vectors: Floats = models.field(
+    vectors: Floats = models.floats(
         "mean" if "mean" in models and "vector" not in models else "vector"
     )
     return vectors
 
 
 def _templates(models: SetModels) -> Floats:
-    vectors: Floats = models.field("template") if "template" in models else _vectors(models)
+    vectors: Floats = models.floats("template") if "template" in models else _vectors(models)
     return vectors
 
 

@@ -34,7 +34,7 @@ class LogKernels:
         require_memory(ctx, 16.0 * np.prod(shape), "The kernels", "Use fewer sets at once")
         kernels = np.empty(shape)
         if "mean" in names:
-            kernels[names.index("mean")] = rows.field("mean") @ columns.field("mean").T
+            kernels[names.index("mean")] = rows.floats("mean") @ columns.floats("mean").T
         logs = [name for name in names if name != "mean"]
         if not logs:
             return kernels
@@ -53,12 +53,12 @@ class LogKernels:
 
 
 def _dimension(models: SetModels) -> int:
-    vectors = models.field("axes").values if "axes" in models else models.field("mean")
+    vectors = models.floats("axes").values if "axes" in models else models.floats("mean")
     return int(vectors.shape[1])
 
 
 def _factors(models: SetModels, names: Sequence[str]) -> Factors:
-    return Factors(models.field("axes"), [models.field(f"{name}.core") for name in names])
+    return Factors(models.floats("axes"), [models.field(f"{name}.core") for name in names])
 
 
 def _shift_terms(rows: SetModels, columns: SetModels, name: str, size: int) -> Floats:

@@ -23,7 +23,7 @@ class OrderKernels:
     def __call__(
         self, rows: SetModels, columns: SetModels, names: Sequence[str], ctx: Context
     ) -> Floats:
-        means, others = rows.field("mean"), columns.field("mean")
+        means, others = rows.floats("mean"), columns.floats("mean")
         require_same_dimension(means.shape[1], others.shape[1])
         first = means @ others.T
         left = _factors(rows)
@@ -32,7 +32,7 @@ class OrderKernels:
 
 
 def _factors(models: SetModels) -> Factors:
-    return Factors(models.field("axes"), [models.field("variances")])
+    return Factors(models.floats("axes"), [models.floats("variances")])
 
 
 class OrdersModeler:

@@ -36,7 +36,7 @@ class ProjectionKernel:
     def __call__(
         self, rows: SetModels, columns: SetModels, names: Sequence[str], ctx: Context
     ) -> Floats:
-        left, right = rows.field("subspace"), columns.field("subspace")
+        left, right = rows.floats("subspace"), columns.floats("subspace")
         require_same_dimension(left.shape[2], right.shape[2])
 
         def against_all(block: Floats) -> Floats:

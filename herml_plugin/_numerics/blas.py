@@ -5,6 +5,8 @@ here as its transpose, so operands, sides and triangles are swapped in the calls
 strided; the entries of a row must be adjacent.
 """
 
+import re
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-from herml_protocols.hookspecs import Floats
+from herml_protocols.hookspecs import Floats, HermlError
 
 from .jit import compiled
 
@@ -21,7 +23,14 @@ from .jit import compiled
 def _routine(library: str, name: str, n_arguments: int) -> Any:
     # Linked by name, not by address, so that the callers can be cached on disk.
     symbol = f"herml_{name}"
-    binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
+    module = f"scipy.linalg.cython_{library}"
+    # Cython names each function's capsule by its C signature.
+    if not re.search(r"[( ]int \*", repr(import_module(module).__pyx_capi__[name])):
+        raise HermlError(
+            f"This SciPy's {module} takes 64-bit integers, and herml-plugin passes 32-bit ones. "
+            "Install a SciPy that is not built for ILP64, such as the one on PyPI."
+        )
+    binding.add_symbol(symbol, get_cython_function_address(module, name))
     return types.ExternalFunction(symbol, types.void(*[types.voidptr] * n_arguments))
 
 

@@ -24,7 +24,8 @@ class Ragged(Sequence[Array]):
     def pack(cls, items: Iterable[Array]) -> "Ragged":
         """Copy arrays that differ only in their first axis into one."""
         arrays = list(items)
-        return cls.split(np.concatenate(arrays), np.array([len(a) for a in arrays], dtype=np.intp))
+        values = np.ascontiguousarray(np.concatenate(arrays))
+        return cls.split(values, np.array([len(array) for array in arrays], dtype=np.intp))
 
     @classmethod
     def split(cls, values: Array, lengths: Indices) -> "Ragged":

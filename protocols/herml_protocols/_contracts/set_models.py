@@ -80,6 +80,16 @@ class SetModels:
             )
         return self._fields[name]
 
+    def floats(self, name: str) -> Any:
+        """The named field as aligned float64 in C order, which is what compiled code can read."""
+        field = self.field(name)
+        if not isinstance(field, Ragged):
+            return np.require(field, np.float64, ["C", "A"])
+        values = field.values
+        if values.dtype == np.float64 and values.flags.c_contiguous and values.flags.aligned:
+            return field
+        return Ragged.split(np.require(field.stacked(), np.float64, ["C", "A"]), field.lengths)
+
     def with_fields(self, fields: Mapping[str, Array | Sequence[Array]]) -> "SetModels":
         """These models and their kernels, with more fields. No kernel may read one of them."""
         extended = SetModels({**self._fields, **fields}, self._kernels)
@@ -110,7 +120,7 @@ class SetModels:
         expected = (len(names), len(self), len(columns))
         if np.shape(matrices) != expected or not np.isfinite(matrices).all():
             raise HermlError(f"The set modeler's kernels must be finite, of shape {expected}.")
-        return matrices
+        return np.require(matrices, np.float64, ["C", "A", "W"])
 
     def for_kernels(self, names: Iterable[str]) -> "SetModels":
         """These models with only the fields that the named kernels read: what a metric keeps."""
