@@ -1,13 +1,20 @@
 """HERML as a scikit-learn estimator: the plugin's own parts, without the host."""
 
-from collections.abc import Hashable, Iterable
-from typing import Any, Self, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import wraps
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.metadata_routing import UNUSED
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from herml_protocols.hookspecs import (
     Array,
@@ -28,11 +35,11 @@ from . import _catalogue
 Built = TypeVar("Built")
 
 
-class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class HERML(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Hybrid Euclidean-and-Riemannian metric learning on image sets (Huang et al., 2015).
 
     A set is an (n_frames, d) array, and `sets` is a sequence of them, of any lengths. uint8 is
-    divided by 255.
+    divided by 255. scikit-learn's `X` is `sets` or `probes`, and its `y` is `labels`.
 
     Args:
         tune: Choose the bounds and weights on inner folds, as the method `herml` does. False is
@@ -61,6 +68,11 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
     >>> HERML().fit(sets, labels).predict([rng.normal(faces["Bo"], 0.3, size=(5, 8))]).tolist()
     ['Bo']
     """
+
+    # Other names for X and y, which scikit-learn would take for metadata.
+    __metadata_request__fit: ClassVar = {"sets": UNUSED, "labels": UNUSED}
+    __metadata_request__predict: ClassVar = {"probes": UNUSED}
+    __metadata_request__transform: ClassVar = {"sets": UNUSED}
 
     def __init__(
         self,
@@ -93,10 +105,25 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, sets: Iterable[ArrayLike], labels: Iterable[Any]) -> Self:
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        return tags
+
+    def _more_tags(self) -> dict[str, Any]:  # scikit-learn 1.5
+        return {"X_types": ["3darray"]}
+
+    def fit(
+        self,
+        sets: Iterable[ArrayLike] | None = None,
+        labels: Iterable[Any] | None = None,
+        *,
+        X: Iterable[ArrayLike] | None = None,
+        y: Iterable[Any] | None = None,
+    ) -> Self:
         """Learn from one label for each set."""
-        sets = Sets(sets)
-        labels = _checked_labels(labels, len(sets))
+        sets = Sets(_either(X=X, sets=sets))
+        labels = _checked_labels(_either(y=y, labels=labels), len(sets))
         self._fit(sets, Supervision.from_labels(labels), labels)
         distinct = list(dict.fromkeys(labels))
         comparable = len(set(map(type, distinct))) == 1
@@ -117,7 +144,9 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
             del self.classes_
         return self
 
-    def predict(self, probes: Iterable[ArrayLike]) -> Array:
+    def predict(
+        self, probes: Iterable[ArrayLike] | None = None, *, X: Iterable[ArrayLike] | None = None
+    ) -> Array:
         """The label of the training set nearest to each probe."""
         check_is_fitted(self)
         if self._labels is None:
@@ -125,7 +154,8 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
                 "predict needs labels, and this model was fitted on pairs. Use similarity or "
                 "score_pairs, or call fit."
             )
-        scores = self._matcher.score(self._embed(probes), self._templates, self._context())
+        embedded = self._embed(_either(X=X, probes=probes))
+        scores = self._matcher.score(embedded, self._templates, self._context())
         nearest: Array = self._labels[scores.argmax(axis=1)]
         return nearest
 
@@ -135,7 +165,7 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
         The exception is a set with no spread: it lies near everyone here, while `similarity` lets
         its mean decide.
         """
-        vectors: Floats = self._embed(sets).field("vector")
+        vectors: Floats = self._embed(sets).floats("vector")
         return vectors
 
     def similarity(
@@ -163,12 +193,14 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
         matcher = self._create(_catalogue.PRODUCT if tune else _catalogue.EUCLIDEAN)
         models = modeler.model(sets, ctx).with_kernels(np.arange(len(sets)), ctx)
         metric = learner.fit(models, supervision, ctx)
-        self._templates = matcher.enroll(metric.transform(models, ctx), ctx)
+        embedded = metric.transform(models, ctx)
+        self._templates = matcher.enroll(embedded, ctx)
+        self._n_features_out = embedded.field("vector").shape[1]
         state = metric.state()
         self._metric = learner.restore(state)  # lets go of the training kernels
         self._modeler, self._matcher, self._labels = modeler, matcher, labels
         self.chosen_ = state["chosen"]
-        self.n_features_in_, self._fitted_on_uint8 = sets.dimension, sets.has_uint8
+        self.n_features_in_, self._scale = sets.dimension, sets.scale
 
     @single_threaded_blas()
     def _embed(self, sets: Iterable[ArrayLike]) -> SetModels:
@@ -179,9 +211,9 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
                 f"Set 0 has {sets.dimension} values a frame, but HERML was fitted on "
                 f"{self.n_features_in_}."
             )
-        if self._fitted_on_uint8:
+        if self._scale["uint8"]:
             sets.refuse_unscaled("the training sets were")
-        return self._metric.transform(self._modeler.model(sets, ctx), ctx)
+        return self._metric.transform(self._modeler.model(sets.on_scale(self._scale), ctx), ctx)
 
     def _create(self, part: Part[Built]) -> Built:
         return part.create(**{option.name: getattr(self, option.name) for option in part.options})
@@ -198,9 +230,39 @@ class HERML(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[m
         return LocalContext(jobs=jobs, seed=seed)
 
 
+def _taking_sets(transform: Callable[..., Any]) -> Callable[..., Any]:
+    """scikit-learn wraps `transform` for `set_output`, and its wrapper knows only the name X."""
+
+    @wraps(transform)
+    def by_either_name(self: HERML, sets: Any = None, *, X: Any = None) -> Any:
+        return transform(self, _either(X=X, sets=sets))
+
+    return by_either_name
+
+
+HERML.transform = _taking_sets(HERML.transform)  # type: ignore[method-assign]
+
+
+def _either(**spellings: Any) -> Any:
+    """The value of an argument that has two names."""
+    first, second = spellings
+    given = [value for value in spellings.values() if value is not None]
+    if len(given) == 2:
+        raise TypeError(f"Give {first} or {second}, not both.")
+    return given[0] if given else None
+
+
 def _checked_labels(labels: Any, n_sets: int) -> Array:
+    if labels is None:
+        raise HermlError("HERML requires y to be passed, but the target y is None. Give labels.")
+    if isinstance(labels, Iterator):
+        labels = list(labels)
     shape = np.array(labels, dtype=object).shape
-    if shape != (n_sets,):
+    if shape == (n_sets, 1):
+        labels = column_or_1d(labels, warn=True)
+    elif not isinstance(labels, Iterable):
+        labels = np.asarray(labels)
+    if shape not in ((n_sets,), (n_sets, 1)):
         raise HermlError(f"Give one label for each of the {n_sets} sets, not shape {shape}.")
     for position, label in enumerate(labels):
         if not isinstance(label, Hashable) or label is None or label != label:

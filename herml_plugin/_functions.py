@@ -46,8 +46,10 @@ def set_kernels(
     (3, 4, 2)
     """
     ctx, modeler = LocalContext(), GAUSSIAN.create(ridge=ridge, precision=precision)
-    rows = modeler.model(Sets(sets), ctx)
-    return rows.kernels(rows if other is None else modeler.model(Sets(other), ctx), ctx)
+    sets = Sets(sets)
+    rows = modeler.model(sets, ctx)
+    columns = rows if other is None else modeler.model(Sets(other).on_scale(sets.scale), ctx)
+    return rows.kernels(columns, ctx)
 
 
 @single_threaded_blas()

@@ -8,8 +8,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.utils import estimator_checks
 
+from estimator_conformance import unexplained_failures
 from herml_plugin import HERML
 from herml_protocols import HermlError, HermlWarning, run
 from synthetic import all_pairs, people_sets, write_npz
@@ -139,6 +139,9 @@ def test_levels_as_uint8_and_as_floats_are_not_mixed_in_silence():
     with pytest.raises(HermlError, match="the training sets were uint8"):
         model.predict([levels[0] * 1.0])
     assert model.predict([levels[5] / 255]) == LABELS[5]
+    floats = [frames * 1.0 for frames in levels]
+    model = HERML().fit(floats, LABELS)
+    assert_array_equal(model.transform(levels), model.transform(floats))
 
 
 def test_too_little_data_is_not_tuned_on_and_says_so():
@@ -168,13 +171,27 @@ def test_the_estimator_chooses_as_the_method_does(tmp_path):
         assert HERML(tune=tune).fit(SETS[:24], LABELS[:24]).chosen_ == chosen
 
 
-@pytest.mark.parametrize(
-    "check",
-    ["check_no_attributes_set_in_init", "check_get_params_invariance", "check_set_params",
-     "check_parameters_default_constructible"],
-)  # fmt: skip
-def test_scikit_learns_checks_that_need_no_2d_data(check):
-    getattr(estimator_checks, check)("HERML", HERML())
+def test_scikit_learns_estimator_checks():
+    assert unexplained_failures() == {}
+
+
+def test_arguments_go_by_scikit_learns_names_and_by_ours():
+    theirs, ours = HERML().fit(X=SETS, y=LABELS), HERML().fit(sets=SETS, labels=LABELS)
+    assert_array_equal(theirs.predict(X=SETS), ours.predict(probes=SETS))
+    assert theirs.score(X=SETS, y=LABELS) == 1
+    assert_array_equal(HERML().fit_transform(X=SETS, y=LABELS), ours.transform(X=SETS))
+    assert_array_equal(HERML().fit_transform(SETS, labels=LABELS), ours.transform(sets=SETS))
+    with pytest.raises(TypeError, match="X or sets, not both"):
+        HERML().fit(SETS, LABELS, sets=SETS)
+
+
+def test_a_pipeline_can_name_its_output():
+    pytest.importorskip("pandas")
+    pipeline = make_pipeline(HERML()).set_output(transform="pandas")
+    table = pipeline.fit_transform(SETS, LABELS)
+    assert list(table) == list(pipeline.get_feature_names_out())
+    assert table.columns[0] == "herml0"
+    assert_array_equal(table, HERML().fit(SETS, LABELS).transform(SETS))
 
 
 def test_it_works_in_scikit_learns_tools_with_sets_of_unequal_length():

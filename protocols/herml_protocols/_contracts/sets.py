@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, Floats
+from .arrays import Array, Floats, State
 from .errors import HermlError
 
 # Squared distances between kernel columns hold eighth powers, which must stay within float64.
@@ -58,6 +58,34 @@ class Sets(Sequence[Floats]):
                     f"Set {self._name(position)} is {array.dtype} with values up to "
                     f"{array.max():g}, but {others} uint8, which is divided by 255. Use one type."
                 )
+
+    @property
+    def scale(self) -> State:
+        """What `on_scale` must know of training sets."""
+        peak = max(float(array.max()) for array in self._arrays)
+        return {"uint8": self.has_uint8, "peak": peak}
+
+    def on_scale(self, scale: State) -> "Sets":
+        """These sets, with 8-bit levels divided by 255 just if those of the training sets were."""
+        scaled = Sets(self)
+        scaled._arrays = [self._on_scale(position, **scale) for position in range(len(self))]
+        return scaled
+
+    def _on_scale(self, position: int, uint8: bool, peak: float) -> Array:
+        array = self._arrays[position]
+        if (array.dtype == np.uint8) == uint8:
+            return array
+        # Values up to 2 have been divided already, unless the levels themselves are so low.
+        top = float(array.max())
+        if not uint8:
+            return array.astype(np.float64) if peak > 2 or top <= peak else array
+        if top > 255 or (top > 2 and array.min() < 0):
+            raise HermlError(
+                f"Set {self._name(position)} is {array.dtype} with values outside 0 to 255, but "
+                "the training sets were uint8. Use one type."
+            )
+        are_levels = top > 2 or (peak <= 2 and np.array_equal(array, np.rint(array)))
+        return array.astype(np.float64) / 255 if are_levels else array
 
     def take(self, positions: Iterable[int]) -> "Sets":
         """Some of the sets."""
