@@ -9,9 +9,18 @@ import numpy as np
 from bob.bio.base.pipelines import BioAlgorithm
 
 from ._recognition.model import Model
+from ._store import load_state, save_state
 from .hookspecs import Array, Floats, HermlError, SetModels, State, single_threaded_blas
 
 __all__ = ["HermlAlgorithm"]
+
+
+def _save_template(template: State, path: str) -> None:
+    save_state(Path(path), template)
+
+
+def _load_template(path: str) -> State:
+    return load_state(Path(path))
 
 
 class HermlAlgorithm(BioAlgorithm):  # type: ignore[misc]
@@ -30,6 +39,14 @@ class HermlAlgorithm(BioAlgorithm):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         # Bob sends its algorithm to Dask's workers, each of which opens the file itself.
         return {name: value for name, value in vars(self).items() if name != "_loaded"}
+
+    def _more_tags(self) -> dict[str, Any]:
+        # Bob reuses any checkpoint that it finds, so each model's templates get their own names.
+        return {
+            "bob_enrolled_extension": f".{self._loaded._state['id'][:16]}.npz",
+            "bob_enrolled_save_fn": _save_template,
+            "bob_enrolled_load_fn": _load_template,
+        }
 
     @cached_property
     def _loaded(self) -> Model:
