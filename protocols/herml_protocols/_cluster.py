@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
+from queue import Empty, SimpleQueue
 from typing import Any
 from uuid import uuid4
 
+from ._code_version import digest_packages
 from ._contracts.errors import recording_warnings
 from ._contracts.extras import require_extra
 from ._contracts.threads import Cores, Item, Result
@@ -19,7 +21,8 @@ from ._registry import Registry
 from .hookspecs import Array, HermlError, HermlWarning, LocalContext, single_threaded_blas, warn
 
 _CONNECTING = 10  # seconds
-_PATIENCE = 60  # seconds, for a first worker
+_PATIENCE = 60  # seconds without any worker
+_LOOK_EVERY = 1  # seconds
 _ATTEMPTS = 5
 _MOST_WAITING_FOLDS = 64
 
@@ -42,7 +45,8 @@ def _run_task(call: Parcel, freight: Sequence[Freight], seed: int, memory_limit:
 
 
 def _installed_code() -> str:
-    return Registry.load().code_digest()
+    registry = Registry.load()
+    return digest_packages(registry.modules()) + repr(registry.versions)
 
 
 class ClusterContext(HostContext):
@@ -51,6 +55,7 @@ class ClusterContext(HostContext):
     @contextmanager
     def connected(self, address: str) -> Iterator[None]:
         self._dask = require_extra("distributed", "dask", "--scheduler")
+        self._address, self._patience = address, _PATIENCE
         self._sent: dict[int, Any] = {}
         self._sending = threading.RLock()
         self._open_bars: dict[int, Advance] = {}
@@ -59,15 +64,20 @@ class ClusterContext(HostContext):
         except (OSError, ValueError) as error:
             raise HermlError(f"No Dask scheduler answers at {address}: {error}") from None
         with client as self._client:
-            self._check_workers(address)
+            self._check_workers()
             yield
 
-    def _check_workers(self, address: str) -> None:
+    def _await_worker(self) -> None:
         try:
-            self._client.wait_for_workers(1, timeout=_PATIENCE)
-            digests = self._client.run(_installed_code)
+            self._client.wait_for_workers(1, timeout=self._patience)
         except TimeoutError:
-            raise HermlError(f"The scheduler at {address} has no worker.") from None
+            self._patience = _LOOK_EVERY  # or each method that is left would wait as long
+            raise HermlError(f"The scheduler at {self._address} has no worker.") from None
+
+    def _check_workers(self) -> None:
+        self._await_worker()
+        try:
+            digests = self._client.run(_installed_code)
         except ImportError as error:
             raise HermlError(f"Install herml-plugin on every worker: {error}") from None
         ours = _installed_code()
@@ -102,7 +112,7 @@ class ClusterContext(HostContext):
                 for message in (m for _, each in sorted(outcomes.items()) for m in each.messages):
                     warn(message)
                 return [outcomes[position].result for position in range(len(calls))]
-            self._client.wait_for_workers(1, timeout=_PATIENCE)
+            self._await_worker()
         raise HermlError("The cluster's workers keep dying. Do they have enough memory?")
 
     def _attempt(self, calls: dict[int, tuple[Parcel, list[Array]]]) -> dict[int, _Outcome]:
@@ -120,7 +130,7 @@ class ClusterContext(HostContext):
             except CancelledError:
                 continue
             futures[future] = position
-        for future in self._dask.as_completed(futures, loop=self._client.loop):
+        for future in self._as_completed(list(futures)):
             try:
                 outcomes[futures[future]] = outcome = future.result()
             except (CancelledError, self._dask.KilledWorker):
@@ -129,6 +139,19 @@ class ClusterContext(HostContext):
                 if bar in self._open_bars:
                     self._open_bars[bar](steps)
         return outcomes
+
+    def _as_completed(self, futures: list[Any]) -> Iterator[Any]:
+        """Dask itself would keep their tasks waiting for a worker for ever."""
+        done: SimpleQueue[Any] = SimpleQueue()
+        for future in futures:
+            future.add_done_callback(done.put)
+        left = len(futures)
+        while left:
+            try:
+                yield done.get(timeout=_LOOK_EVERY)
+                left -= 1
+            except Empty:
+                self._await_worker()
 
     def _send(self, arrays: list[Array]) -> dict[int, Any]:
         """Each array's handle, by its id. It is sent once, and freed when it is freed here."""

@@ -33,6 +33,8 @@ class Table:
     positions: Indices
     """Ascending."""
     models: SetModels
+    contents: Indices | None = None
+    """A number for each set, which its exact copies share."""
 
     def has(self, positions: Indices) -> Array:
         return np.isin(positions, self.positions)
@@ -70,7 +72,10 @@ def score_fold(pipeline: Pipeline, table: Table, fold: Fold, ctx: Context) -> St
     threshold = None
     if any(isinstance(test, Verification) and test.with_accuracy for test in fold.tests.values()):
         if supervision.has_both_kinds:
-            threshold = accuracy_threshold(fitted.symmetric(), table.take(train), supervision, ctx)
+            contents = train if table.contents is None else table.contents[table.rows(train)]
+            threshold = accuracy_threshold(
+                fitted.symmetric(), table.take(train), supervision, contents, ctx
+            )
         else:
             warn("Accuracy is not measured: there are no training pairs to set a threshold on.")
     trained = time.perf_counter()

@@ -16,6 +16,7 @@ from ._frames.pixels import PixelEncoder
 from ._frames.reading import Reading, ReadingFlags
 from ._frames.sources import outline_source
 from ._host_context import HostContext
+from ._messages import inform
 from ._pipeline import Pipeline, model_sets, restore_models
 from ._registry import Recipe
 from ._store import digest_state
@@ -75,12 +76,14 @@ class Experiment:
                 choice.built.require_room([outlines[i][0] for i in sets], dimension, self._ctx)
 
     def frames(self, recipe: Recipe) -> Frames:
-        reader, digests = self.reading(recipe).reader(), self._digests()
-        return self._keep(
-            "reading",
-            reader.key,
-            lambda: read_frames(self._dataset, self._used, reader, self._ctx, digests),
-        )
+        reading, digests = self.reading(recipe), self._digests()
+        reader = reading.reader()
+        with self._ctx.caching_for([reading.encoder]):
+            return self._keep(
+                "reading",
+                reader.key,
+                lambda: read_frames(self._dataset, self._used, reader, self._ctx, digests),
+            )
 
     def describe_data(self, frames: Frames) -> dict[str, Any]:
         return {
@@ -94,26 +97,45 @@ class Experiment:
         }
 
     def run(self, recipe: Recipe) -> tuple[list[State], dict[str, float]]:
-        """What `score_fold` gives for each fold, and the seconds of the stages that folds share."""
-        ctx, reading, frames = self._ctx, self.reading(recipe), self.frames(recipe)
-        sets_key = digest_dataset(self._dataset, self._digests()) + reading.key()
+        """Each fold's `score_fold` and whether it was `cached`, and the shared stages' seconds."""
+        frames, choices = self.frames(recipe), recipe.choices()
+        with self._ctx.caching_for({**choices, "encoder": self.reading(recipe).encoder}.values()):
+            folds, seconds = self._run(recipe, frames)
+        if cached := sum(fold["cached"] for fold in folds):
+            inform(
+                f"{recipe.name}: the scores of {cached} of {len(folds)} fold(s) come from the "
+                "cache. --no-cache computes them again."
+            )
+        return folds, seconds
+
+    def _run(self, recipe: Recipe, frames: Frames) -> tuple[list[State], dict[str, float]]:
+        ctx, reading, digests = self._ctx, self.reading(recipe), self._digests()
+        sets_key = digest_dataset(self._dataset, digests) + reading.key()
+        sets_key += json.dumps([reading.encoder.key(), ctx.seed])
+        contents = np.unique([digests[i] for i in frames.positions], return_inverse=True)[1]
         if isinstance(reading.encoder.built, TrainableEncoder):
             stages, size = ["reading"], 0.0
-            score = partial(_score_with_own_encoder, recipe, reading, frames, ctx=ctx)
+            score = partial(_score_with_own_encoder, recipe, reading, frames, contents, ctx=ctx)
         else:
-            shared = self._shared_table(recipe, frames, sets_key)
+            shared = replace(self._shared_table(recipe, frames, sets_key), contents=contents)
             release_mapped_pages()
             stages = ["reading", "set models", "kernels"]
             size = _MATRICES_A_KERNEL * 8.0 * len(shared.models.kernel_names)
             size *= bool(recipe.learner) * max(len(fold.train) for fold in self._folds) ** 2
             score = partial(score_fold, Pipeline.of(recipe), shared, ctx=ctx)
-        key = sets_key + json.dumps([recipe.describe(), ctx.seed])
+        key = sets_key + json.dumps({role: each.key() for role, each in recipe.choices().items()})
         with ctx.progress(recipe.name, len(self._folds)) as advance:
 
             def run_fold(fold: Fold) -> State:
-                scored = ctx.cached(key + _digest_fold(fold), lambda: ctx.map(score, [fold])[0])
+                fresh: list[State] = []
+
+                def compute() -> State:
+                    fresh.extend(ctx.map(score, [fold]))
+                    return fresh[0]
+
+                scored = ctx.cached(key + _digest_fold(fold), compute)
                 advance(1)
-                return scored
+                return {**scored, "cached": not fresh}
 
             return ctx.map_folds(run_fold, self._folds, size), {s: self._seconds[s] for s in stages}
 
@@ -128,7 +150,7 @@ class Experiment:
         """Every set's model, and its kernels with the training sets if a learner reads them."""
         ctx, reading, positions = self._ctx, self.reading(recipe), np.array(frames.positions)
         anchors = np.flatnonzero(np.isin(positions, self._training) & bool(recipe.learner))
-        models_key = sets_key + json.dumps(recipe.modeler.describe())
+        models_key = sets_key + recipe.modeler.key()
         kernels_key = models_key + json.dumps(anchors.tolist())
 
         def sets() -> Sets:
@@ -160,7 +182,7 @@ class Experiment:
 
 
 def _score_with_own_encoder(
-    recipe: Recipe, reading: Reading, frames: Frames, fold: Fold, ctx: Context
+    recipe: Recipe, reading: Reading, frames: Frames, contents: Indices, fold: Fold, ctx: Context
 ) -> State:
     """As `score_fold`, where the encoder must first be fitted on the fold's training part."""
     positions, began = np.array(frames.positions), time.perf_counter()
@@ -168,7 +190,9 @@ def _score_with_own_encoder(
     anchors = np.searchsorted(positions, train)
     encoder = reading.fit_encoder([frames.arrays[row] for row in anchors], supervision, ctx)
     models = model_sets(recipe, reading.encode(frames.arrays, frames.keys, ctx, encoder), ctx)
-    table = Table(positions, models.with_kernels(anchors, ctx) if recipe.learner else models)
+    table = Table(
+        positions, models.with_kernels(anchors, ctx) if recipe.learner else models, contents
+    )
     seconds = time.perf_counter() - began
     scored = score_fold(Pipeline.of(recipe), table, fold, ctx)
     if scored["threshold"] is not None:

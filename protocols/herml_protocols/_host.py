@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypedDict
 
+from ._code_version import digest_with_imports
 from ._frames.reading import ReadingFlags
 from ._host_context import HostContext
 from ._registry import Registry
@@ -53,9 +54,8 @@ class Host:
         return {**self.registry.versions, **{name: version(name) for name in _LIBRARIES}}
 
     def use_cache(self, folder: Path | None) -> None:
-        self.ctx.use_cache(
-            folder, self.registry.code_digest() + repr(self.versions) if folder else ""
-        )
+        code = digest_with_imports(self.registry.modules()) + repr(self.versions) if folder else ""
+        self.ctx.use_cache(folder, code)
 
     def without_flags(self) -> "Host":
         return replace(self, flags=ReadingFlags())

@@ -2,13 +2,16 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ._contracts.errors import recording_warnings
 from ._contracts.threads import Item, Result
+from ._messages import inform, some_of
+from ._registry import Choice
 from ._store import DAMAGED, load_state, save_state
 from .hookspecs import HermlError, LocalContext, State, in_waves, warn
 
@@ -36,6 +39,21 @@ class HostContext(LocalContext):
 
     def use_cache(self, folder: Path | None, code_digest: str) -> None:
         self._cache, self._code = folder, code_digest
+
+    @contextmanager
+    def caching_for(self, choices: Iterable[Choice[Any]]) -> Iterator[None]:
+        """Set the cache aside if any of these parts could change unnoticed."""
+        folder = self._cache
+        if folder and (unknown := [c.part.name for c in choices if not c.has_known_code]):
+            inform(
+                f"Results of {some_of(unknown)} are not cached. For that, a part's factory must be "
+                "a class or function at the top level of an imported module."
+            )
+            self._cache = None
+        try:
+            yield
+        finally:
+            self._cache = folder
 
     def cached(self, key: str, compute: Callable[[], State]) -> State:
         if self._cache is None:

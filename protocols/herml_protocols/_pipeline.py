@@ -1,5 +1,6 @@
 """A method's learner and matcher at work on set models, with their output checked."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -90,6 +91,17 @@ class Pipeline:
             raise UnsuitedError("The learner needs labels, and this protocol gives only pairs.")
         if check := getattr(self.learner, "check", None):
             check(supervision)
+
+    def can_hold_out(self, folds: Iterable[Indices], supervision: Supervision) -> bool:
+        """Whether the learner accepts what each fold leaves to train on."""
+        try:
+            for held in folds:
+                rest = supervision.take(np.setdiff1d(np.arange(len(supervision)), held))
+                rest.require_both_kinds()
+                self.check(rest)
+        except HermlError:
+            return False
+        return True
 
     def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> "Pipeline":
         """A fitted pipeline. One that is fitted already keeps the settings that it chose."""

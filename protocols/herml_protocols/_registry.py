@@ -1,21 +1,21 @@
 """Finds the plugins, and turns `name:key=value,...` into parts."""
 
-import hashlib
 import inspect
 import json
-import sys
+import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import entry_points, version
-from pathlib import Path
 from typing import Any, Generic
 
 import pluggy
 
 from . import _builtin, hookspecs
-from ._contracts.parts import Built, OptionValue
+from ._code_version import module_of
+from ._contracts.parts import Built, OptionValue, by_option_name
 from ._frames.catalogue import DETECTORS
+from ._named_files import stamp_files
 from .hookspecs import (
     Encoder,
     HermlError,
@@ -45,7 +45,8 @@ def parse_spec(text: str) -> tuple[str, dict[str, str]]:
     options: dict[str, str] = {}
     for item in filter(str.strip, rest.split(",")):
         key, equals, value = item.partition("=")
-        key = key.strip().lower().replace("-", "_")
+        key = key.strip().replace("-", "_")
+        key = key.lower() if len(key) > 1 else key  # C and c may be two options
         if not equals or not key:
             raise HermlError(f"In {text!r}, write {item.strip()!r} as key=value.")
         if key in options:
@@ -71,9 +72,24 @@ class Choice(Generic[Built]):
     def describe(self) -> dict[str, Any]:
         return {"name": self.part.name, "options": dict(self.options)}
 
+    @property
+    def has_known_code(self) -> bool:
+        """Whether files say all that the part does. If not, its results must not be cached."""
+        return module_of(self.part.factory) is not None
+
     def key(self) -> str:
-        """What a cache must know of this part."""
-        return json.dumps(self.describe())
+        """What a cache must know of this part. The context adds the version of all known code."""
+        return self._key
+
+    @cached_property
+    def _key(self) -> str:
+        factory = self.part.factory
+        # Lambdas share one name, so a function is known by its line too.
+        line = getattr(getattr(factory, "__code__", None), "co_firstlineno", None)
+        origin = [module_of(factory), getattr(factory, "__qualname__", str(factory)), line]
+        free = [self.options[option.name] for option in self.part.options if not option.choices]
+        files = [stamp_files(value) for value in free if isinstance(value, str)]
+        return json.dumps([self.describe(), files, origin if origin[0] else uuid.uuid4().hex])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,17 +152,13 @@ class Registry:
         self.versions[name] = release
         self.plugins.append(plugin)
 
-    def code_digest(self) -> str:
-        """A digest of the plugins' source, which also changes between releases as one is edited."""
-        digest = hashlib.sha256(repr(self.versions).encode())
-        for module in filter(None, map(inspect.getmodule, self.plugins)):
-            package = sys.modules[module.__name__.partition(".")[0]]
-            folders = map(Path, getattr(package, "__path__", ()))
-            files = sorted(file for folder in folders for file in folder.rglob("*.py"))
-            for file in files or [Path(getattr(package, "__file__", None) or "")]:
-                if file.is_file():
-                    digest.update(file.read_bytes())
-        return digest.hexdigest()
+    def modules(self) -> set[str]:
+        """Those that hold the plugins, and the factories of their parts."""
+        parts = (
+            o for kind, offers in self.offers.items() if kind != "method" for o in offers.values()
+        )
+        plugins = (plugin.__name__ for plugin in self.plugins if inspect.ismodule(plugin))
+        return set(filter(None, map(module_of, [*plugins, *(part.factory for part in parts)])))
 
     def find(self, kind: str, name: str) -> Any:
         offers = self.offers[kind]
@@ -176,17 +188,15 @@ class Registry:
         swaps: dict[str, Any] = {role: given.pop(role) for role in ROLES if role in given}
         if swaps.get("learner", "").lower() == "none":
             swaps["learner"] = None
+        defaults = self._defaults(method)
         method = replace(method, **swaps)
         parts = {
             role: self.find(role, part_name)
             for role in ROLES
             if (part_name := getattr(method, role)) is not None
         }
-        options = {option.name: option for part in parts.values() for option in part.options}
-        Part(method.name, object, options=list(options.values())).settle(
-            given
-        )  # refuses a name that none has
-        values = {**method.defaults, **given}
+        options = [option for part in parts.values() for option in part.options]
+        values = {**defaults, **by_option_name(given, options, method.name)}
         choices = {
             role: Choice(
                 part, {o.name: o.parse(values.get(o.name, o.default)) for o in part.options}
@@ -194,3 +204,12 @@ class Registry:
             for role, part in parts.items()
         }
         return Recipe(name=spec, **choices)
+
+    def _defaults(self, method: Method) -> Mapping[str, object]:
+        """Checked against the method's own parts: one that is swapped in need not take them."""
+        names = {role: name.lower() for role in ROLES if (name := getattr(method, role))}
+        parts = [self.offers[role].get(name) for role, name in names.items()]
+        if None in parts:
+            return method.defaults
+        options = [option for part in parts if part for option in part.options]
+        return by_option_name(method.defaults, options, f"{method.name} sets a default, but")

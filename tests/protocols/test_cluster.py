@@ -3,6 +3,8 @@
 import os
 import signal
 import socket
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -93,3 +95,20 @@ def test_an_address_where_no_scheduler_listens_is_a_clear_error(npz, monkeypatch
         ours.bind(("127.0.0.1", 0))
         with pytest.raises(HermlError, match="No Dask scheduler answers"):
             run("identification", npz, scheduler=f"127.0.0.1:{ours.getsockname()[1]}")
+
+
+def test_the_death_of_the_last_worker_is_an_error(monkeypatch):
+    monkeypatch.setattr("herml_protocols._cluster._PATIENCE", 0.5)
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "n_workers": 0}
+    with LocalCluster(processes=False, protocol="tcp", **settings) as empty:
+        address, ctx = empty.scheduler_address, ClusterContext()
+        command = "-m", "distributed.cli.dask_worker", address, "--host", "127.0.0.1"
+        worker = subprocess.Popen([sys.executable, *command, "--no-nanny", "--no-dashboard"])
+        try:
+            with Client(empty, set_as_default=False) as client:
+                client.wait_for_workers(1, timeout=120)
+            with ctx.connected(address), pytest.raises(HermlError, match="has no worker"):
+                ctx.map(lambda _: os.kill(os.getpid(), signal.SIGKILL), [0])
+        finally:
+            worker.kill()
+            worker.wait()

@@ -9,16 +9,19 @@ import numpy as np
 import pluggy
 import pytest
 
-from herml_protocols import HermlError, HermlWarning, run
+from harness import create
+from herml_protocols import HermlError, HermlWarning, Model, run
 from herml_protocols.hookspecs import (
     Dataset,
     Fold,
     Identification,
     Method,
+    Option,
     Part,
     Plan,
     SetModels,
     Supervision,
+    Verification,
     hookimpl,
 )
 from synthetic import REPOSITORY, measure, people_sets, write_tree
@@ -154,3 +157,76 @@ def test_installed_plugins_are_found_and_a_broken_one_is_named(herml, tmp_path, 
     assert done.status == 0
     assert re.search(r"herml-gmm.*near +Nearest mean.*working +1\.5", done.out, re.S)
     assert "The plugin broken failed to load" in done.err
+
+
+def test_a_misspelt_default_is_refused_and_a_swapped_part_needs_none(npz):
+    def method(name, **defaults):
+        return Method(name, "", modeler="subspace", matcher="correlation", defaults=defaults)
+
+    stranger = plugin(methods=[method("typo", dimension=3), method("fine", dimensions=3)])
+    with pytest.raises(HermlError, match="typo sets a default, but has no option 'dimension'"):
+        run("identification", npz, "typo", plugins=[stranger])
+    swapped = ["fine:modeler=mean,matcher=cosine", "cdl:modeler=subspace", "cdl:learner=pls"]
+    results = run("identification", npz, swapped, folds=1, plugins=[stranger])
+    assert list(results["methods"]) == swapped
+
+
+def test_options_of_any_case_can_be_set_and_choices_of_numbers_hold(npz):
+    options = [Option("C", 1.0, ""), Option("c", 1, "", choices=("1", "2")), Option("maxIt", 1, "")]
+    cosine = create("matchers", "cosine")
+    stranger = plugin(matchers=[Part("svm", lambda **options: cosine, options=options)])
+    method = "mean-cosine:matcher=svm,C=10,c=2,maxIt=3"
+    results = run("identification", npz, method, folds=1, plugins=[stranger])
+    assert results["methods"][method]["matcher"]["options"] == {"C": 10, "c": 2, "maxIt": 3}
+    with pytest.raises(HermlError, match="c must be one of 1, 2"):
+        run("identification", npz, "mean-cosine:matcher=svm,c=3", plugins=[stranger])
+
+
+@pytest.mark.filterwarnings("ignore::herml_protocols.HermlWarning")
+@pytest.mark.parametrize("clips", [1, 2])
+@pytest.mark.parametrize("role", ["encoder", "learner"])
+def test_in_fit_a_check_sees_the_real_people(role, clips, tmp_path):
+    def check(supervision):
+        if len(set(supervision.people)) < 3:
+            raise HermlError("It takes three people.")
+
+    lda, encoded = create("metric_learners", "lda"), []
+    flat = SimpleNamespace(size=(4, 4), colour=False)
+    flat.encode = lambda frames, ctx: encoded.append(1) or frames.reshape(len(frames), -1)
+    picky = SimpleNamespace(takes_pairs=True, fit=lda.fit, restore=lda.restore)
+    (flat if role == "encoder" else picky).check = check
+    stranger = plugin(
+        encoders=[Part("flat", lambda: flat)], metric_learners=[Part("picky", lambda: picky)]
+    )
+
+    def fit(people):
+        tree = write_tree(tmp_path / people, people, sets=clips, frames=8)
+        return Model.fit(tree, "mean-lda:encoder=flat,learner=picky", plugins=[stranger])
+
+    with pytest.raises(HermlError, match="three people"):
+        fit("ab")
+    assert bool(encoded) == (role == "learner" and clips == 1)
+    assert fit("abc").summary["people"] == 3
+
+
+@pytest.mark.filterwarnings("ignore:.*exact copies", "ignore:.*cannot be measured")
+def test_copies_do_not_move_the_threshold_of_a_run():
+    sets, labels = people_sets(sets=2, noise=1)
+
+    def threshold(times):
+        dataset = Dataset(
+            keys=list(map(str, range(16 * times))),
+            people=list(map(str, labels)) * times,
+            sources=sets * times,
+        )
+        tests = {
+            "pairs": Verification(pairs=np.array([[0, 1], [0, 2]]), same=np.array([True, False]))
+        }
+        supervision = Supervision.from_labels(dataset.people)
+        fold = Fold(name="1", train=np.arange(16 * times), supervision=supervision, tests=tests)
+        protocol = SimpleNamespace(plan=lambda data, splits: Plan(dataset=dataset, folds=[fold]))
+        stranger = plugin(protocols=[Part("toy", lambda: protocol)])
+        results = run("toy", "", "mean-cosine", plugins=[stranger])
+        return results["methods"]["mean-cosine"]["folds"][0]["threshold"]
+
+    assert threshold(3) == pytest.approx(threshold(1))

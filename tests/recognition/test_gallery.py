@@ -1,6 +1,8 @@
+import copy
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -117,3 +119,47 @@ def test_a_rate_below_what_the_data_supports_names_one_that_works():
 def test_tied_scores_do_not_raise_the_rate():
     scores = np.repeat([0.0, 1.0], [80, 20])
     assert np.mean(scores >= threshold_at(0.1, scores, "scores", "")) == 0
+
+
+def test_threads_that_enrol_remove_identify_and_save_lose_nothing(model, clips, tmp_path):
+    sets, _ = people_sets(people=40, sets=1, seed=2)
+    gallery = enrolled(model, clips, [8, 9])
+
+    def work(number):
+        added = gallery.enroll(sets[number // 2], name=f"n{number // 2}")  # each comes twice
+        gallery.enroll(sets[number // 2] + number + 1, name=f"guest{number}")
+        assert subjects(gallery, sets[number // 2]) != [None]
+        gallery.remove(f"guest{number}")
+        if number % 8 == 7:
+            gallery.save(tmp_path / "g")
+        return sum(added.values())
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(work, range(80))) == 40
+    in_turn = enrolled(model, clips, [8, 9])
+    in_turn.enroll({f"n{number}": [frames] for number, frames in enumerate(sets)})
+    assert copy.copy(gallery).people == in_turn.people
+    assert gallery.threshold(0.1) == pytest.approx(in_turn.threshold(0.1))
+    assert Gallery.load(tmp_path / "g").people["p8"] == 3
+
+
+def test_a_training_persons_name_on_someone_else_leaves_the_rate_alone():
+    def by_id(sets, first=0):
+        return {str(first + k): sets[3 * k : 3 * k + 3] for k in range(30)}
+
+    model = Model.fit(by_id(people_sets(people=30, sets=3)[0]))
+    # People from another camera, who look more alike than the training people do.
+    others = [frames + 3 for frames in people_sets(people=130, sets=3, seed=1)[0]]
+    shares = []
+    for first in (0, 100):
+        gallery = Gallery(model)
+        gallery.enroll(by_id(others, first))
+        shares.append(np.mean([name is not None for name in subjects(gallery, others[90::3], 0.1)]))
+    assert shares[0] == pytest.approx(shares[1], abs=0.03)
+    assert 0.02 < shares[0] < 0.25
+
+
+def test_other_clips_of_training_people_stand_in_for_them(model, clips):
+    gallery = Gallery(model)
+    gallery.enroll({f"p{person}": clips[f"p{person}"][3:] for person in range(8)})
+    assert [entry.stand_in // 3 for entry in gallery._roster.entries] == list(range(8))

@@ -136,3 +136,33 @@ def test_clips_of_another_kind_are_refused(model):
 
 def test_fitting_twice_gives_one_model_for_any_jobs(clips):
     assert len({Model.fit(clips, jobs=jobs)._state["id"] for jobs in (1, 3)}) == 1
+
+
+@pytest.mark.filterwarnings("ignore::herml_protocols.HermlWarning")
+@pytest.mark.parametrize("top", [1, 255])
+@pytest.mark.parametrize(("fitted", "other"), [(np.uint8, np.float32), (np.float64, np.uint8)])
+def test_levels_score_alike_in_any_type(fitted, other, top, clips):
+    def levels(sets, kind):
+        return [((frames + 2) / 6 * top).clip(0, top).round().astype(kind) for frames in sets]
+
+    model = Model.fit({person: levels(sets, fitted) for person, sets in clips.items()}, "herml-sgm")
+    probes = [sets[0] for sets in clips.values()]
+    same, mixed = levels(probes, fitted), levels(probes, other)
+    assert_allclose(model.similarity(mixed, same), model.similarity(same, same), atol=1e-9)
+    if fitted == np.uint8:
+        scaled = [frames / 255 for frames in same]
+        assert_allclose(model.similarity(scaled, same), model.similarity(same, same), atol=1e-9)
+        with pytest.raises(HermlError, match="outside 0 to 255"):
+            model.verify(same[0] + 300.0, same[1])
+
+
+@pytest.mark.filterwarnings("ignore::herml_protocols.HermlWarning")
+@pytest.mark.parametrize("count", [1, 3])
+def test_copies_of_training_clips_change_nothing(count):
+    sets, _ = people_sets(sets=3, noise=2)
+    once = {str(person): sets[3 * person : 3 * person + count] for person in range(8)}
+    with pytest.warns(HermlWarning, match=f"{8 * count} exact copies of other clips are left out"):
+        doubled = Model.fit({person: each * 2 for person, each in once.items()})
+    clean = Model.fit(once)
+    assert doubled.summary == clean.summary
+    assert doubled.verify(*sets[:2]) == clean.verify(*sets[:2])

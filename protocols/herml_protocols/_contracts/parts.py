@@ -2,7 +2,7 @@
 
 import math
 import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeAlias, TypeVar
@@ -38,7 +38,10 @@ class Option:
                 raise self._refusal("true or false", value)
             return TRUTH_WORDS[text.lower()]
         if not isinstance(self.default, str):
-            return self._parse_number(text, type(self.default))
+            number = self._parse_number(text, type(self.default))
+            if self.choices and number not in map(float, self.choices):
+                raise self._refusal("one of " + ", ".join(map(str, self.choices)), value)
+            return number
         if self.is_path and text:
             return str(Path(text).expanduser().absolute())
         if not self.choices:
@@ -67,6 +70,26 @@ class Option:
         return HermlError(f"Option {self.name} must be {expected}, not {value!r}.")
 
 
+def by_option_name(
+    given: Mapping[str, object], options: Iterable[Option], owner: str
+) -> dict[str, object]:
+    """`given` under the names that the options declare. Case counts only where it must."""
+    known = list(dict.fromkeys(option.name for option in options))
+    named = {}
+    for name, value in given.items():
+        matches = [name] if name in known else [k for k in known if _plain(k) == _plain(name)]
+        if len(matches) != 1:
+            raise HermlError(
+                f"{owner} has no option {name!r}. Its options: {', '.join(known) or 'none'}."
+            )
+        named[matches[0]] = value
+    return named
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("-", "_")
+
+
 @dataclass(frozen=True)
 class Part(Generic[Built]):
     """A named encoder, set modeler, metric learner, matcher or protocol.
@@ -82,13 +105,7 @@ class Part(Generic[Built]):
 
     def settle(self, given: Mapping[str, object]) -> dict[str, OptionValue]:
         """Every option's value: the given one, checked, or else its default."""
-        known = [option.name for option in self.options]
-        for name in given:
-            if name not in known:
-                raise HermlError(
-                    f"{self.name} has no option {name!r}. "
-                    f"Its options: {', '.join(known) or 'none'}."
-                )
+        given = by_option_name(given, self.options, self.name)
         return {o.name: o.parse(given.get(o.name, o.default)) for o in self.options}
 
     def create(self, **options: Any) -> Built:

@@ -21,7 +21,7 @@ def calibrate(
         order = random.permutation(supervision.people.max() + 1)[supervision.people]
         kept = np.sort(np.argsort(order, kind="stable")[:_MOST_UNTRAINED_SETS])
         models, supervision, clips = models[kept], supervision.take(kept), clips[kept]
-    folds = _person_folds(supervision, ctx.seed) if fitted.learner else []
+    folds = _person_folds(fitted, supervision, ctx.seed) if fitted.learner else []
     scores = _held_out_scores(fitted, models, supervision, folds, ctx)
 
     mates = supervision.people[:, None] == supervision.people
@@ -51,12 +51,11 @@ def calibrate(
     }
 
 
-def _person_folds(supervision: Supervision, seed: int) -> list[Indices]:
+def _person_folds(fitted: Pipeline, supervision: Supervision, seed: int) -> list[Indices]:
     """Groups of people to hold out in turn: at least two each or, below 6 people, one each."""
     count = int(supervision.people.max()) + 1
     folds = supervision.deal_people(min(_FOLDS, count // 2) if count >= 6 else count, seed)
-    everyone = np.arange(len(supervision))
-    if all(supervision.take(np.setdiff1d(everyone, held)).has_both_kinds for held in folds):
+    if fitted.can_hold_out(folds, supervision):
         return folds
     warn(
         "Too few people have several clips for any to be held out. Thresholds are set on the "

@@ -1,11 +1,14 @@
 """`Gallery`: the people whom a model can name."""
 
-import unicodedata
+import os
+import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -18,12 +21,20 @@ from ..hookspecs import HermlError, SetModels, State, single_threaded_blas, warn
 from .files import check_target, locked, read_file, write_file
 from .inputs import Clip, Data, labelled, named_sources
 from .model import Model
-from .roster import Entry, Registrar, Roster, stand_ins
+from .roster import Entry, Registrar, Roster, composed, stand_ins
 from .thresholds import threshold_at
+
+# Kept apart from the galleries, so that neither a copy nor a fork inherits a lock that is held.
+_LOCKS: "WeakKeyDictionary[Gallery, threading.RLock]" = WeakKeyDictionary()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_LOCKS.clear)
 
 
 class Gallery:
-    """Enrolled people, with the model that compares them. `Gallery(model)` is empty."""
+    """Enrolled people, with the model that compares them. `Gallery(model)` is empty.
+
+    Threads may share one: changes take turns, and `identify` sees the gallery as it found it.
+    """
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -46,8 +57,9 @@ class Gallery:
 
     def save(self, path: str | Path) -> None:
         """Write the gallery and its model, whole or not at all, for this user alone to read."""
-        roster = self._roster and self._roster.state()
-        write_file(Path(path), "gallery", {"model": self._model._state, "roster": roster})
+        with self._lock:  # or an older state could be written last
+            roster = self._roster and self._roster.state()
+            write_file(Path(path), "gallery", {"model": self._model._state, "roster": roster})
 
     @classmethod
     @contextmanager
@@ -60,6 +72,8 @@ class Gallery:
         with `replace_model`, emptied.
         """
         path = Path(path)
+        if model is None and replace_model:
+            warn("replace_model does nothing without a model.")
         if model is None and not path.is_file():
             raise HermlError(f"There is no gallery file {path}.")
         if not path.is_file():
@@ -108,24 +122,43 @@ class Gallery:
         """
         model = self._model
         dataset = model._intake.dataset(labelled(data, name))
-        spellings = self._spellings()
-        people = [spellings.setdefault(_composed(person), person) for person in dataset.people]
-        digests = digest_sets(dataset, range(len(people)), model._ctx)
-        fresh = self._not_yet_enrolled(people, digests, list(dataset.keys))
+        digests = digest_sets(dataset, range(len(dataset.keys)), model._ctx)
+        fresh = self._not_yet_enrolled(dataset.people, digests)
         if not fresh:
             return {}
         read, sets = model._intake.sets(dataset, fresh)
-        rows = stand_ins(model._state["training"], people, digests)
-        entries = [Entry(people[i], dataset.keys[i], digests[i], rows[i]) for i in read]
-        self._roster = self._registrar.add(self._roster, entries, model._describe(sets))
-        return dict(Counter(entry.person for entry in entries))
+        described = model._describe(sets)
+        people, digests = [dataset.people[i] for i in read], [digests[i] for i in read]
+        likeness = model._likeness_to_training(described)
+        rows = stand_ins(model._state["training"], people, digests, likeness)
+        keys = [dataset.keys[i] for i in read]
+        return self._add(list(map(Entry, people, keys, digests, rows)), described)
+
+    def _add(self, entries: list[Entry], described: SetModels) -> dict[str, int]:
+        """Add those sets that no other thread has added while they were being read."""
+        with self._lock:
+            fresh = self._not_yet_enrolled([e.person for e in entries], [e.digest for e in entries])
+            spellings, added = self._spellings(), []
+            owners = {entry.digest: entry.person for entry in self._entries}
+            for entry in (entries[row] for row in fresh):
+                if entry.digest in owners:
+                    warn(f"{entry.key} is enrolled as {owners[entry.digest]} too.")
+                person = spellings.setdefault(composed(entry.person), entry.person)
+                added.append(replace(entry, person=person))
+            if added:
+                self._roster = self._registrar.add(self._roster, added, described[fresh])
+        return dict(Counter(entry.person for entry in added))
 
     @single_threaded_blas()
     def remove(self, person: str) -> None:
         """Forget a person's sets. Warns if the model was trained on them."""
-        spelling = self._spellings().get(_composed(person))
-        names = map(_composed, self._model._state["training"]["people"])
-        trained = _composed(person) in names or any(
+        with self._lock:
+            self._remove(person)
+
+    def _remove(self, person: str) -> None:
+        spelling = self._spellings().get(composed(person))
+        names = map(composed, self._model._state["training"]["people"])
+        trained = composed(person) in names or any(
             entry.stand_in >= 0 for entry in self._entries if entry.person == spelling
         )
         remains = (
@@ -143,9 +176,7 @@ class Gallery:
 
     def threshold(self, far: float) -> float:
         """The least score that earns a name, if a share `far` of strangers may get one."""
-        scores = self._roster.as_strangers if self._roster else np.empty(0)
-        what = "enrolled sets that can stand for a stranger"
-        return threshold_at(far, scores[np.isfinite(scores)], what, "Enrol more people or clips.")
+        return _threshold(self._roster, far)
 
     @single_threaded_blas()
     def identify(
@@ -155,15 +186,15 @@ class Gallery:
 
         The subject is the nearest person or, below the threshold for `far`, None.
         """
-        if self._roster is None:
+        if (roster := self._roster) is None:
             raise HermlError("The gallery is empty. Enrol someone first.")
-        threshold = -np.inf if far is None else self.threshold(far)
+        threshold = -np.inf if far is None else _threshold(roster, far)
         sources, ctx = named_sources(clips), self._model._ctx
         reports = {key: Report() for key, _ in sources}
         with ctx.progress("Identifying", len(sources)) as advance:
 
             def identify_one(named: tuple[str, Source]) -> list[dict[str, Any]]:
-                rows = self._name_tracks(*named, reports[named[0]], threshold)
+                rows = self._name_tracks(*named, reports[named[0]], roster, threshold)
                 advance(1)
                 return rows
 
@@ -177,12 +208,12 @@ class Gallery:
         return rows
 
     def _name_tracks(
-        self, key: str, source: Source, report: Report, threshold: float
+        self, key: str, source: Source, report: Report, roster: Roster, threshold: float
     ) -> list[dict[str, Any]]:
         model, found = self._model, list[dict[str, Any]]()
         for track in model._intake.tracks(key, source, report):
             person, score = self._nearest(
-                model._describe(model._intake.encode([track.frames], [key]))
+                model._describe(model._intake.encode([track.frames], [key])), roster
             )
             subject = person if score >= threshold else None
             times = {"start": round(track.start, 3), "end": round(track.end, 3)}
@@ -190,36 +221,34 @@ class Gallery:
         found.sort(key=lambda row: row["start"])
         return [{"clip": key, "track": number, **row} for number, row in enumerate(found, 1)]
 
-    def _nearest(self, probe: SetModels) -> tuple[str, float]:
-        roster, enrolled, pipeline = self._roster, self._enrolled, self._model._pipeline
-        assert roster
+    def _nearest(self, probe: SetModels, roster: Roster) -> tuple[str, float]:
+        enrolled, pipeline = self._enrolled, self._model._pipeline
         if enrolled is None or enrolled[0] is not roster:
             self._enrolled = enrolled = roster, pipeline.enroll(roster.described, self._model._ctx)
         scores = pipeline.score(probe, enrolled[1], self._model._ctx)[0]
         best = int(scores.argmax())
         return roster.entries[best].person, float(scores[best])
 
-    def _not_yet_enrolled(
-        self, people: list[str], digests: list[str], keys: list[str]
-    ) -> list[int]:
-        known = {(entry.person, entry.digest) for entry in self._entries}
-        owners = {entry.digest: entry.person for entry in self._entries}
+    def _not_yet_enrolled(self, people: Sequence[str], digests: Sequence[str]) -> list[int]:
+        known = {(composed(entry.person), entry.digest) for entry in self._entries}
         fresh = []
-        for position, (person, digest) in enumerate(zip(people, digests, strict=True)):
-            if (person, digest) not in known:
-                known.add((person, digest))
+        for position, pair in enumerate(zip(map(composed, people), digests, strict=True)):
+            if pair not in known:
+                known.add(pair)
                 fresh.append(position)
-                if digest in owners:
-                    warn(f"{keys[position]} is enrolled as {owners[digest]} too.")
         return fresh
 
     def _spellings(self) -> dict[str, str]:
-        """The enrolled names by their composed form: file systems keep accents differently."""
-        return {_composed(person): person for person in self.people}
+        """The enrolled names by their composed form."""
+        return {composed(person): person for person in self.people}
 
     @property
     def _entries(self) -> Iterable[Entry]:
-        return self._roster.entries if self._roster else ()
+        return roster.entries if (roster := self._roster) else ()
+
+    @property
+    def _lock(self) -> "threading.RLock":
+        return _LOCKS.setdefault(self, threading.RLock())
 
     @property
     def _registrar(self) -> Registrar:
@@ -227,5 +256,7 @@ class Gallery:
         return Registrar(model._pipeline, model._state["calibration"]["scores"], model._ctx)
 
 
-def _composed(name: str) -> str:
-    return unicodedata.normalize("NFC", name)
+def _threshold(roster: Roster | None, far: float) -> float:
+    scores = roster.as_strangers if roster else np.empty(0)
+    what = "enrolled sets that can stand for a stranger"
+    return threshold_at(far, scores[np.isfinite(scores)], what, "Enrol more people or clips.")

@@ -78,7 +78,7 @@ class Intake:
                 f"{keys[0]} has {sets.dimension} values a frame, and the model takes "
                 f"{self._stored['dimension']}."
             )
-        return sets
+        return sets.on_scale(scale) if (scale := self._stored.get("scale")) else sets
 
     def _features_of(self, key: str, source: Source) -> Source:
         """Under `--features`, a clip stands for `<its folder>/<name>.npy`, or `<name>.npy`."""

@@ -124,6 +124,11 @@ class Model:
     def _compare(self, rows: SetModels, columns: SetModels) -> Floats:
         return self._pipeline.score(rows, self._pipeline.enroll(columns, self._ctx), self._ctx)
 
+    def _likeness_to_training(self, described: SetModels) -> Floats | None:
+        """Scores against one set of each training person, if the model keeps them."""
+        exemplars = self._state["training"].get("exemplars")
+        return self._compare(described, self._restore_described(exemplars)) if exemplars else None
+
     def _restore_described(self, state: State) -> SetModels:
         return restore_models(self._recipe, state)
 

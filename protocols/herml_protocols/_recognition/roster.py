@@ -1,5 +1,6 @@
 """The enrolled sets, and how well each would match if its person were a stranger."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,8 @@ from .._pipeline import Pipeline
 from ..hookspecs import Context, Floats, Indices, SetModels, State
 
 _ROWS_AT_ONCE = 512
+# Stand-ins replace a score only where both sets have one, so chance affects one pair in a hundred.
+_NEAREST_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ class Registrar:
         numbers: dict[str, int] = {}
         people = np.array([numbers.setdefault(e.person, len(numbers)) for e in roster.entries])
         stand_ins = np.array([entry.stand_in for entry in roster.entries])
+        contents = np.unique([entry.digest for entry in roster.entries], return_inverse=True)[1]
         templates = self.pipeline.enroll(roster.described[columns], self.ctx)
         best = []
         for block in np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1):
@@ -77,18 +81,43 @@ class Registrar:
                 trained = np.ix_(left >= 0, right >= 0)
                 scores[trained] = self.held_out[np.ix_(left[left >= 0], right[right >= 0])]
             scores[people[block, None] == people[columns]] = -np.inf
+            scores[contents[block, None] == contents[columns]] = -np.inf
             best.append(scores.max(axis=1))
         return np.concatenate(best)
 
 
-def stand_ins(training: State, people: Sequence[str], digests: Sequence[str]) -> list[int]:
-    """For each set, the training set that it is or else, in turn, those of its person."""
+def stand_ins(
+    training: State, people: Sequence[str], digests: Sequence[str], likeness: Floats | None
+) -> list[int]:
+    """For each set, the training set that it is or else, in turn, those of its person; or -1.
+
+    Two datasets may give one name to different people. So the set must also look like its
+    namesake, by its row of `likeness` to each training person, or come with one of their sets.
+    """
     by_digest = {digest: row for row, digest in enumerate(training["digests"])}
     by_person: dict[str, list[int]] = {}
     for row, person in enumerate(training["people"]):
-        by_person.setdefault(person, []).append(row)
+        by_person.setdefault(composed(person), []).append(row)
+    columns = {composed(name): k for k, name in enumerate(dict.fromkeys(training["people"]))}
+    names = list(map(composed, people))
+    proven = {
+        name
+        for name, digest in zip(names, digests, strict=True)
+        if by_digest.get(digest) in by_person.get(name, ())
+    }
+
+    def is_namesake(row: int, name: str) -> bool:
+        if likeness is None or name not in columns:
+            return False
+        return bool(np.mean(likeness[row] > likeness[row, columns[name]]) < _NEAREST_SHARE)
+
     chosen = []
-    for turn, (person, digest) in enumerate(zip(people, digests, strict=True)):
-        own = by_person.get(person, [-1])
+    for turn, (name, digest) in enumerate(zip(names, digests, strict=True)):
+        own = by_person[name] if name in proven or is_namesake(turn, name) else [-1]
         chosen.append(by_digest.get(digest, own[turn % len(own)]))
     return chosen
+
+
+def composed(name: str) -> str:
+    """File systems keep accents differently."""
+    return unicodedata.normalize("NFC", name)

@@ -1,16 +1,19 @@
 """From labelled clips to the state of a model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from .._frames.dataset_frames import digest_sets, read_frames
+from .._frames.dataset_frames import Frames, digest_sets, read_frames
+from .._frames.reading import Reading
 from .._host import Host
+from .._messages import some_of
 from .._pipeline import Pipeline, model_sets
 from .._registry import Recipe
 from .._store import digest_state
-from ..hookspecs import Array, Dataset, State, Supervision, TrainableEncoder, warn
+from ..hookspecs import Array, Dataset, Indices, State, Supervision, TrainableEncoder, warn
 from .calibration import calibrate
 
 _UNTRAINED_METHOD = "mean-cosine"
@@ -19,24 +22,44 @@ _POOR_ACCURACY, _FEW_PEOPLE = 0.8, 6
 
 
 def train(dataset: Dataset, method: str, host: Host) -> State:
-    ctx, flags, recipe = host.ctx, host.flags, host.registry.recipe(method)
+    flags, recipe = host.flags, host.registry.recipe(method)
     flags.warn_if_overruled(recipe)
     reading = flags.settle(host.registry)
     reading = replace(reading, encoder=recipe.encoder or reading.encoder)
-    # Clips may yet be cut in two, so only what no data could mend is refused here.
-    reading.check(Supervision.from_labels([0, 0, 1, 1]))
+    _refuse_early(recipe, reading, dataset)
+    with host.ctx.caching_for({**recipe.choices(), "encoder": reading.encoder}.values()):
+        return _train(dataset, recipe, reading, host)
+
+
+def _refuse_early(recipe: Recipe, reading: Reading, dataset: Dataset) -> None:
+    """Let the parts see the labels before any frame is read. Clips to be cut count in full."""
+    cut = _needs_cutting(dataset.people)
+    clips = np.repeat(range(len(dataset.keys)), _MOST_PARTS if cut else 1)
+    supervision = _supervision(dataset, clips)
+    reading.check(supervision)
+    if supervision.has_both_kinds and not cut:  # otherwise another method may take over
+        Pipeline.of(recipe).check(supervision)
+
+
+def _supervision(dataset: Dataset, clips: Indices) -> Supervision:
+    labelled = Supervision.from_labels(dataset.people[i] for i in clips)
+    return replace(labelled, names=[repr(dataset.keys[i]) for i in clips])
+
+
+def _train(dataset: Dataset, recipe: Recipe, reading: Reading, host: Host) -> State:
+    ctx, flags = host.ctx, host.flags
     everything = range(len(dataset.keys))
     dataset = flags.apply_features(dataset, everything)
     digests = digest_sets(dataset, everything, ctx)
     frames = read_frames(dataset, everything, reading.reader(), ctx)
     flags.warn_if_idle(frames.arrays)
 
-    clip_people = [dataset.people[position] for position in frames.positions]
-    parts = _parts(frames.arrays, clip_people)
+    originals = _without_copies(frames)
+    parts = _parts(list(originals.values()), [dataset.people[i] for i in originals])
     arrays = [part for clip in parts for part in clip]
-    clips = np.repeat(frames.positions, [len(clip) for clip in parts])
+    clips = np.repeat(list(originals), [len(clip) for clip in parts])
     keys, people = [dataset.keys[i] for i in clips], [dataset.people[i] for i in clips]
-    supervision = replace(Supervision.from_labels(people), names=list(map(repr, keys)))
+    supervision = _supervision(dataset, clips)
     was_cut = len(arrays) > len(parts)
     reading.check(supervision)
     recipe = _trainable(recipe, supervision, was_cut, host)
@@ -57,6 +80,8 @@ def train(dataset: Dataset, method: str, host: Host) -> State:
         )
 
     learns = recipe.learner or isinstance(encoder, TrainableEncoder)
+    firsts = np.unique(supervision.people, return_index=True)[1]
+    held_out = calibration["scores"] is not None
     state = {
         "method": recipe.name,
         "parts": replace(recipe, encoder=None).describe(),
@@ -66,6 +91,7 @@ def train(dataset: Dataset, method: str, host: Host) -> State:
             "features": flags.features and str(Path(flags.features).absolute()),
             "from_images": any(array.ndim > 2 for array in arrays),
             "dimension": sets.dimension,
+            "scale": sets.scale,
         },
         "metric": fitted.metric.state() if fitted.metric else None,
         "calibration": calibration,
@@ -73,6 +99,7 @@ def train(dataset: Dataset, method: str, host: Host) -> State:
         "training": {
             "people": people if learns else [],
             "digests": [digests[i] for i in clips] if learns else [],
+            "exemplars": fitted.transform(models[firsts], ctx).state() if held_out else None,
             "n_people": len(set(people)),
             "n_clips": len(parts),
         },
@@ -81,9 +108,28 @@ def train(dataset: Dataset, method: str, host: Host) -> State:
     return {**state, "id": digest_state(state)}
 
 
+def _without_copies(frames: Frames) -> dict[int, Array]:
+    """The clips by position. A copy would be its original's best match, in tuning and after."""
+    first_with: dict[str, int] = {}
+    originals, copies = {}, []
+    for position, key, array in zip(frames.positions, frames.keys, frames.arrays, strict=True):
+        values = array.astype(np.float64) if array.ndim == 2 else array
+        if first_with.setdefault(digest_state({"frames": values}), position) == position:
+            originals[position] = array
+        else:
+            copies.append(key)
+    if copies:
+        warn(f"{len(copies)} exact copies of other clips are left out: {some_of(copies)}.")
+    return originals
+
+
+def _needs_cutting(people: Sequence[str]) -> bool:
+    return 1 < len(set(people)) == len(people)
+
+
 def _parts(arrays: list[Array], people: list[str]) -> list[list[Array]]:
     """Each clip whole or, where nobody has two, cut into consecutive parts."""
-    if not 1 < len(set(people)) == len(people):
+    if not _needs_cutting(people):
         return [[array] for array in arrays]
     counts = np.clip([len(array) // _FEWEST_FRAMES_A_PART for array in arrays], 1, _MOST_PARTS)
     return [np.array_split(array, count) for array, count in zip(arrays, counts, strict=True)]
