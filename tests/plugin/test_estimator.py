@@ -182,7 +182,7 @@ def test_arguments_go_by_scikit_learns_names_and_by_ours():
     assert_array_equal(HERML().fit_transform(X=SETS, y=LABELS), ours.transform(X=SETS))
     assert_array_equal(HERML().fit_transform(SETS, labels=LABELS), ours.transform(sets=SETS))
     with pytest.raises(TypeError, match="X or sets, not both"):
-        HERML().fit(SETS, LABELS, sets=SETS)
+        HERML().fit(SETS, LABELS, X=SETS)
 
 
 def test_a_pipeline_can_name_its_output():
