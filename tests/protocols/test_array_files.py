@@ -206,9 +206,12 @@ def test_a_name_is_one_person_however_its_accent_is_encoded(tmp_path):
         assert Model.fit(clips, "mean-cosine").summary["people"] == 2
 
 
-def test_labels_that_a_spreadsheet_rounded_are_refused(tmp_path):
+def test_labels_that_a_spreadsheet_changed_are_pointed_out(tmp_path):
     (labels := tmp_path / "labels.csv").write_text("1\n1\n2.01103E+11\n2.01103E+11\n")
     with pytest.raises(HermlError, match=r"line 3: .*spreadsheet has rounded"):
+        load_sets(mat(tmp_path, X=cells(SETS)), labels=labels)
+    labels.write_text("007\n7\n8\n8\n")
+    with pytest.warns(HermlWarning, match="007 and 7 count as two people"):
         load_sets(mat(tmp_path, X=cells(SETS)), labels=labels)
 
 

@@ -52,8 +52,8 @@ def test_every_kind_of_image_is_read_as_a_viewer_shows_it(tmp_path, folder):
     palette = Image.fromarray(255 - levels)
     palette.putpalette([255 - level for level in range(256) for _ in "rgb"])
     palette.save(folder / "palette.png")
-    for suffix in ("png", "tif", "pgm"):
-        Image.fromarray(levels.astype(np.uint16) * 257).save(folder / f"deep.{suffix}")
+    for suffix, dtype in {"png": np.uint16, "tif": np.uint16, "pgm": np.int32}.items():
+        Image.fromarray(levels.astype(dtype) * 257).save(folder / f"deep.{suffix}")
     Image.fromarray((levels / 255).astype(np.float32)).save(folder / "float.tif")
     transparent = grey.convert("RGBA")
     transparent.putpixel((0, 0), (0, 0, 0, 0))

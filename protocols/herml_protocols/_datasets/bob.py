@@ -20,9 +20,8 @@ from ..hookspecs import (
     SplitRequest,
     Supervision,
     Verification,
-    warn,
 )
-from .spreadsheets import refuse_rounded, spreadsheet_cause
+from .spreadsheets import refuse_rounded, spreadsheet_cause, warn_of_equal_numbers
 from .tables import Row, read_table
 
 _GROUPS = ("dev", "eval")
@@ -73,20 +72,11 @@ class BobProtocol:
                 if verification
                 else Identification(gallery=_positions(gallery), probes=_positions(probes))
             )
-        self._warn_of_lost_zeros()
+        warn_of_equal_numbers(self._people, self.folder)
         supervision = Supervision.from_labels(self._people[i] for i in train.values())
         fold = Fold(name="1", train=_positions(train), supervision=supervision, tests=tests)
         dataset = Dataset(keys=list(self._rows), people=self._people, sources=self._sources())
         return Plan(dataset=dataset, folds=[fold], has_features=True)
-
-    def _warn_of_lost_zeros(self) -> None:
-        people = dict.fromkeys(self._people)
-        padded = (name for name in people if name.isdecimal() and name.startswith("0"))
-        for name in padded:
-            if (bare := name.lstrip("0") or "0") != name and bare in people:
-                cause = spreadsheet_cause(bare, [name])
-                warn(f"In {self.folder}, {name} and {bare} count as two subjects.{cause}")
-                return
 
     def _read(self, role: str, group: str) -> dict[str, int]:
         """Add the list's sets, and give their positions by template."""

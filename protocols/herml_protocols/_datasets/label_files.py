@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .spreadsheets import refuse_rounded
+from .spreadsheets import refuse_rounded, warn_of_equal_numbers
 from .tables import Row, read_text, without_decimals
 
 
@@ -13,4 +13,5 @@ def read_labels(path: Path) -> list[str]:
         if label := without_decimals(line.strip().rstrip(",;").strip('"').strip()):
             refuse_rounded(Row(path, number, {}), label)
             labels.append(label)
+    warn_of_equal_numbers(labels, path)
     return labels

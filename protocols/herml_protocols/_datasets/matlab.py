@@ -81,7 +81,8 @@ class MatlabCells:
         people = self._listed_labels(path, stored, counts)
         if len(people) != sum(counts.values()):
             raise HermlError(
-                f"{self.labels} has {len(people)} labels for {sum(counts.values())} sets."
+                f"{self.labels} has {len(people)} labels for {sum(counts.values())} sets. "
+                "Give one for each set; a text file has one a line, and no header."
             )
         return people
 
