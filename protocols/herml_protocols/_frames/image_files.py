@@ -53,7 +53,7 @@ def _identified(file: IO[bytes]) -> Image.Image:
 
     with suppress(SyntaxError):
         file.seek(0)
-        return HeifImageFile(file)
+        return HeifImageFile(file)  # type: ignore[no-untyped-call]
     raise ValueError("it is in no known image format, or its header is damaged")
 
 
