@@ -51,7 +51,8 @@ def shows(sheet: Path, files: Sequence[Path]) -> bool:
             return picture.size == (_WIDTH, _height(0))
         frames = [np.asarray(Image.open(io.BytesIO(file.read_bytes()))) for file in files]
         top = _height(0) - _GAP + _LINE
-        return np.array_equal(picture.crop((0, top, _WIDTH, top + _SIDE)), _strip(frames)) and all(
+        first_row = picture.crop((0, top, _WIDTH, top + _SIDE))
+        return first_row.tobytes() == _strip(frames).tobytes() and all(
             frame.shape == frames[0].shape and frame_as_png(frame) == file.read_bytes()
             for frame, file in zip(frames, files, strict=True)
         )
