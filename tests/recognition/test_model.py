@@ -41,6 +41,15 @@ def test_files_of_format_1_open_and_score_as_they_did():
     assert_allclose([row["score"] for row in rows], expected["scores"], atol=1e-8)
 
 
+def test_a_model_that_does_not_record_its_scale_says_so_of_levels(caplog):
+    model, probe = Model.load(STORED / "format-1.herml"), np.random.default_rng(0).random((5, 9))
+    with caplog.at_level("INFO", "herml"):
+        model.verify(probe, probe)
+        assert not caplog.text
+        model.verify(probe, (255 * probe).astype(np.uint8))
+    assert "does not record whether it was fitted on uint8" in caplog.text
+
+
 def test_a_damaged_file_is_refused_or_still_whole(tmp_path):
     whole, random = (STORED / "format-1.herml").read_bytes(), np.random.default_rng(0)
     cut = [whole[:length] for length in (0, 3, len(whole) // 2, len(whole) - 1)]

@@ -13,6 +13,7 @@ from .._frames.dataset_frames import read_frames, tell
 from .._frames.files import is_array
 from .._frames.tracking import Track
 from .._host import Host
+from .._messages import inform
 from ..hookspecs import Array, Dataset, Encoder, HermlError, Sets, State, TrainableEncoder
 
 
@@ -78,7 +79,14 @@ class Intake:
                 f"{keys[0]} has {sets.dimension} values a frame, and the model takes "
                 f"{self._stored['dimension']}."
             )
-        return sets.on_scale(scale) if (scale := self._stored.get("scale")) else sets
+        if scale := self._stored.get("scale"):
+            return sets.on_scale(scale)
+        if not images and not self._stored["normalize"] and any(map(_are_levels, arrays)):
+            inform(
+                "The model does not record whether it was fitted on uint8, which is divided by "
+                "255. Give vectors of the type that it was fitted on, or fit it again."
+            )
+        return sets
 
     def _features_of(self, key: str, source: Source) -> Source:
         """Under `--features`, a clip stands for `<its folder>/<name>.npy`, or `<name>.npy`."""
@@ -90,6 +98,10 @@ class Intake:
             if (self._flags.features / file).is_file():
                 return self._flags.features / file
         raise HermlError(f"{self._flags.features} has no {name}, the features of {key}.")
+
+
+def _are_levels(vectors: Array) -> bool:
+    return np.array_equal(vectors, vectors.clip(0, 255).round())
 
 
 def _is_array(source: Source) -> bool:
