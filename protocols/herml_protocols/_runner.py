@@ -114,7 +114,7 @@ def run(
     experiment = Experiment(plan, flags, flags.settle(registry, plan.pixels, plan.detector), ctx)
     cluster = ctx.connected(str(scheduler)) if isinstance(ctx, ClusterContext) else nullcontext()
     with nullcontext() if out is None else results_folder(Path(out)) as folder:
-        output = folder and RunFolder(folder, plan, file, report_files())
+        output = RunFolder(folder, plan, file, report_files()) if folder else None
         with cluster, resident_within(ctx.memory_limit):
             comparison = _Comparison(results, plan, experiment, output, host)
             comparison.run(recipes, _folds_to_save(plan, scores) if output else 0)

@@ -111,6 +111,12 @@ def test_equal_differences_give_no_interval(tmp_path):
     assert [row.split(",")[-2:] for row in rows] == [["", "2 equal differences"]] * 2
 
 
+def test_the_page_counts_the_folds_that_came_from_the_cache(tmp_path):
+    for cached in (False, True):
+        run_folds({"a": RANKS}, out=tmp_path)
+        assert ("Folds from the cache" in (tmp_path / "report.html").read_text()) == cached
+
+
 def test_the_best_of_each_dataset_is_bold(tmp_path):
     best = set()
     for name, noise in (("easy", 1.2), ("hard", 2.5)):
