@@ -1,3 +1,4 @@
+import os
 import warnings
 from types import SimpleNamespace
 
@@ -6,6 +7,10 @@ import pytest
 from herml_protocols._cli.app import main
 from herml_protocols.hookspecs import LocalContext
 from synthetic import people_sets, write_npz
+
+# Tests download nothing, and find weights only where they name them.
+os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ.pop("HERML_WEIGHTS", None)
 
 
 @pytest.fixture

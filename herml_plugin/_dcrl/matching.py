@@ -48,7 +48,7 @@ class LogCovarianceModeler:
 
 
 def _traceless(models: SetModels) -> Floats:
-    vectors: Floats = models.field("vector").copy()
+    vectors: Floats = models.floats("vector").copy()
     diagonals = vectors[:, : models.field("mean").shape[1]]
     diagonals -= diagonals.mean(axis=1, keepdims=True)
     return vectors
@@ -61,8 +61,8 @@ class LogCentring:
 
     def transform(self, models: SetModels, ctx: Context) -> SetModels:
         if self.centre is None:
-            return SetModels({"vector": models.field("vector")})
-        require_same_dimension(models.field("vector").shape[1], len(self.centre))
+            return SetModels({"vector": models.floats("vector")})
+        require_same_dimension(models.floats("vector").shape[1], len(self.centre))
         return SetModels({"vector": unit_rows(_traceless(models) - self.centre)})
 
     def state(self) -> State:

@@ -87,6 +87,12 @@ class Encoder(Protocol):
 
     An encoder that loads weights gives a digest of them as an attribute `fingerprint`, so that
     caches and stored models notice when they change.
+
+    A pretrained network says which part of a picture it was trained on, in an attribute `crop`:
+
+    any      whatever the detector cuts; the default
+    aligned  the five-point warp of ArcFace and most face networks; the default detector is YuNet
+    loose    the face with 0.3 of its side added all round, for an encoder that aligns by itself
     """
 
     @property

@@ -45,6 +45,7 @@ def test_results_equal_the_local_ones(cluster, tmp_path, herml):
 
 
 def test_an_encoder_trains_on_a_worker(cluster, tmp_path):
+    pytest.importorskip("torch")
     tree = write_tree(tmp_path, [f"p{k}" for k in range(6)])
     method = "dcrl-ge:pretrain_epochs=1,epochs=0"
     here, there = (

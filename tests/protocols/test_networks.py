@@ -1,23 +1,17 @@
-"""Detectors and encoders that run a network. Only dlib's is the real one."""
-
-import importlib.util
-from pathlib import Path
+"""Detectors and encoders that run a network, on stand-ins whose outputs can be foreseen."""
 
 import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from onnx import TensorProto
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
-from herml_protocols import Gallery, HermlError, Model
-from herml_protocols._registry import Registry
-from networks import LANDMARKS, write_flattener, write_sface, write_yunet
-from videos import pattern_frames, signers
-
-
-def built(kind, spec):
-    return Registry.load().choose(kind, spec).built
+from herml_protocols import HermlError, HermlWarning, Model
+from networks import LANDMARKS, write_flattener, write_mixer, write_sface, write_yunet
+from portraits import built
+from videos import pattern_frames
 
 
 def scene(height, width, red_cell):
@@ -30,7 +24,7 @@ def scene(height, width, red_cell):
 def test_yunet_gives_landmarks_and_the_crop_that_opencv_aligns(tmp_path):
     image = scene(200, 300, np.s_[64:96, 128:160])
     write_yunet(tmp_path)
-    (face,) = built("detector", f"yunet:weights={tmp_path}").find(image)
+    (face,) = built("detector", f"yunet:weights={tmp_path},thorough=false").find(image)
     assert_allclose([face.left, face.top, face.width, face.height], [112, 48, 64, 64], atol=0.01)
     assert_allclose(face.landmarks, 32 * LANDMARKS + [128, 64], atol=0.01)
     row = np.float32([[0, 0, 1, 1, *face.landmarks.ravel()]])
@@ -41,7 +35,7 @@ def test_yunet_gives_landmarks_and_the_crop_that_opencv_aligns(tmp_path):
 def test_yunet_reports_a_large_frame_in_its_own_pixels(tmp_path):
     write_yunet(tmp_path)
     image = scene(640, 1280, np.s_[128:192, 256:320])
-    (face,) = built("detector", f"yunet:weights={tmp_path}").find(image)
+    (face,) = built("detector", f"yunet:weights={tmp_path},thorough=false").find(image)
     assert_allclose([face.left, face.top, face.width], [224, 96, 128], atol=0.01)
 
 
@@ -49,7 +43,7 @@ def test_sface_takes_rgb_and_aligns_where_it_finds_landmarks(tmp_path, ctx, monk
     write_yunet(tmp_path), write_sface(tmp_path)
     monkeypatch.setenv("HERML_WEIGHTS", str(tmp_path))
     frames = np.array([scene(112, 112, np.s_[:0]), scene(112, 112, np.s_[24:56, 24:56])])
-    plain, aligned = built("encoder", "sface").encode(frames, ctx)
+    plain, aligned = built("encoder", "sface:crop=any").encode(frames, ctx)
     blocks = (
         frames.reshape(2, 4, 28, 4, 28, 3).mean(axis=(2, 4)).transpose(0, 3, 1, 2).reshape(2, -1)
     )
@@ -75,13 +69,16 @@ def test_onnx_gets_the_layout_colour_order_and_scaling_asked_for(shape, tmp_path
         ("encoder", "onnx:model={}/none.onnx", "there is no file"),
         ("encoder", "onnx:model={}/face_detection_yunet_2023mar.onnx", "Cannot load"),
         ("encoder", "onnx:model={}/free.onnx", "Add the option size=WxH"),
-        ("encoder", "sface:weights={}", "Put face_recognition_sface_2021dec.onnx in a folder"),
+        ("encoder", "onnx:model={}/free.onnx,size=4x4,output=x", r"no output 'x'.*vector \(48\)"),
+        ("encoder", "onnx:model={}/bytes.onnx,mean=1", "uint8 levels as they are"),
+        ("encoder", "sface:weights={}", r"sface_2021dec.onnx is not in.*https://.*--encoder dlib"),
         ("detector", "yunet:weights={}", "OpenCV cannot load"),
     ],
 )
 def test_missing_or_damaged_weights_are_named(kind, spec, message, tmp_path):
     (tmp_path / "face_detection_yunet_2023mar.onnx").write_bytes(b"<html>")
     write_flattener(tmp_path / "free.onnx", ["n", 3, "h", "w"])
+    write_flattener(tmp_path / "bytes.onnx", [1, 3, 4, 4], TensorProto.UINT8)
     with pytest.raises(HermlError, match=message):
         built(kind, spec.format(tmp_path))
 
@@ -104,17 +101,49 @@ def test_a_model_follows_its_weights_when_they_move_but_not_when_they_change(tmp
         Model.load(tmp_path / "m", encoder=str(moved)).verify(photo, photo)
 
 
-@pytest.mark.filterwarnings("ignore:Accuracy and thresholds")
-def test_dlibs_network_names_the_real_clips():
-    pytest.importorskip("dlib")
-    package = importlib.util.find_spec("face_recognition_models") or pytest.skip("no dlib weights")
-    model = Model.fit(
-        known := {person: clips[:2] for person, clips in signers().items()},
-        "mean-cosine",
-        encoder=f"dlib:weights={Path(package.origin).parent / 'models'}",
-        detector="haar:fps=1,max_frames=2",
+@pytest.mark.parametrize("kind", ["FLOAT16", "DOUBLE", "UINT8"])
+def test_onnx_takes_other_types_of_input(kind, tmp_path, ctx):
+    file = write_flattener(tmp_path / "net.onnx", ["n", 6, 6, 3], getattr(TensorProto, kind))
+    frames = pattern_frames(1, side=6)
+    expected = frames if kind == "UINT8" else frames / 127.5 - 1
+    vectors = built("encoder", f"onnx:model={file}").encode(frames, ctx)
+    assert_allclose(vectors, expected.reshape(len(frames), -1), atol=1e-3)
+
+
+@pytest.mark.parametrize(("shape", "size"), [(["n", "c", 6, 6], ""), (list("nchw"), "6x6")])
+def test_onnx_finds_the_channels_where_their_axis_is_dynamic(shape, size, tmp_path, ctx):
+    free, fixed = (
+        built("encoder", f"onnx:model={write_mixer(tmp_path / name, each, 0)},size={size}")
+        for name, each in (("free.onnx", shape), ("fixed.onnx", ["n", 3, 6, 6]))
     )
-    gallery = Gallery(model)
-    gallery.enroll(known)
-    probes = {str(clips[-1]): person for person, clips in signers().items() if len(clips) > 2}
-    assert {row["clip"]: row["subject"] for row in gallery.identify(probes)} == probes
+    frames = pattern_frames(1, side=6)
+    assert_allclose(free.encode(frames, ctx), fixed.encode(frames, ctx))
+
+
+def test_onnx_takes_the_embedding_among_its_outputs_or_the_one_asked_for(tmp_path, ctx):
+    frames, file = pattern_frames(1, side=6), tmp_path / "net.onnx"
+    levels = frames.reshape(len(frames), -1).astype(float)
+
+    def encoded(outputs, more=""):
+        write_flattener(file, ["n", 6, 6, 3], outputs=outputs)
+        return built("encoder", f"onnx:model={file},mean=0,std=1{more}").encode(frames, ctx)
+
+    assert_allclose(encoded(["norm", "vector"]), levels)
+    assert_allclose(encoded(["vector", "negative"], ",output=negative"), -levels)
+    with pytest.warns(HermlWarning, match=r"vector \(108\), negative \(108\).*output=NAME"):
+        assert_allclose(encoded(["vector", "negative"]), levels)
+    with pytest.raises(HermlError, match="no output of several values"):
+        encoded(["norm"])
+
+
+@pytest.mark.parametrize("side_file", ["net.data", "w" * 200])
+@pytest.mark.filterwarnings("ignore:Accuracy and thresholds")
+def test_a_model_refuses_a_changed_side_file_of_weights(side_file, tmp_path):
+    saving = {"save_as_external_data": True, "location": side_file, "size_threshold": 0}
+    file = write_mixer(tmp_path / "net.onnx", ["n", 3, 6, 6], 0, **saving)
+    clips = {str(person): [pattern_frames(person, take) for take in (0, 1)] for person in (1, 2)}
+    Model.fit(clips, "mean-cosine", encoder=str(file)).save(tmp_path / "m")
+    assert Model.load(tmp_path / "m").verify(*clips["1"])["same"]
+    (tmp_path / side_file).write_bytes(np.ones(6, np.float32).tobytes())
+    with pytest.raises(HermlError, match="not the ones that this model was fitted with"):
+        Model.load(tmp_path / "m").verify(*clips["1"])

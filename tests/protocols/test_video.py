@@ -10,7 +10,8 @@ import pytest
 from PIL import Image
 
 from herml_protocols import HermlError, HermlWarning, load_sets
-from herml_protocols._frames.clips import ClipReader, Report
+from herml_protocols._frames.clips import ClipReader
+from herml_protocols._frames.notes import Report
 from herml_protocols._frames.video import sample_video
 from herml_protocols._registry import Registry
 from synthetic import real_data

@@ -8,24 +8,41 @@ from onnx import TensorProto, helper, numpy_helper
 LANDMARKS = np.array([[0.0, 0.0], [1.0, 0.2], [0.4, 0.7], [-0.1, 1.1], [0.7, 1.3]])
 
 
-def _save(path, nodes, shape, outputs, constants):
+def _save(path, nodes, shape, outputs, constants, kind=TensorProto.FLOAT, **saving):
     graph = helper.make_graph(
         nodes,
         "stand-in",
-        [helper.make_tensor_value_info("input", TensorProto.FLOAT, shape)],
+        [helper.make_tensor_value_info("input", kind, shape)],
         [helper.make_tensor_value_info(n, TensorProto.FLOAT, s) for n, s in outputs.items()],
         [numpy_helper.from_array(value, name) for name, value in constants.items()],
     )
     onnx.save(
-        helper.make_model(graph, ir_version=7, opset_imports=[helper.make_opsetid("", 11)]), path
+        helper.make_model(graph, ir_version=7, opset_imports=[helper.make_opsetid("", 11)]),
+        path,
+        **saving,
     )
     return path
 
 
-def write_flattener(path, shape):
-    """Gives its input back as vectors."""
-    node = helper.make_node("Flatten", ["input"], ["vector"])
-    return _save(path, [node], shape, {"vector": [shape[0], "d"]}, {})
+def write_flattener(path, shape, kind=TensorProto.FLOAT, outputs=("vector",)):
+    """Gives its input back as a `vector`. It can also give its `norm`, and its `negative`."""
+    nodes = [
+        helper.make_node("Cast", ["input"], ["levels"], to=TensorProto.FLOAT),
+        helper.make_node("Flatten", ["levels"], ["vector"]),
+        helper.make_node("ReduceL2", ["vector"], ["norm"], axes=[1]),
+        helper.make_node("Neg", ["vector"], ["negative"]),
+    ]
+    return _save(path, nodes, shape, {name: [shape[0], name] for name in outputs}, {}, kind)
+
+
+def write_mixer(path, shape, seed, **saving):
+    """Mixes three channels, which come first, by seeded weights."""
+    nodes = [
+        helper.make_node("Conv", ["input", "weights"], ["mixed"]),
+        helper.make_node("Flatten", ["mixed"], ["vector"]),
+    ]
+    weights = {"weights": np.random.default_rng(seed).random((2, 3, 1, 1), np.float32)}
+    return _save(path, nodes, shape, {"vector": [shape[0], "d"]}, weights, **saving)
 
 
 def write_sface(folder):

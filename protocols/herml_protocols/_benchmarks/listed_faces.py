@@ -11,7 +11,7 @@ from PIL import Image
 
 from .._contracts.plans import Loader
 from .._frames.faces import turned_crop
-from .._frames.images import numbered_images
+from .._frames.images import ImageFaults
 from .._frames.tracking import spread_evenly
 from .._frames.video import UnreadableVideoError, numbered_frames
 from ..hookspecs import Array
@@ -60,12 +60,16 @@ class ImageWindows(Loader):
         return len(self.files), 0
 
     def load(self, aspect: float, unreadable: list[Path], notes: list[str]) -> Iterator[Array]:
-        for position, image in numbered_images(self.files, unreadable, notes):
+        faults = ImageFaults(unreadable)
+        for position, path in enumerate(self.files):
+            if (image := faults.open(path)) is None:
+                continue
             if isinstance(self.windows, float):
                 window = Window(complex(*image.size) / 2, self.windows * image.height)
             else:
                 window = self.windows[position]
             yield window.cut(image, aspect)
+        notes += faults.notes()
 
 
 NO_FACE = ImageWindows((), ())

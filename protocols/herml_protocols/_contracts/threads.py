@@ -19,6 +19,12 @@ _ENCLOSING_FAILURES: ContextVar[tuple[_Failures, ...]] = ContextVar(
 )
 
 
+def raise_if_cancelled() -> None:
+    """Call this within long work, so that it stops once another thread is interrupted or fails."""
+    if any(_ENCLOSING_FAILURES.get()):
+        raise CancelledError
+
+
 class Cores:
     """A budget of busy threads, shared by nested maps.
 

@@ -13,38 +13,44 @@ _SMALLEST = Option(
     "smallest", 0.06, "The smallest face, over the frame's shorter side", at_least=0, at_most=1
 )
 
+_MAX_CROPS = Option(
+    "max_crops", 0, "The same, for crops and vectors (0: all, or max_frames if given)", at_least=0
+)
+_THOROUGH = Option("thorough", True, "Also look for close-ups, and for faces half as small")
+CONFIDENCE = Option("confidence", 0.8, "The least confidence of a face", above=0, at_most=1)
+_SEARCH = (_FPS, _MAX_FRAMES, _MAX_CROPS, _SMALLEST, _THOROUGH)
+
 # Detectors are not a hook: they are the host's own.
 DETECTORS: Sequence[Part[Any]] = (
     Part(
         "auto",
-        "herml_protocols._frames.detectors:AutoDetector",
-        "haar, but images of up to 256x256 are taken as cropped",
-        [_FPS, _MAX_FRAMES, _SMALLEST],
+        "herml_protocols._frames.auto_detector:AutoDetector",
+        "yunet for a face network, or else haar; pictures that look cropped are taken whole",
+        [*_SEARCH, Option("finder", "auto", "Which one", choices=("auto", "haar", "yunet"))],
     ),
     Part(
         "haar",
-        "herml_protocols._frames.detectors:HaarDetector",
+        "herml_protocols._frames.haar:HaarDetector",
         "OpenCV's frontal cascade; needs no download",
-        [_FPS, _MAX_FRAMES, _SMALLEST],
+        _SEARCH,
     ),
     Part(
         "yunet",
-        "herml_protocols._frames.detectors:YuNetDetector",
+        "herml_protocols._frames.yunet:YuNetDetector",
         "OpenCV's YuNet, with faces aligned by its landmarks",
-        [
-            _FPS,
-            _MAX_FRAMES,
-            Option("confidence", 0.8, "The least confidence of a face", above=0, at_most=1),
-            _WEIGHTS,
-        ],
+        [*_SEARCH, CONFIDENCE, _WEIGHTS],
     ),
     Part(
         "none",
-        "herml_protocols._frames.detectors:NoDetector",
+        "herml_protocols._frames.detectors:Detector",
         "Frames are cropped already",
-        [replace(_FPS, default=0.0), _MAX_FRAMES],
+        [replace(_FPS, default=0.0), _MAX_FRAMES, _MAX_CROPS],
     ),
 )
+
+
+def _crop(*choices: str) -> Option:
+    return Option("crop", choices[0], "The crop that it takes", choices=choices)
 
 
 ENCODERS: Sequence[Part[Encoder]] = (
@@ -61,13 +67,13 @@ ENCODERS: Sequence[Part[Encoder]] = (
         "sface",
         "herml_protocols._frames.networks:SFaceEncoder",
         "OpenCV's SFace network, aligned by YuNet",
-        [_WEIGHTS],
+        [_WEIGHTS, _crop("aligned", "any")],
     ),
     Part(
         "dlib",
         "herml_protocols._frames.networks:DlibEncoder",
         "dlib's ResNet, aligned by its five landmarks",
-        [_WEIGHTS],
+        [_WEIGHTS, _crop("loose", "any")],
     ),
     Part(
         "onnx",
@@ -79,6 +85,8 @@ ENCODERS: Sequence[Part[Encoder]] = (
             Option("order", "rgb", "The order of the colours", choices=("rgb", "bgr")),
             Option("mean", "127.5", "Subtracted from levels 0..255; or three, joined by +"),
             Option("std", "127.5", "Then divides them; or three, joined by +"),
+            _crop("auto", "aligned", "any"),
+            Option("output", "", "The name or number of the output (default: the first vector)"),
         ],
     ),
 )

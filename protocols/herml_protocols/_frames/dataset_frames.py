@@ -6,24 +6,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from .._contracts.plans import Source
+from .._contracts.plans import Loader, Source
 from .._messages import some_of
 from ..hookspecs import (
     Array,
     Context,
     Dataset,
-    HermlError,
     Spool,
     State,
     in_waves,
     require_memory,
     warn,
 )
-from .clips import ClipReader, Report
-from .sources import digest_source, is_faceless, outline_source, source_files
+from .clips import ClipReader
+from .notes import Report, tell
+from .sources import Clip, Video, as_clip, outline_source
 
 SETS_A_WAVE = 32
-NO_FACE_ADVICE = "If they are cropped already, or are not faces, use --detector none."
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,47 +71,43 @@ def read_frames(
     arrays = dict(zip(positions, spool.arrays(), strict=True))
     lost = [dataset.keys[i] for i in used if i not in arrays]
     tell(reports, lost, fatal=not arrays)
+    _warn_of_idle_options(
+        reader, [as_clip(dataset.keys[i], dataset.sources[i]) for i in used], reports
+    )
     files = [str(path) for report in reports.values() for path in report.unreadable]
     return Frames(
         list(arrays), [dataset.keys[i] for i in arrays], list(arrays.values()), files, lost
     )
 
 
+def _warn_of_idle_options(
+    reader: ClipReader, clips: Sequence[Clip], reports: Mapping[str, Report]
+) -> None:
+    idle = set(reader.asked) - {"max_frames", "max_crops"}
+    if any(report.searched or report.look for report in reports.values()):
+        idle &= {"fps"}
+    if any(isinstance(clip, Video) for clip in clips):
+        idle -= {"fps"}
+    if idle:
+        what = "no video" if idle == {"fps"} else "nothing to search for faces"
+        warn(f"The data has {what}, so --detector's {some_of(sorted(idle))} does nothing.")
+
+
 def _read_set(
     key: str, source: Source, digest: str | None, reader: ClipReader, ctx: Context
 ) -> tuple[Array | None, Report]:
-    files = source_files(source)
+    files = list(as_clip(key, source).files)
 
     def read() -> State:
         report = Report()
         track = reader.dominant(key, source, report)
         # By position, so that the entry stays true when the data moves.
-        unreadable = [(files or []).index(path) for path in report.unreadable]
+        unreadable = [files.index(path) for path in report.unreadable]
         return {**vars(report), "unreadable": unreadable, "frames": track and track.frames}
 
     state = ctx.cached(f"{digest}{reader.key}", read) if digest and files else read()
-    unreadable = [(files or [])[position] for position in state["unreadable"]]
-    return state["frames"], Report(state["notes"], unreadable, state["searched"])
-
-
-def tell(reports: Mapping[str, Report], lost: Sequence[str], fatal: bool) -> None:
-    """Warn of all that the reports hold or, if `fatal`, raise why the `lost` clips gave nothing."""
-    faceless = [key for key in lost if reports[key].searched]
-    unreadable = [key for key in lost if not reports[key].searched]
-    if fatal and faceless:
-        raise HermlError(f"No face was found in {some_of(faceless)}. {NO_FACE_ADVICE}")
-    if fatal:
-        reasons = "".join(f"; {note}" for note in reports[unreadable[0]].notes)
-        raise HermlError(f"Nothing could be read from {some_of(unreadable)}{reasons}.")
-    for key, report in reports.items():
-        for note in report.notes:
-            warn(f"{key}: {note}.")
-    if files := [path for report in reports.values() for path in report.unreadable]:
-        warn(f"{len(files)} file(s) could not be read, and are left out: {some_of(files)}.")
-    if unreadable:
-        warn(f"{len(unreadable)} set(s) have no readable frame: {some_of(unreadable)}.")
-    if faceless:
-        warn(f"No face was found in {len(faceless)} clip(s): {some_of(faceless)}.")
+    unreadable = [files[position] for position in state["unreadable"]]
+    return state["frames"], Report(state["notes"], unreadable, state["searched"], state["look"])
 
 
 def digest_sets(dataset: Dataset, used: Sequence[int], ctx: Context) -> list[str]:
@@ -120,7 +115,7 @@ def digest_sets(dataset: Dataset, used: Sequence[int], ctx: Context) -> list[str
     with ctx.progress("Checking files", len(used)) as advance:
 
         def digest_one(position: int) -> str:
-            digest = digest_source(dataset.keys[position], dataset.sources[position])
+            digest = as_clip(dataset.keys[position], dataset.sources[position]).digest()
             advance(1)
             return digest
 
@@ -129,11 +124,15 @@ def digest_sets(dataset: Dataset, used: Sequence[int], ctx: Context) -> list[str
     copies = [
         f"{dataset.keys[first]} = {dataset.keys[i]}"
         for i, digest in zip(used, digests, strict=True)
-        if (first := first_with.setdefault(digest, i)) != i and not is_faceless(dataset.sources[i])
+        if (first := first_with.setdefault(digest, i)) != i and not _is_faceless(dataset.sources[i])
     ]
     if copies:
         warn(f"{len(copies)} set(s) are exact copies of others: {some_of(copies)}.")
     return digests
+
+
+def _is_faceless(source: Source) -> bool:
+    return isinstance(source, Loader) and not source.files
 
 
 def digest_dataset(dataset: Dataset, digests: Mapping[int, str]) -> str:

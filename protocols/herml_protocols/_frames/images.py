@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -82,33 +82,28 @@ def as_frame(image: Image.Image, size: tuple[int, int], colour: bool) -> Array:
     return np.asarray(converted.resize(size, Image.Resampling.BILINEAR))
 
 
-def readable_images(
-    paths: Sequence[Path], unreadable: list[Path], notes: list[str]
-) -> Iterator[Image.Image]:
-    """Each image that can be read. The others join `unreadable`, with their cause in `notes`."""
-    return (image for _, image in numbered_images(paths, unreadable, notes))
+class ImageFaults:
+    """Opens one clip's images, and keeps what was wrong with them."""
 
+    def __init__(self, unreadable: list[Path]) -> None:
+        self._unreadable = unreadable
+        self._by_kind: dict[str, list[tuple[str, str]]] = {}
 
-def numbered_images(
-    paths: Sequence[Path], unreadable: list[Path], notes: list[str]
-) -> Iterator[tuple[int, Image.Image]]:
-    """As `readable_images`, with their positions. Files with the same fault share one note."""
-    faults: dict[str, list[tuple[str, str]]] = {}
-    try:
-        for position, path in enumerate(paths):
-            image, remarks = None, list[str]()
-            try:
-                image = open_image(path, remarks)
-            except UNREADABLE as error:
-                unreadable.append(path)
-                cause = getattr(error, "strerror", None) or str(error).strip()
-                remarks = [f"could not be read: {cause}"]
-            for remark in remarks:
-                kind = re.sub(r"\d+", "", remark) if image is None else remark
-                faults.setdefault(kind, []).append((path.name, remark))
-            if image is not None:
-                yield position, image
-    finally:
-        for (first, remark), *rest in faults.values():
+    def open(self, path: Path) -> Image.Image | None:
+        image, remarks = None, list[str]()
+        try:
+            image = open_image(path, remarks)
+        except UNREADABLE as error:
+            self._unreadable.append(path)
+            cause = getattr(error, "strerror", None) or str(error).strip()
+            remarks = [f"could not be read: {cause}"]
+        for remark in remarks:
+            kind = re.sub(r"\d+", "", remark) if image is None else remark
+            self._by_kind.setdefault(kind, []).append((path.name, remark))
+        return image
+
+    def notes(self) -> Iterator[str]:
+        """Files with the same fault share one."""
+        for (first, remark), *rest in self._by_kind.values():
             others = f"; likewise {some_of((name for name, _ in rest), 3)}" if rest else ""
-            notes.append(f"{first} {remark}{others}")
+            yield f"{first} {remark}{others}"

@@ -1,6 +1,7 @@
 """How sets become vectors: the settings that all commands share, and that a model remembers."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,23 +29,46 @@ from ..hookspecs import (
 )
 from .clips import ClipReader
 from .dataset_frames import SETS_A_WAVE
-from .detectors import NoDetector
+from .detectors import Detector
+
+_CROPS = ("any", "aligned", "loose")
+_ONNX_FILE = re.compile(r"((?![\w-]+:\w+=).+?\.onnx)(:.*)?", re.I)  # and not NAME:key=FILE.onnx
 
 
 @dataclass(frozen=True)
 class Reading:
-    detector: Choice[NoDetector]
+    detector: Choice[Detector]
     encoder: Choice[Encoder]
     normalize: bool
+    asked: frozenset[str] = frozenset()
+    """The detector and those of its options that the user named."""
+
+    @property
+    def crop(self) -> str:
+        crop: str = getattr(self.encoder.built, "crop", "any")
+        if crop not in _CROPS:
+            raise HermlError(f"An encoder's crop must be one of {some_of(_CROPS)}, not {crop!r}.")
+        return crop
+
+    @property
+    def suited_detector(self) -> Detector:
+        """The one that `auto` stands for with this encoder."""
+        return self.detector.built.suited_to(
+            self.crop, str(self.encoder.options.get("weights", ""))
+        )
 
     def reader(self) -> ClipReader:
-        detector, encoder = self.detector.built, self.encoder.built
-        settings = [self.detector.describe(), detector.fingerprint, encoder.size, encoder.colour]
-        return ClipReader(detector, encoder.size, encoder.colour, json.dumps(settings))
+        detector, encoder = self.suited_detector, self.encoder.built
+        framing = encoder.size, encoder.colour, self.crop
+        key = json.dumps([self.detector.key(), detector.name, detector.fingerprint, framing])
+        return ClipReader(detector, *framing, key, self.asked)
 
     def describe(self) -> dict[str, Any]:
+        detector = self.detector.describe()
+        if "finder" in detector["options"]:  # so that a model keeps the one that it was fitted with
+            detector["options"]["finder"] = self.suited_detector.name
         return {
-            "detector": self.detector.describe(),
+            "detector": detector,
             "encoder": self.encoder.describe(),
             "weights": getattr(self.encoder.built, "fingerprint", None),
             "normalize": self.normalize,
@@ -52,7 +76,7 @@ class Reading:
 
     def key(self) -> str:
         inputs = getattr(self.encoder.built, "inputs_digest", "")
-        return json.dumps([self.describe(), self.detector.built.fingerprint, inputs])
+        return json.dumps([self.describe(), self.encoder.key(), self.reader().key, inputs])
 
     def check(self, supervision: Supervision) -> None:
         """Let an encoder that learns refuse these training sets, before any frame is read."""
@@ -123,9 +147,12 @@ class ReadingFlags:
         pixel_defaults: Mapping[str, OptionValue] | None = None,
         detector_defaults: Mapping[str, OptionValue] | None = None,
     ) -> Reading:
-        detector = registry.choose("detector", self.detector or "auto", detector_defaults)
         encoder = self._encoder(registry, {"name": "pixels", "options": pixel_defaults or {}})
-        return Reading(detector, encoder, self.normalize)
+        name, given = parse_spec(self.detector or "auto")
+        asked = frozenset({*given, name.lower()} - {"auto", "none"})
+        return Reading(
+            self._detector(registry, detector_defaults or {}), encoder, self.normalize, asked
+        )
 
     def recall(self, registry: Registry, stored: Mapping[str, Any]) -> Reading:
         """What `Reading.describe` gave. Flags may change only its detector, and where files are."""
@@ -144,17 +171,35 @@ class ReadingFlags:
             )
         if self.normalize and not stored["normalize"]:
             raise HermlError("The model was fitted without --normalize. Drop that flag.")
-        if self.detector:
-            return Reading(registry.choose("detector", self.detector), encoder, stored["normalize"])
-        detector = registry.restore("detector", stored["detector"])
-        return Reading(detector, encoder, stored["normalize"])
+        was = registry.restore("detector", stored["detector"])
+        if not self.detector:
+            return Reading(was, encoder, stored["normalize"])
+        kept = {name: was.options[name] for name in ("finder", "thorough") if name in was.options}
+        now = self._detector(registry, kept)
+        before, after = (each.options.get("finder", each.part.name) for each in (was, now))
+        if before != after and not {before, after} & {"none", "auto"}:
+            warn(
+                f"The model was fitted on faces cut by {before}, and {after} cuts them "
+                f"otherwise, so scores will be lower. Drop --detector, or fit with {after}."
+            )
+        return Reading(now, encoder, stored["normalize"])
+
+    def _detector(
+        self, registry: Registry, defaults: Mapping[str, OptionValue]
+    ) -> Choice[Detector]:
+        """The flag, laid over those of the `defaults` that its detector has."""
+        name, given = parse_spec(self.detector or "auto")
+        part = registry.find("detector", name)
+        known = {o.name: defaults[o.name] for o in part.options if o.name in defaults}
+        # Crops are kept whole by default, but a limit that the user gives holds for every clip.
+        limit = {"max_crops": given["max_frames"]} if "max_frames" in given else {}
+        return Choice(part, part.settle({**known, **limit, **given}))
 
     def _encoder(self, registry: Registry, default: Mapping[str, Any]) -> Choice[Encoder]:
         """The flags, laid over the `default` encoder's description."""
         spec = self.encoder or default["name"]
-        file, suffix, rest = spec.partition(".onnx")
-        if suffix and "=" not in file and rest[:1] in ("", ":"):  # FILE.onnx[:key=value,...]
-            name, options = "onnx", {**parse_spec(rest)[1], "model": file + suffix}
+        if file := _ONNX_FILE.fullmatch(spec):
+            name, options = "onnx", {**parse_spec(file[2] or "")[1], "model": file[1]}
         else:
             name, options = parse_spec(spec)
         part = registry.find("encoder", name)

@@ -1,55 +1,135 @@
-"""What can be known of a set's source without decoding it."""
+"""The kinds of clip, and what can be known of each without decoding it."""
 
 import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from .._contracts.plans import Loader, Source
 from ..hookspecs import Array, HermlError
-from .detectors import NoDetector
+from .detectors import Detector
 from .files import is_video
+from .images import ImageFaults, as_shown
 from .video import UnreadableVideoError, count_samples
 
-
-def is_faceless(source: Source) -> bool:
-    return isinstance(source, Loader) and not source.files
+_LEAST_PHOTO_SIDE = 8
 
 
-def source_files(source: Source) -> list[Path] | None:
-    """The source's image or video files, or None for an array."""
-    if isinstance(source, Path):
-        return [source] if is_video(source) else None
-    if isinstance(source, Loader):
-        return list(source.files)
-    return None if isinstance(source, np.ndarray) else list(source)
+class Clip(ABC):
+    files: Sequence[Path] = ()
+    """The image or video files that it decodes."""
+
+    @abstractmethod
+    def outline(self, detector: Detector) -> tuple[int, int]:
+        """About how many frames it will give, and their dimension, or 0 for images."""
+
+    def digest(self) -> str:
+        """Of its content, whatever its files are called."""
+        digest = hashlib.sha256(self._content())
+        for path in self.files:
+            with suppress(OSError), path.open("rb") as file:  # a fault is named on reading
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    def _content(self) -> bytes:
+        """All but the files."""
+        return b""
 
 
-def outline_source(key: str, source: Source, detector: NoDetector) -> tuple[int, int]:
-    """About how many frames the source will give, and their dimension, or 0 for images."""
-    if isinstance(source, Loader):
-        return source.outline()
-    if isinstance(source, Path) and is_video(source):
-        with suppress(UnreadableVideoError):  # a fault is named when the set is read
-            return min(count_samples(source, detector.fps), detector.max_frames), 0
+class Video(Clip):
+    def __init__(self, path: Path) -> None:
+        self.files = [path]
+
+    def outline(self, detector: Detector) -> tuple[int, int]:
+        with suppress(UnreadableVideoError):  # a fault is named on reading
+            return min(count_samples(self.files[0], detector.fps), detector.max_frames), 0
         return 0, 0
-    if (files := source_files(source)) is not None:
-        return len(files), 0
+
+
+class Vectors(Clip):
+    def __init__(self, array: Array) -> None:
+        self.array = array
+
+    def outline(self, detector: Detector) -> tuple[int, int]:
+        count, dimension = self.array.shape if self.array.ndim == 2 else (0, 0)
+        return detector.crops_kept(count), dimension
+
+    def _content(self) -> bytes:
+        return _array_bytes(self.array)
+
+
+class Listed(Clip):
+    """One that its protocol reads."""
+
+    def __init__(self, loader: Loader) -> None:
+        self.loader, self.files = loader, loader.files
+
+    def outline(self, detector: Detector) -> tuple[int, int]:
+        count, dimension = self.loader.outline()
+        return detector.crops_kept(count), dimension
+
+    def _content(self) -> bytes:
+        return self.loader.settings.encode()
+
+
+@dataclass(eq=False)
+class Stills(Clip):
+    """Pictures: files, Pillow's images, or one array of them."""
+
+    key: str
+    pictures: Sequence[Path | Image.Image] | Array
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.pictures, np.ndarray):
+            self.files = [picture for picture in self.pictures if isinstance(picture, Path)]
+
+    def __len__(self) -> int:
+        return len(self.pictures)
+
+    def read(self, position: int, faults: ImageFaults) -> Image.Image | None:
+        picture = self.pictures[position]
+        if isinstance(picture, Path):
+            return faults.open(picture)
+        if isinstance(picture, Image.Image):
+            return as_shown(picture)
+        return picture_of(self.key, picture)
+
+    def outline(self, detector: Detector) -> tuple[int, int]:
+        return detector.crops_kept(len(self)), 0
+
+    def _content(self) -> bytes:
+        if isinstance(self.pictures, np.ndarray):
+            return _array_bytes(self.pictures)
+        held = (picture for picture in self.pictures if isinstance(picture, Image.Image))
+        return b"".join(_array_bytes(np.asarray(picture.convert("RGBA"))) for picture in held)
+
+
+def as_clip(key: str, source: Source) -> Clip:
+    if isinstance(source, Loader):
+        return Listed(source)
+    if not isinstance(source, Path | np.ndarray):
+        return Stills(key, source)
+    if isinstance(source, Path) and is_video(source):
+        return Video(source)
     array = source_array(key, source)
-    return (len(array), array.shape[1] if array.ndim == 2 else 0) if array.ndim > 1 else (0, 0)
+    if array.ndim <= 2 or array.size == 0:
+        return Vectors(array)
+    # No frame is four pixels wide, so such an axis holds the colours of one photo.
+    is_photo = array.ndim == 3 and array.shape[2] <= 4 and min(array.shape[:2]) >= _LEAST_PHOTO_SIDE
+    return Stills(key, array[None] if is_photo else array)
 
 
-def digest_source(key: str, source: Source) -> str:
-    """A digest of the source's content, whatever its files are called."""
-    digest = hashlib.sha256(source.settings.encode() if isinstance(source, Loader) else b"")
-    if (files := source_files(source)) is None:
-        array = source_array(key, source)
-        digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
-    for path in files or ():
-        with suppress(OSError), path.open("rb") as file:  # a fault is named when the set is read
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
+def _array_bytes(array: Array) -> bytes:
+    return f"{array.dtype}{array.shape}".encode() + array.tobytes()
+
+
+def outline_source(key: str, source: Source, detector: Detector) -> tuple[int, int]:
+    return as_clip(key, source).outline(detector)
 
 
 def source_array(key: str, source: Source) -> Array:
@@ -63,12 +143,11 @@ def source_array(key: str, source: Source) -> Array:
         ) from None
 
 
-def checked_images(key: str, array: Array) -> Array:
-    if array.ndim == 4 and array.shape[3] == 1:
-        array = array[..., 0]
-    if array.ndim != 3 and array.shape[3:] != (3,):
+def picture_of(key: str, array: Array) -> Image.Image:
+    """One grey, RGB or RGBA picture."""
+    if array.ndim != 2 and array.shape[2:] not in ((1,), (3,), (4,)):
         raise HermlError(
-            f"Set {key!r} has shape {array.shape}. Images are (n, height, width) or "
+            f"Set {key!r} has frames of shape {array.shape}. Images are (n, height, width) or "
             "(n, height, width, 3), and vectors are (n, dimension)."
         )
     if array.dtype != np.uint8 and not holds_levels(array):
@@ -76,7 +155,9 @@ def checked_images(key: str, array: Array) -> Array:
             f"Set {key!r} has {array.dtype} images that are not whole numbers from 0 to 255. "
             "Convert them to uint8, or flatten them and give them as features."
         )
-    return array.astype(np.uint8, copy=False)
+    levels = array[..., 0] if array.shape[2:] == (1,) else array
+    picture = Image.fromarray(levels.astype(np.uint8, copy=False))
+    return as_shown(picture) if picture.mode == "RGBA" else picture
 
 
 def holds_levels(array: Array) -> bool:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from PIL import Image
 
+from .._contracts.threads import raise_if_cancelled
 from ..hookspecs import Array
-from .detectors import NoDetector
+from .detectors import Detector
 from .faces import Face
 from .video import Sample
 
@@ -35,6 +36,8 @@ class _OpenTrack:
     def __init__(self, face: Face, time: float, sample: int, most: int) -> None:
         self.face, self.start, self.end = face, time, time
         self.detections = 0
+        self.is_sparse = False
+        """Whether frames lie so far apart here that each must count, as a photo does."""
         self._first_sample = self._last_sample = sample
         self._most, self._stride, self._prominence = most, 1, 0.0
         self._crops: list[Array] = []
@@ -48,11 +51,14 @@ class _OpenTrack:
         if len(self._crops) > 2 * self._most:  # keep every other crop, now and from here on
             self._crops, self._stride = self._crops[::2], 2 * self._stride
 
+    def is_lost(self, time: float, sample: int) -> bool:
+        """Whether the face was looked for in vain, and has been away for too long."""
+        return sample > self._last_sample + 1 and time - self.end > _LONGEST_GAP
+
     def is_credible(self, n_samples: int) -> bool:
         span = self._last_sample - self._first_sample + 1
-        return self.detections >= max(
-            min(_FEWEST_DETECTIONS, n_samples / 2), _LEAST_PRESENCE * span
-        )
+        fewest = 1 if self.is_sparse else min(_FEWEST_DETECTIONS, n_samples / 2)
+        return self.detections >= max(fewest, _LEAST_PRESENCE * span)
 
     def close(self) -> Track:
         kept = spread_evenly(len(self._crops), self._most)
@@ -65,33 +71,48 @@ def spread_evenly(count: int, most: int) -> list[int]:
 
 
 def follow_faces(
-    samples: Iterable[Sample], detector: NoDetector, shape: Callable[[Image.Image], Array]
+    samples: Iterable[Sample], detector: Detector, cut: Callable[[Array, Face], Array]
 ) -> Iterator[Track]:
-    """Each track as it ends. `shape` turns a crop into the array to keep."""
+    """Each track as it ends. `cut` gives the array to keep of a face in an image."""
     current: list[_OpenTrack] = []
-    next_full_search, number = 0.0, 0
+    search, number, previous_time = _Search(detector), 0, 0.0
     for number, sample in enumerate(samples, 1):
-        if detector.tracks_faces:
-            ended = [t for t in current if sample.after_cut or sample.time - t.end > _LONGEST_GAP]
+        raise_if_cancelled()
+        is_sparse, previous_time = sample.time - previous_time >= _LONGEST_GAP, sample.time
+        for track in current:
+            track.is_sparse |= is_sparse
+        if detector.finds_faces:
+            ended = [t for t in current if sample.after_cut or t.is_lost(sample.time, number)]
             yield from (track.close() for track in ended if track.is_credible(number - 1))
             current = [track for track in current if track not in ended]
 
-        near = [track.face for track in current]
-        faces = detector.find(sample.image, near) if near and sample.time < next_full_search else []
-        if not faces:
-            faces = detector.find(sample.image)
-            next_full_search = sample.time + _FULL_SEARCH_EVERY
-
-        def crop(face: Face, image: Array = sample.image) -> Array:
-            return shape(face.crop(image))
-
-        owners = _owners(faces, current) if detector.tracks_faces else dict(enumerate(current))
+        faces = search.faces(sample, [track.face for track in current])
+        owners = _owners(faces, current) if detector.finds_faces else dict(enumerate(current))
         for position, face in enumerate(faces):
             if position not in owners:
                 owners[position] = _OpenTrack(face, sample.time, number, detector.max_frames)
+                owners[position].is_sparse = is_sparse
                 current.append(owners[position])
-            owners[position].add(face, sample.time, number, crop)
+            owners[position].add(face, sample.time, number, partial(cut, sample.image))
     yield from (track.close() for track in current if track.is_credible(number))
+
+
+class _Search:
+    """Looks for faces as cheaply as it can: near known ones, then everywhere, then thoroughly."""
+
+    def __init__(self, detector: Detector) -> None:
+        self._detector = detector
+        self._next_full = self._next_thorough = 0.0
+
+    def faces(self, sample: Sample, known: list[Face]) -> list[Face]:
+        detector, time, image = self._detector, sample.time, sample.image
+        if known and time < self._next_full and (faces := detector.find_near(image, known)):
+            return faces
+        self._next_full = time + _FULL_SEARCH_EVERY
+        if time < self._next_thorough and not sample.after_cut:
+            return detector.find_quickly(image)
+        self._next_thorough = self._next_full
+        return detector.find(image)
 
 
 def _owners(faces: list[Face], tracks: list[_OpenTrack]) -> dict[int, _OpenTrack]:

@@ -9,11 +9,11 @@ from typing import IO, Any, Unpack
 import numpy as np
 
 from .._datasets.tree import dataset_of_clips, read_tree
-from .._frames.clips import ClipReader, Report
-from .._frames.dataset_frames import tell
+from .._frames.clips import ClipReader
 from .._frames.files import clips_in, entries, is_clip, is_video
+from .._frames.notes import Report, tell
 from .._frames.reading import Reading
-from .._frames.sources import source_files
+from .._frames.sources import as_clip
 from .._frames.tracking import Track
 from .._host import Host, Options
 from .._owned import OwnedFolder
@@ -68,8 +68,8 @@ def extract(
 def _require_apart(videos: Path, dataset: Dataset, out: Path) -> None:
     """The input may be an earlier output, which the manifest would allow to be replaced."""
     places = {Path(out, key + ending).resolve() for key in dataset.keys for ending in ("", ".npy")}
-    sources = ([each] if isinstance(each, Path) else source_files(each) for each in dataset.sources)
-    inputs = (file.resolve() for files in sources for file in files or ())
+    sources = ([s] if isinstance(s, Path) else as_clip("", s).files for s in dataset.sources)
+    inputs = (file.resolve() for files in sources for file in files)
     same_folder = out.exists() and out.samefile(videos)
     if same_folder or any(file in places or file.parent in places for file in inputs):
         raise HermlError(f"--out {out} would put the faces among the input. Choose another.")
@@ -78,9 +78,9 @@ def _require_apart(videos: Path, dataset: Dataset, out: Path) -> None:
 def _clips(path: Path) -> Dataset:
     if not path.is_dir():
         return dataset_of_clips({path.resolve().parent.name or "clips": [path]})
-    found = clips_in(path)
+    found = clips_in(path, left_out := list[Path]())
     if any(map(is_video, found)) and not any(clip.is_dir() for clip in found):
-        return dataset_of_clips({path.resolve().name or "clips": found})
+        return dataset_of_clips({path.resolve().name or "clips": found}, left_out)
     return read_tree(path)
 
 

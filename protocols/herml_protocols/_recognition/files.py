@@ -12,8 +12,9 @@ from .._partials import remove_abandoned
 from .._shapes import NUMBER, misfit
 from .._store import DAMAGED, load_outline, load_state, require_writable, save_state
 from ..hookspecs import HermlError, State
+from .migrations import migrate_model
 
-FORMATS = {"model": 1, "gallery": 1}
+FORMATS = {"model": 2, "gallery": 2}
 
 _PART = {"name": str, "options": dict}
 _MODEL = {
@@ -67,6 +68,7 @@ def read_file(path: Path, kind: str) -> State:
     if state is not None:
         if fault := misfit(state, _SHAPES[kind]):
             raise HermlError(f"{path} is damaged: {fault}.")
+        migrate_model(state["model"] if kind == "gallery" else state, version)
         return state
     if found != kind:
         raise HermlError(f"{path} is a {found}, and a {kind} is needed here.")

@@ -13,8 +13,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from .._contracts.plans import Source
-from .._frames.clips import Report
-from .._frames.dataset_frames import digest_sets, tell
+from .._frames.dataset_frames import digest_sets
+from .._frames.notes import Report, tell
 from .._host import Host, Options
 from .._messages import some_of
 from ..hookspecs import HermlError, SetModels, State, single_threaded_blas, warn

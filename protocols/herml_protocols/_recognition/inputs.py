@@ -1,33 +1,57 @@
 """What users pass as clips and as labelled data."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+from PIL import Image
 
 from .._contracts.plans import Source
 from .._datasets.matlab import MatlabCells
 from .._datasets.own import read_own_data
 from .._datasets.tree import dataset_of_clips
 from .._frames.files import clip_source, clips_in, is_array, is_image, is_video
+from .._frames.sources import picture_of
 from ..hookspecs import Array, Dataset, HermlError
 
-Clip: TypeAlias = str | Path | Array
-"""A video, a photo, a folder of frames, an `.npy`, or what an `.npy` would hold."""
+Clip: TypeAlias = str | Path | Array | Image.Image | Sequence[str | Path | Array | Image.Image]
+"""A video, a photo, a folder of frames, an `.npy`, what an `.npy` would hold, or pictures."""
+_ONE_CLIP = str | Path | np.ndarray | Image.Image
 Data: TypeAlias = str | Path | Mapping[str, Iterable[Clip]]
 """A `<person>/<clip>` tree, an `.npz`, MATLAB cells, or each person's clips."""
 
 
 def named_sources(clips: Clip | Iterable[Clip]) -> list[tuple[str, Source]]:
     """Each clip under its path as given, or an array under its position."""
-    listed: Iterable[Any] = [clips] if isinstance(clips, str | Path | np.ndarray) else clips
+    listed: Iterable[Any] = [clips] if isinstance(clips, _ONE_CLIP) else clips
     return [
         (str(clip), clip_source(Path(clip)))
         if isinstance(clip, str | Path)
-        else (str(position), np.asarray(clip))
+        else (str(position), _held_source(str(position), clip))
         for position, clip in enumerate(listed)
     ]
+
+
+def _held_source(key: str, clip: Any) -> Source:
+    if isinstance(clip, Image.Image):
+        return [clip]
+    if isinstance(clip, list | tuple) and any(
+        isinstance(f, str | Path | Image.Image) for f in clip
+    ):
+        return [_picture(key, frame) for frame in clip]
+    try:
+        return np.asarray(clip)
+    except ValueError:  # frames of unequal size
+        if any(np.ndim(frame) < 2 for frame in clip):
+            raise HermlError(f"Set {key!r} has frames of unequal length.") from None
+        return [_picture(key, frame) for frame in clip]
+
+
+def _picture(key: str, frame: Any) -> Path | Image.Image:
+    if isinstance(frame, str | Path):
+        return Path(frame)
+    return frame if isinstance(frame, Image.Image) else picture_of(key, np.asarray(frame))
 
 
 def labelled(data: Data | Clip, name: str | None = None) -> Dataset:
@@ -35,7 +59,7 @@ def labelled(data: Data | Clip, name: str | None = None) -> Dataset:
     if name is not None:
         if not name.strip() or isinstance(data, Mapping):
             raise HermlError("A name must not be blank, and goes with one person's clips.")
-        if isinstance(data, np.ndarray):
+        if not isinstance(data, str | Path):
             return labelled({name: [data]})
         return dataset_of_clips({name: _clips_of_one_person(Path(data))})
     if isinstance(data, Mapping):
@@ -48,7 +72,7 @@ def labelled(data: Data | Clip, name: str | None = None) -> Dataset:
             raise HermlError("No clips were given.")
         keys, people, sources = zip(*sets, strict=True)
         return Dataset(keys=keys, people=people, sources=sources)
-    if isinstance(data, np.ndarray) or _is_one_clip(Path(data)):
+    if not isinstance(data, str | Path) or _is_one_clip(Path(data)):
         raise HermlError("One clip does not say whose it is. To enrol it, give --name PERSON.")
     return read_own_data(Path(data), MatlabCells())
 

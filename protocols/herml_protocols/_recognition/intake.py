@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from .._contracts.plans import Source
-from .._frames.clips import Report
-from .._frames.dataset_frames import read_frames, tell
+from .._frames.dataset_frames import read_frames
 from .._frames.files import is_array
+from .._frames.notes import Report, tell
+from .._frames.onnx_files import with_crop
 from .._frames.tracking import Track
 from .._host import Host
 from .._messages import inform
@@ -28,7 +29,9 @@ class Intake:
     @cached_property
     def _encoder(self) -> Encoder:
         encoder = self._reading.encoder.built
-        if getattr(encoder, "fingerprint", None) != self._stored["weights"]:
+        weights, stored = getattr(encoder, "fingerprint", None), self._stored["weights"]
+        # Format 1 has no digest of an ONNX file's side files, which follows the plus.
+        if stored != weights and stored != str(weights).partition("+")[0]:
             raise HermlError(
                 f"The {self._reading.encoder.part.name} encoder's weights are not the ones that "
                 "this model was fitted with."
@@ -43,7 +46,8 @@ class Intake:
                 f"The model's encoder, {self._reading.encoder.part.name}, has no trained network "
                 "to export. Fit with --method dcrl-ge, or with --encoder dcrl."
             )
-        return bytes(self._encoder.to_onnx())
+        aligned = self._reading.suited_detector.name == "yunet"
+        return with_crop(bytes(self._encoder.to_onnx()), "aligned" if aligned else "any")
 
     def dataset(self, dataset: Dataset) -> Dataset:
         """The dataset with its `--features` files, unless it holds arrays itself."""
@@ -53,15 +57,16 @@ class Intake:
 
     def sets(self, dataset: Dataset, used: Sequence[int]) -> tuple[list[int], Sets]:
         """The positions that could be read, and the vectors of their dominant tracks."""
+        dataset = replace(dataset, sources=list(map(self._as_photo, dataset.sources)))
         frames = read_frames(dataset, used, self._reading.reader(), self._ctx)
         return frames.positions, self.encode(frames.arrays, frames.keys)
 
     def tracks(self, key: str, source: Source, report: Report) -> Iterator[Track]:
-        return self._reading.reader().tracks(key, self._features_of(key, source), report)
+        return self._reading.reader().tracks(key, self._source(key, source), report)
 
     def dominant(self, key: str, source: Source) -> Array:
         report = Report()
-        track = self._reading.reader().dominant(key, self._features_of(key, source), report)
+        track = self._reading.reader().dominant(key, self._source(key, source), report)
         tell({key: report}, [] if track else [key], fatal=not track)
         assert track
         return track.frames
@@ -87,6 +92,16 @@ class Intake:
                 "255. Give vectors of the type that it was fitted on, or fit it again."
             )
         return sets
+
+    def _source(self, key: str, source: Source) -> Source:
+        return self._as_photo(self._features_of(key, source))
+
+    def _as_photo(self, source: Source) -> Source:
+        """To a model of images, 8-bit levels that cannot be its vectors are one grey photo."""
+        if isinstance(source, np.ndarray) and source.ndim == 2 and source.dtype == np.uint8:
+            is_photo = self._stored["from_images"] and source.shape[1] != self._stored["dimension"]
+            return source[None] if is_photo else source
+        return source
 
     def _features_of(self, key: str, source: Source) -> Source:
         """Under `--features`, a clip stands for `<its folder>/<name>.npy`, or `<name>.npy`."""

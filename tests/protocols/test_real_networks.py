@@ -1,0 +1,156 @@
+"""The genuine YuNet, MobileFaceNet and dlib, on real faces."""
+
+import shutil
+import sys
+from fractions import Fraction
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from PIL import Image
+
+from herml_protocols import Gallery, HermlError, HermlWarning, Model, load_sets, run
+from herml_protocols._frames.weights import YUNET
+from networks import write_flattener, write_sface
+from portraits import built, face_box, portraits, real_network, scene_with, write_sets
+from synthetic import measure, real_data
+from videos import signers, write_video
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Accuracy and thresholds|Held-out accuracy|.*several faces|Each person has one clip"
+)
+
+
+@pytest.fixture(autouse=True)
+def real_weights(monkeypatch):
+    monkeypatch.setenv("HERML_WEIGHTS", str(real_data("models")))
+
+
+@pytest.fixture
+def no_yunet(monkeypatch):
+    monkeypatch.delenv("HERML_WEIGHTS")
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+
+
+def aligned(photo):
+    image = np.asarray(photo)
+    faces = built("detector", "yunet").find(image)
+    return max(faces, key=lambda face: face.area).crop(image).resize((112, 112), Image.BILINEAR)
+
+
+def cosines(first, second):
+    first, second = (np.vstack(each) for each in (first, second))
+    return (
+        np.sum(first * second, 1) / np.linalg.norm(first, axis=1) / np.linalg.norm(second, axis=1)
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*lie directly in|Some sets occur")
+def test_a_network_verifies_lfws_first_fold_with_no_detector_named():
+    splits = real_data("splits/lfw-fold1.csv")
+    data = real_data("lfw-photos")
+    results = run("verification", data, "mean-cosine", splits=splits, encoder=real_network())
+    assert measure(results, "accuracy")["mean"] >= 0.985
+    assert results["methods"]["mean-cosine"]["detector"]["options"]["finder"] == "yunet"
+
+
+@pytest.mark.filterwarnings("ignore:.*face tracks")
+def test_a_network_names_the_signers_from_one_clip_each():
+    people = {p.name: sorted(p.glob("*.mp4")) for p in real_data("videos/wlasl").glob("*/")}
+    known = {person: clips[:1] for person, clips in people.items()}
+    options = {"encoder": real_network(), "detector": "auto:fps=3,max_frames=8"}
+    gallery = Gallery(Model.fit(known, "mean-cosine", **options))
+    gallery.enroll(known)
+    truth = {str(clip): person for person, clips in people.items() for clip in clips[1:]}
+    rows = sorted(gallery.identify(truth), key=lambda row: row["end"] - row["start"])
+    named = {row["clip"]: row["subject"] for row in rows}
+    assert sum(named.get(clip) == person for clip, person in truth.items()) >= 37
+
+
+@pytest.mark.parametrize("detector", ["haar", "yunet"])
+@pytest.mark.parametrize(("side", "size"), [(560, (640, 640)), (42, (1920, 1080))])
+def test_close_ups_and_small_faces_are_found(detector, side, size):
+    finder, middle, found = built("detector", detector), complex(*size) / 2, 0
+    for photo in portraits()[:8]:
+        faces = finder.find(scene_with(photo, side, size))
+        found += any(abs(f.centre - middle) < side / 3 < f.width / 1.5 for f in faces)
+    assert found >= 7
+
+
+def test_aligned_crops_pass_unchanged_and_other_crops_are_aligned(tmp_path):
+    photos = portraits()[:5]
+    boxes = [photo.crop(face_box(photo)).resize((128, 128)) for photo in photos]
+    data = write_sets(tmp_path, [list(map(aligned, photos)), boxes])
+    judged, whole = (
+        load_sets(data, encoder=real_network(), detector=d).sets for d in ("auto", "none")
+    )
+    assert_allclose(judged[0], whole[0])
+    assert cosines(judged[1], whole[0]).mean() > cosines(whole[1], whole[0]).mean() + 0.05
+
+
+def test_sface_and_a_narrow_network_get_the_warp_of_the_whole_frame(tmp_path):
+    photo, weights = portraits()[0], tmp_path / "weights"
+    data = write_sets(tmp_path / "data", [[photo], [aligned(photo)]])
+    weights.mkdir()
+    from_photo, from_crop = load_sets(
+        data, encoder=f"sface:weights={write_sface(weights).parent}"
+    ).sets
+    assert_allclose(from_photo, from_crop, atol=1e-6)
+
+    narrow = write_flattener(tmp_path / "NET.ONNX", [1, 112, 96, 3])
+    levels = load_sets(data, encoder=f"{narrow}:mean=0,std=1").sets[0].reshape(112, 96, 3)
+    assert np.abs(levels - np.asarray(aligned(photo))[:, 8:104]).mean() < 2
+
+
+def test_a_person_in_a_video_of_one_frame_every_three_seconds_is_reported(tmp_path):
+    ann, bo = portraits()[:2]
+    gallery = Gallery(Model.fit({"ann": [ann], "bo": [bo]}, "mean-cosine", encoder=real_network()))
+    gallery.enroll({"ann": [ann], "bo": [bo]})
+    empty, scene = np.full((240, 320, 3), 128, np.uint8), scene_with(bo, 80, (320, 240))
+    frames = [empty] * 10 + [scene] * 7 + [empty] * 10
+    (row,) = gallery.identify(write_video(tmp_path / "c.mp4", frames, rate=Fraction(1, 3)))
+    assert (row["subject"], row["start"], row["end"]) == ("bo", 30, 48)
+
+
+def test_without_yunet_a_network_still_runs_and_its_model_keeps_haar(
+    no_yunet, monkeypatch, tmp_path
+):
+    ann, bo = portraits()[:2]
+    with pytest.warns(HermlWarning, match="found by haar.*YuNet cannot be had"):
+        model = Model.fit({"ann": [ann], "bo": [bo]}, "mean-cosine", encoder=real_network())
+    with pytest.warns(HermlWarning, match="found by haar"):
+        offline = model.similarity([ann], [bo])
+    monkeypatch.setenv("HERML_WEIGHTS", str(real_data("models")))
+    model.save(tmp_path / "m")
+    with pytest.warns(HermlWarning, match="found by haar, and so are not aligned"):
+        assert Model.load(tmp_path / "m").similarity([ann], [bo]) == offline
+
+
+def test_another_detector_than_the_models_is_named_with_it(tmp_path):
+    ann, bo = portraits()[:2]
+    Model.fit({"ann": [ann], "bo": [bo]}, "mean-cosine").save(tmp_path / "m")
+    with pytest.warns(HermlWarning, match="cut by haar, and yunet cuts them otherwise"):
+        Model.load(tmp_path / "m", detector="yunet")
+    Model.load(tmp_path / "m", detector="haar:fps=2")
+
+
+def test_the_hubs_weights_are_taken_only_with_the_known_digest(tmp_path, monkeypatch):
+    served = shutil.copy(real_data("models") / YUNET.name, tmp_path / YUNET.name)
+    monkeypatch.delenv("HERML_WEIGHTS")
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: served)
+    assert built("detector", "yunet").find(np.asarray(portraits()[0]))
+    served.write_bytes(served.read_bytes() + b"\0")
+    with pytest.raises(HermlError, match=r"has changed.*8f2383e4.*https://.*--detector haar"):
+        built("detector", "yunet")
+
+
+def test_dlibs_network_finds_its_weights_and_names_the_real_clips():
+    pytest.importorskip("dlib")
+    find_spec("face_recognition_models") or pytest.skip("dlib's weights are not installed")
+    known = {person: clips[:2] for person, clips in signers().items()}
+    model = Model.fit(known, "mean-cosine", encoder="dlib", detector="auto:fps=1,max_frames=1")
+    gallery = Gallery(model)
+    gallery.enroll(known)
+    probes = {str(clips[-1]): person for person, clips in signers().items() if len(clips) > 2}
+    assert {row["clip"]: row["subject"] for row in gallery.identify(probes)} == probes
