@@ -42,7 +42,9 @@ def test_a_killed_run_resumes_to_the_same_results(npz, tmp_path, monkeypatch):
 
 def test_only_changed_sets_are_decoded_again_and_warnings_are_repeated(tmp_path, monkeypatch):
     tree, opened, original = write_tree(tmp_path / "data"), [], images.open_image
-    monkeypatch.setattr(images, "open_image", lambda path: opened.append(path) or original(path))
+    monkeypatch.setattr(
+        images, "open_image", lambda path, *more: opened.append(path) or original(path, *more)
+    )
     (tree / "bo/set1/0.png").write_bytes(b"damaged")
 
     def files_read(method, **options):
@@ -52,7 +54,7 @@ def test_only_changed_sets_are_decoded_again_and_warnings_are_repeated(tmp_path,
         return len(opened), sorted(str(each.message) for each in caught)
 
     count, messages = files_read("herml")
-    assert (count, len(messages)) == (48, 2)  # the damaged file, and too little data to tune on
+    assert (count, len(messages)) == (48, 3)  # the damaged file, its cause, and too little data
     assert files_read("herml") == (0, messages)
     assert files_read("msm", equalize=False)[0] == 0
     (tree / "bo/set1/1.png").unlink()

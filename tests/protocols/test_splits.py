@@ -64,7 +64,7 @@ def test_a_file_reads_the_same_however_it_was_saved(protocol, text, variant, npz
         ("identification", PAIRS, "needs a header with the columns fold,set_id,role"),
         ("identification", ROLES.encode("utf-16"), "not UTF-8"),
         ("identification:people=unseen", ROLES, "drop --splits"),
-        ("verification:pairs=5", PAIRS, "pairs cannot apply to a splits file"),
+        ("verification:pairs=1", PAIRS + "1,2,3,1\n", "pairs cannot apply to a splits file"),
         ("verification", PAIRS + "2,12,gone,0", "line 6: the data has no set 'gone'"),
         ("verification", PAIRS + "2,12,19,maybe", "line 6: same is 'maybe'"),
         ("verification", PAIRS + "3,24,25,1", "line 6: fold 3.* only same-person pairs"),

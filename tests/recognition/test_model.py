@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from herml_protocols import Gallery, HermlError, HermlWarning, Model
-from herml_protocols._store import load_state, save_state
+from herml_protocols._store import save_state
 from synthetic import people_sets, write_tree
 from videos import pattern_frames
 
@@ -62,7 +62,7 @@ def test_a_damaged_file_is_refused_or_still_whole(tmp_path):
         (tmp_path / "m").write_bytes(content)
         try:
             np.testing.assert_equal(
-                Model.load(tmp_path / "m")._state, load_state(STORED / "format-1.herml")
+                Model.load(tmp_path / "m")._state, Model.load(STORED / "format-1.herml")._state
             )
         except HermlError as error:
             refused += "is damaged, or is not a model file" in str(error)
@@ -70,8 +70,8 @@ def test_a_damaged_file_is_refused_or_still_whole(tmp_path):
 
 
 def test_a_newer_file_and_one_of_the_other_kind_say_so(tmp_path):
-    save_state(tmp_path / "m", {"kind": "model", "format": 2})
-    with pytest.raises(HermlError, match=r"has format 2.*Upgrade"):
+    save_state(tmp_path / "m", {"kind": "model", "format": 99})
+    with pytest.raises(HermlError, match=r"has format 99.*Upgrade"):
         Model.load(tmp_path / "m")
     with pytest.raises(HermlError, match="is a gallery, and a model is needed"):
         Model.load(STORED / "format-1.gallery")

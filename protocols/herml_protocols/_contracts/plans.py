@@ -5,11 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from .arrays import Array, Flags, Indices
 from .parts import OptionValue
 from .supervision import Supervision
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 MOST_FOLDS = 1000
 
@@ -34,7 +37,7 @@ class Loader(ABC):
         """Each frame: a vector, or a uint8 image of about this width over height."""
 
 
-Source: TypeAlias = Array | Path | Sequence[Path] | Loader
+Source: TypeAlias = Array | Path | Sequence["Path | Image"] | Loader
 """(n, d) vectors, (n, h, w[, 3]) uint8 images, an `.npy` of either, a video, or image files."""
 
 

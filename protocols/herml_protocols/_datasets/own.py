@@ -21,7 +21,7 @@ def read_own_data(path: Path, cells: MatlabCells) -> Dataset:
         raise HermlError(f"There is no file or folder {path}.")
     if path.is_file() and path.suffix.lower() == ".mat":
         return cells.read(path)
-    refuse_options(f"{path}, which is no MATLAB file", **cells.given())
+    refuse_options(f"{path}: they are for MATLAB files", **cells.given())
     if path.is_dir():
         return read_tree(path)
     if path.suffix.lower() == ".npz":

@@ -42,8 +42,10 @@ class OwnVerification:
             return bob.plan(verification=True)
         dataset = read_own_data(data, self._cells)
         if splits.file:
-            refuse_options(GIVEN_SPLITS, pairs=has_pairs)
             tests = _read(splits.file, dataset, splits.folds)
+            # A run may be repeated from its saved splits, which keep to the limit already.
+            most = max(np.bincount(test.same).max() for test in tests.values())
+            refuse_options(GIVEN_SPLITS, pairs=has_pairs and most > self._pairs)
         else:
             tests = self._draw(dataset, splits)
         return plan_of_pairs(dataset, tests, splits.folds, "verification")

@@ -147,7 +147,7 @@ def picture_of(key: str, array: Array) -> Image.Image:
     """One grey, RGB or RGBA picture."""
     if array.ndim != 2 and array.shape[2:] not in ((1,), (3,), (4,)):
         raise HermlError(
-            f"Set {key!r} has frames of shape {array.shape}. Images are (n, height, width) or "
+            f"Set {key!r} has shape {array.shape} a frame. Images are (n, height, width) or "
             "(n, height, width, 3), and vectors are (n, dimension)."
         )
     if array.dtype != np.uint8 and not holds_levels(array):
