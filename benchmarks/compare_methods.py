@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 
 from herml_protocols import load_sets, run
-from herml_protocols._pipeline import Pipeline, model_sets
-from herml_protocols._registry import Registry
+from herml_protocols._plugins.registry import Registry
+from herml_protocols._scoring.old_pipeline import Pipeline, model_sets
 from herml_protocols.hookspecs import LocalContext, Sets, Supervision, single_threaded_blas
 
 TASKS = {

@@ -7,13 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ._api.loading import load_sets
+    from ._api.running import run
     from ._contracts.errors import HermlError, HermlWarning
-    from ._loading import load_sets
     from ._recognition.extraction import extract
     from ._recognition.gallery import Gallery
     from ._recognition.model import Model
     from ._report import report
-    from ._runner import run
 
 __all__ = [
     "Gallery",
@@ -32,9 +32,9 @@ _HOMES = {
     "Gallery": "._recognition.gallery",
     "Model": "._recognition.model",
     "extract": "._recognition.extraction",
-    "load_sets": "._loading",
+    "load_sets": "._api.loading",
     "report": "._report",
-    "run": "._runner",
+    "run": "._api.running",
 }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from bob.bio.base.pipelines import BioAlgorithm
 
 from ._recognition.model import Model
-from ._store import load_state, save_state
+from ._runtime.store import load_state, save_state
 from .hookspecs import Array, Floats, HermlError, SetModels, State, single_threaded_blas
 
 __all__ = ["HermlAlgorithm"]

@@ -23,17 +23,17 @@ from typing import Protocol, runtime_checkable
 import pluggy
 
 from ._contracts.arrays import Array, Flags, Floats, Indices, State
-from ._contracts.blas_limit import single_threaded_blas
 from ._contracts.context import Context, LocalContext, require_memory
+from ._contracts.declarations import Method, Option, Part
 from ._contracts.errors import HermlError, HermlWarning, UnsuitedError, warn
-from ._contracts.extras import require_extra
-from ._contracts.parts import Method, Option, Part
 from ._contracts.plans import Dataset, Fold, Identification, Plan, SplitRequest, Verification
 from ._contracts.ragged import Ragged
 from ._contracts.set_models import Kernels, SetModels
 from ._contracts.sets import Sets
-from ._contracts.spool import Spool, in_waves
 from ._contracts.supervision import Supervision, check_pairs
+from ._runtime.blas_limit import single_threaded_blas
+from ._runtime.extras import require_extra
+from ._runtime.spool import Spool, in_waves
 
 __all__ = [
     "Array",

@@ -3,7 +3,7 @@ import warnings
 import pytest
 
 from herml_protocols import HermlWarning, run
-from herml_protocols._registry import Registry
+from herml_protocols._plugins.registry import Registry
 from herml_protocols.hookspecs import SplitRequest
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from herml_protocols import HermlError, HermlWarning, run
-from herml_protocols._frames import images
+from herml_protocols._media import images
 from standins import write_cox, write_features
 from synthetic import real_data
 

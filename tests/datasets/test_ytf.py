@@ -6,8 +6,8 @@ from scipy.io import loadmat, savemat
 from sklearn.metrics import roc_auc_score
 
 from herml_protocols import HermlError, HermlWarning, run
-from herml_protocols._frames.clips import ClipReader
-from herml_protocols._frames.notes import Report
+from herml_protocols._media.clips import ClipReader
+from herml_protocols._media.notes import Report
 from portraits import built
 from standins import frames_of, write_features, write_ytf, ytf_rows
 from synthetic import measure, real_data

@@ -13,7 +13,7 @@ from herml_plugin._dcrl.network import Network
 from herml_plugin._dcrl.onnx_graph import as_onnx
 from herml_plugin._dcrl.stage import Stage
 from herml_protocols import HermlError, HermlWarning, run
-from herml_protocols._host_context import HostContext
+from herml_protocols._runtime.host_context import HostContext
 from herml_protocols.hookspecs import LocalContext, Supervision
 from standins import frames_of
 from synthetic import measure, write_tree

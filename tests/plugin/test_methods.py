@@ -13,7 +13,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from harness import METHODS, Fitted, create
 from herml_plugin._learners.whitening import Whitenings
-from herml_protocols._store import load_state, save_state
+from herml_protocols._runtime.store import load_state, save_state
 from herml_protocols.hookspecs import HermlError, LocalContext, SetModels, Supervision
 from synthetic import all_pairs, people_sets
 

@@ -5,7 +5,7 @@ import statistics
 import pytest
 
 from herml_protocols import _report
-from herml_protocols._messages import inform
+from herml_protocols._runtime.messages import inform
 from synthetic import REPOSITORY, measure, write_tree
 
 

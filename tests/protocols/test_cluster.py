@@ -11,7 +11,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from herml_protocols import HermlError, HermlWarning, run
-from herml_protocols._cluster import ClusterContext
+from herml_protocols._runtime.cluster import ClusterContext
 from herml_protocols.hookspecs import warn
 from synthetic import people_sets, write_npz, write_tree
 
@@ -91,7 +91,7 @@ def test_a_killed_worker_loses_nothing_even_if_it_alone_held_an_array(cluster, r
 
 
 def test_an_address_where_no_scheduler_listens_is_a_clear_error(npz, monkeypatch):
-    monkeypatch.setattr("herml_protocols._cluster._CONNECTING", 0.5)
+    monkeypatch.setattr("herml_protocols._runtime.cluster._CONNECTING", 0.5)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         with pytest.raises(HermlError, match="No Dask scheduler answers"):
@@ -99,7 +99,7 @@ def test_an_address_where_no_scheduler_listens_is_a_clear_error(npz, monkeypatch
 
 
 def test_the_death_of_the_last_worker_is_an_error(monkeypatch):
-    monkeypatch.setattr("herml_protocols._cluster._PATIENCE", 0.5)
+    monkeypatch.setattr("herml_protocols._runtime.cluster._PATIENCE", 0.5)
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "n_workers": 0}
     with LocalCluster(processes=False, protocol="tcp", **settings) as empty:
         address, ctx = empty.scheduler_address, ClusterContext()

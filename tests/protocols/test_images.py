@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from herml_protocols import HermlError, HermlWarning, load_sets, run
-from herml_protocols._frames.images import as_frame, as_shown
+from herml_protocols._media.images import as_frame, as_shown
 from synthetic import measure, write_tree
 
 RAMP = np.add.outer(np.arange(64), 3 * np.arange(64)).astype(np.uint8)

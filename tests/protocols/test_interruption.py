@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from herml_protocols import Gallery, Model
-from herml_protocols._frames.detectors import Detector
+from herml_protocols._media.detectors import Detector
 from videos import pattern_frames, write_video
 
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score, roc_curve, top_k_accuracy_score
 
-from herml_protocols._measures import Roc, rank_hits
+from herml_protocols._scoring.measures import Roc, rank_hits
 
 
 def rank_rate(scores, probes, gallery, rank):

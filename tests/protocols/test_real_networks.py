@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from herml_protocols import Gallery, HermlError, HermlWarning, Model, load_sets, run
-from herml_protocols._frames.weights import YUNET
+from herml_protocols._media.weights import YUNET
 from networks import write_flattener, write_sface
 from portraits import built, face_box, portraits, real_network, scene_with, write_sets
 from synthetic import measure, real_data

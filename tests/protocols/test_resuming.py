@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from herml_protocols import HermlWarning, _experiment, run
-from herml_protocols._frames import images
+from herml_protocols._media import images
 from synthetic import write_tree
 
 KILLED_IN_THE_THIRD_FOLD = """

@@ -10,7 +10,7 @@ from numpy.testing import assert_equal
 from herml_plugin._modelers.gaussian import GaussianModeler
 from herml_plugin._numerics import assembly
 from herml_protocols import HermlError, HermlWarning, run
-from herml_protocols._pipeline import Pipeline
+from herml_protocols._scoring.old_pipeline import Pipeline
 from synthetic import measure, people_sets, write_npz
 
 LEARNING = ["herml", "herml-sgm", "herml-gmm", "mean-lda"]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from herml_protocols import HermlError, HermlWarning, run
-from herml_protocols._registry import Registry
+from herml_protocols._plugins.registry import Registry
 from herml_protocols.hookspecs import SplitRequest
 from synthetic import measure, people_sets, write_npz, write_tree
 

@@ -7,8 +7,8 @@ from numpy.testing import assert_array_equal
 
 from herml_protocols import HermlError, run
 from herml_protocols._contracts import spool as spooling
-from herml_protocols._host_context import HostContext
-from herml_protocols._store import load_state, save_state
+from herml_protocols._runtime.host_context import HostContext
+from herml_protocols._runtime.store import load_state, save_state
 from herml_protocols.hookspecs import LocalContext, Spool
 from synthetic import people_sets, write_npz
 

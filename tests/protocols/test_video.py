@@ -10,10 +10,10 @@ import pytest
 from PIL import Image
 
 from herml_protocols import HermlError, HermlWarning, load_sets
-from herml_protocols._frames.clips import ClipReader
-from herml_protocols._frames.notes import Report
-from herml_protocols._frames.video import sample_video
-from herml_protocols._registry import Registry
+from herml_protocols._media.clips import ClipReader
+from herml_protocols._media.notes import Report
+from herml_protocols._media.video import sample_video
+from herml_protocols._plugins.registry import Registry
 from synthetic import real_data
 from videos import pattern_frames, read_video, signers, write_video
 
@@ -120,7 +120,7 @@ def test_tags_that_are_not_utf8_do_no_harm(tmp_path):
 @pytest.mark.parametrize("name_playlists", [True, False])
 def test_a_playlist_named_as_a_video_opens_no_other_file(name_playlists, tmp_path, monkeypatch):
     if not name_playlists:  # the seal must hold for kinds that are not known by their start
-        monkeypatch.setattr("herml_protocols._frames.video._PLAYLIST_STARTS", ())
+        monkeypatch.setattr("herml_protocols._media.video._PLAYLIST_STARTS", ())
     write_video(tmp_path / "ann" / "real.avi", pattern_frames(1))
     (tmp_path / "ann" / "x.mp4").write_text("ffconcat version 1.0\nfile real.avi\n")
     with pytest.warns(HermlWarning) as caught:

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from herml_protocols import Gallery, HermlError, HermlWarning, Model
-from herml_protocols._recognition.thresholds import threshold_at
+from herml_protocols._scoring.thresholds import threshold_at
 from synthetic import people_sets
 
 

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from herml_protocols import Gallery, HermlError, HermlWarning, Model
-from herml_protocols._store import save_state
+from herml_protocols._runtime.store import save_state
 from synthetic import people_sets, write_tree
 from videos import pattern_frames
 

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from PIL import Image
 
-from herml_protocols._registry import Registry
+from herml_protocols._plugins.registry import Registry
 from synthetic import real_data
 
 

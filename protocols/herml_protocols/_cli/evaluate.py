@@ -42,12 +42,12 @@ def run(
     **options: Any,
 ) -> None:
     """Train and test methods on the same folds, and print their results."""
-    from .. import _runner
+    from .._api import running
     from .tables import print_results
 
     if no_cache and cache:
         raise HermlError(f"--cache {cache} and --no-cache contradict each other. Give one.")
-    results = _runner.run(
+    results = running.run(
         protocol,
         data,
         method or "herml",
@@ -81,7 +81,7 @@ def report(
 
 def demo(out: Out = Path("herml-demo")) -> None:
     """Identify synthetic image sets. Needs no data and no download."""
-    from .._datasets.demo import DESCRIPTION, write_demo_data
+    from .._protocols.demo import DESCRIPTION, write_demo_data
 
     echo(DESCRIPTION)
     echo("The first run also compiles the kernels, which takes a little longer.")
@@ -92,7 +92,7 @@ def demo(out: Out = Path("herml-demo")) -> None:
 
 def list_offers() -> None:
     """Show the methods with their options, the protocols, the parts and the plugins."""
-    from .._registry import Registry
+    from .._plugins.registry import Registry
     from .offers import print_offers
 
     print_offers(Registry.load())

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 
 import typer
 
-from .._contracts.parts import OptionValue
-from .._messages import printable
-from .._registry import Registry
+from .._contracts.declarations import OptionValue
+from .._plugins.registry import Registry
+from .._runtime.messages import printable
 from ..hookspecs import HermlError, Option
 
 _NAMES = 32  # columns

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from .._messages import printable
+from .._runtime.messages import printable
 
 stdout = Console(markup=False, emoji=False, highlight=False)
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import typer
 
 from .._contracts.errors import HermlWarning
-from .._messages import NOTICES, printable
+from .._runtime.messages import NOTICES, printable
 
 
 def echo(line: str, err: bool = False) -> None:
@@ -19,7 +19,7 @@ def echo(line: str, err: bool = False) -> None:
 
 def say(line: str, style: str | None = None) -> None:
     """On stderr, above any progress bars."""
-    from .._progress import stderr
+    from .._runtime.progress import stderr
 
     stderr.print(printable(line), style=style)
 

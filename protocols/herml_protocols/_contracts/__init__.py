@@ -1,1 +1,1 @@
-"""The types that host and plugins share. `herml_protocols.hookspecs` is their public home."""
+"""The data types and base classes that host and plugins share, and no machinery."""

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
+from .._runtime.limits import usable_cores, usable_memory
+from .._runtime.threads import Cores, Item, Result
 from .arrays import State
 from .errors import HermlError
-from .limits import usable_cores, usable_memory
-from .threads import Cores, Item, Result
 
 _CACHE_SHARE = 0.75
 _MOST_SPOOLED = 8  # times the limit; working buffers grow with what is spooled

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from .arrays import Array, Flags, Indices
-from .parts import OptionValue
+from .declarations import OptionValue
 from .supervision import Supervision
 
 if TYPE_CHECKING:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._measures import Roc
-from .._pipeline import Pipeline
+from .._scoring.measures import Roc
+from .._scoring.old_pipeline import Pipeline
 from ..hookspecs import Context, Floats, Indices, SetModels, State, Supervision, warn
 
 # With three folds, the refitted metrics were weak enough to halve the false-accept rate asked for.

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from .._frames.tracking import Track, spread_evenly
-from .._messages import printable
+from .._media.tracking import Track, spread_evenly
+from .._runtime.messages import printable
 from ..hookspecs import Array
 
 FACES_A_ROW = 12

@@ -8,16 +8,16 @@ from typing import IO, Any, Unpack
 
 import numpy as np
 
-from .._datasets.tree import dataset_of_clips, read_tree
-from .._frames.clips import ClipReader
-from .._frames.files import clips_in, entries, is_clip, is_video
-from .._frames.notes import Report, tell
-from .._frames.reading import Reading
-from .._frames.sources import as_clip
-from .._frames.tracking import Track
-from .._host import Host, Options
-from .._owned import OwnedFolder
-from .._store import create
+from .._media.clips import ClipReader
+from .._media.files import clips_in, entries, is_clip, is_video
+from .._media.notes import Report, tell
+from .._media.reading import Reading
+from .._media.sources import as_clip
+from .._media.tracking import Track
+from .._plugins.host import Host, Options
+from .._protocols.tree import dataset_of_clips, read_tree
+from .._runtime.owned import OwnedFolder
+from .._runtime.store import create
 from ..hookspecs import Dataset, HermlError, TrainableEncoder, single_threaded_blas
 from .contact_sheet import contact_sheet, frame_as_png, sheet_name, shows
 

@@ -8,9 +8,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .._partials import remove_abandoned
-from .._shapes import NUMBER, misfit
-from .._store import DAMAGED, load_outline, load_state, require_writable, save_state
+from .._runtime.partials import remove_abandoned
+from .._runtime.shapes import NUMBER, misfit
+from .._runtime.store import DAMAGED, load_outline, load_state, require_writable, save_state
 from ..hookspecs import HermlError, State
 from .migrations import migrate_model
 

@@ -13,16 +13,16 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from .._contracts.plans import Source
-from .._frames.dataset_frames import digest_sets
-from .._frames.notes import Report, tell
-from .._host import Host, Options
-from .._messages import some_of
+from .._media.dataset_frames import digest_sets
+from .._media.notes import Report, tell
+from .._plugins.host import Host, Options
+from .._runtime.messages import some_of
+from .._scoring.thresholds import threshold_at
 from ..hookspecs import HermlError, SetModels, State, single_threaded_blas, warn
 from .files import check_target, locked, read_file, write_file
 from .inputs import Clip, Data, labelled, named_sources
 from .model import Model
 from .roster import Entry, Registrar, Roster, composed, stand_ins
-from .thresholds import threshold_at
 
 # Kept apart from the galleries, so that neither a copy nor a fork inherits a lock that is held.
 _LOCKS: "WeakKeyDictionary[Gallery, threading.RLock]" = WeakKeyDictionary()

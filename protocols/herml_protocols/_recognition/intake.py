@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from .._contracts.plans import Source
-from .._frames.dataset_frames import read_frames
-from .._frames.files import is_array
-from .._frames.notes import Report, tell
-from .._frames.onnx_files import with_crop
-from .._frames.tracking import Track
-from .._host import Host
-from .._messages import inform
+from .._media.dataset_frames import read_frames
+from .._media.files import is_array
+from .._media.notes import Report, tell
+from .._media.onnx_files import with_crop
+from .._media.tracking import Track
+from .._plugins.host import Host
+from .._runtime.messages import inform
 from ..hookspecs import Array, Dataset, Encoder, HermlError, Sets, State, TrainableEncoder
 
 

@@ -5,16 +5,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack
 
-from .._contracts.spool import resident_within
-from .._host import Host, Options
-from .._pipeline import Pipeline, model_sets, restore_models
-from .._registry import Recipe
-from .._store import replacing
+from .._plugins.host import Host, Options
+from .._plugins.registry import Recipe
+from .._runtime.spool import resident_within
+from .._runtime.store import replacing
+from .._scoring.old_pipeline import Pipeline, model_sets, restore_models
+from .._scoring.thresholds import threshold_at
 from ..hookspecs import Floats, HermlError, SetModels, Sets, State, single_threaded_blas
 from .files import read_file, write_file
 from .inputs import Clip, Data, labelled, named_sources
 from .intake import Intake
-from .thresholds import threshold_at
 from .training import train
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._pipeline import Pipeline
+from .._scoring.old_pipeline import Pipeline
 from ..hookspecs import Context, Floats, Indices, SetModels, State
 
 _ROWS_AT_ONCE = 512

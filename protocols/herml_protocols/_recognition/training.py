@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from .._frames.dataset_frames import Frames, digest_sets, read_frames
-from .._frames.reading import Reading
-from .._host import Host
-from .._messages import some_of
-from .._pipeline import Pipeline, model_sets
-from .._registry import Recipe
-from .._store import digest_state
+from .._media.dataset_frames import Frames, digest_sets, read_frames
+from .._media.reading import Reading
+from .._plugins.host import Host
+from .._plugins.registry import Recipe
+from .._runtime.messages import some_of
+from .._runtime.store import digest_state
+from .._scoring.old_pipeline import Pipeline, model_sets
 from ..hookspecs import Array, Dataset, Indices, State, Supervision, TrainableEncoder, warn
 from .calibration import calibrate
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from .._owned import OwnedFolder
-from .._results.folder import RESULTS
-from .._store import replacing, write_text
+from .._evaluation.folder import RESULTS
+from .._runtime.owned import OwnedFolder
+from .._runtime.store import replacing, write_text
 from .entries import Entry, read_entries
 from .names import PAGE, report_files
 from .unlisted import unlisted_files

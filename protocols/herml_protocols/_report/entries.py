@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._messages import printable
-from .._results.folder import FACES, FORMAT, RESULTS
-from .._results.shape import RESULTS_SHAPE, contradiction
-from .._shapes import misfit
+from .._evaluation.folder import FACES, FORMAT, RESULTS
+from .._evaluation.shape import RESULTS_SHAPE, contradiction
+from .._runtime.messages import printable
+from .._runtime.shapes import misfit
 from ..hookspecs import HermlError
 
 Column = tuple[str, str]

@@ -8,7 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from .._shapes import NUMBER, misfit
+from .._runtime.shapes import NUMBER, misfit
 from .differences import Difference
 from .entries import Entry, headline_columns
 from .names import PLOTS

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from .._shapes import NUMBER, misfit
+from .._runtime.shapes import NUMBER, misfit
 from .entries import Entry, headline_columns
 from .tables import measure_name
 

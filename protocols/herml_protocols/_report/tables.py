@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._datasets.tables import as_csv
+from .._formats.tables import as_csv
 from .differences import Difference
 from .entries import Column, Entry, columns_of, headline_columns
 

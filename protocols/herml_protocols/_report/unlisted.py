@@ -14,9 +14,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from .._datasets.tables import as_csv
-from .._results.folder import FACES, RESULTS, SPLITS
-from .._results.score_files import looks_like_scores
+from .._evaluation.folder import FACES, RESULTS, SPLITS
+from .._evaluation.score_files import looks_like_scores
+from .._formats.tables import as_csv
 from .entries import Entry, Run, read_results
 from .names import PAGE, PLOTS
 

@@ -1,0 +1,1 @@
+"""`run` and `load_sets`, the two functions that tie the lower layers together."""

@@ -1,0 +1,63 @@
+"""The folder of a run: `results.json`, and the splits, scores and faces beside it."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .._formats.tables import as_csv
+from .._runtime.owned import OwnedFolder
+from .._runtime.store import write_text
+from ..hookspecs import Plan, State
+from .score_files import distinct_names, score_file_names, write_score_files
+
+FORMAT = 1
+RESULTS, FACES, SPLITS = "results.json", "faces.json", "splits.csv"
+
+
+class RunFolder:
+    """An earlier run stays whole until the first method of this one is done, and then goes."""
+
+    def __init__(
+        self, folder: OwnedFolder, plan: Plan, given_splits: Path | None, reports: Iterable[str]
+    ) -> None:
+        """`reports` are the files that may show an earlier run."""
+        self.folder, self._plan = folder, plan
+        self._score_folders: dict[str, str] = {}
+        there = folder.path / SPLITS
+        given = given_splits and given_splits.exists() and there.exists()
+        splits = [] if given_splits and given and there.samefile(given_splits) else [SPLITS]
+        self._splits = as_csv(plan.splits) if splits and plan.splits else ""
+        scores = [name for name in folder.recorded if name.startswith("scores/")]
+        self._outdated = [RESULTS, *reports, FACES, *splits, *scores]
+
+    def claim(self, methods: Sequence[str], saved_folds: int, report: Iterable[str]) -> None:
+        """Refuse before the work, so that a long run cannot end with nowhere to write."""
+        self._score_folders = distinct_names(methods, lower=True)
+        scores = [name for each in methods for name in self._score_files(each, saved_folds)]
+        self.folder.claim([RESULTS, FACES, *[SPLITS] * bool(self._splits), *report, *scores])
+
+    def _score_files(self, method: str, folds: int) -> list[str]:
+        names = score_file_names(self._plan, folds)
+        return [f"scores/{self._score_folders[method]}/{name}" for name in names]
+
+    def stage_scores(self, method: str, scored: Sequence[State]) -> list[str]:
+        """The files, by their paths within this folder."""
+        names = self._score_files(method, len(scored))
+        try:
+            write_score_files(map(self.folder.stage, names), self._plan, scored)
+        except Exception:
+            self.folder.discard()
+            raise
+        return names
+
+    def write(self, results: dict[str, Any], faces: Mapping[str, str]) -> None:
+        stage, splits = self.folder.stage, self._splits.encode(errors="backslashreplace")
+        results["splits_digests"] = [hashlib.sha256(splits).hexdigest()]
+        if splits:
+            write_text(stage(SPLITS), self._splits)
+        write_text(stage(FACES), json.dumps(faces), private=True)
+        write_text(stage(RESULTS), json.dumps(results, indent=2, ensure_ascii=False) + "\n")
+        self.folder.commit(self._outdated)
+        self._outdated = []

@@ -1,0 +1,50 @@
+"""What `results.json` holds, in the notation of `misfit`."""
+
+from typing import Any
+
+from .._runtime.shapes import NUMBER
+
+_RATE = {"method": str, "experiment": str, "measure": str, "mean": NUMBER}
+_SPREAD = {"std": (NUMBER, None), "sem": (NUMBER, None), "folds": [NUMBER]}
+_PART = {"name": str, "options": dict}
+_SET = {"role": str, "key": (str, int), "person": object, "score": (NUMBER, None)}
+_METHOD = {
+    **dict.fromkeys(("encoder?", "modeler", "learner?", "matcher"), _PART),
+    "seconds": {str: NUMBER},
+    "folds": [{"fold": object, "chosen": object, "seconds": {str: NUMBER}}],
+    "curves": [{"experiment": str, "kind": str, "x": [NUMBER], "y": [NUMBER]}],
+    "mistakes": [{"kind": str, "fold": object, "experiment": str, "sets": [_SET]}],
+    "score_files": [str],
+}
+RESULTS_SHAPE = {
+    "format": int,
+    "results": [{**_RATE, **_SPREAD, "pooled?": NUMBER, "jackknife?": [NUMBER]}],
+    "partial": bool,
+    "failed": {str: str},
+    "skipped": {str: str},
+    "protocol": {**_PART, "about": str},
+    "data": {
+        **dict.fromkeys(("path", "digest", "folds_digest"), str),
+        **dict.fromkeys(("sets", "people", "frames"), int),
+        **dict.fromkeys(("missing", "unreadable_sets"), list),
+    },
+    "options": {"folds": int, "features": (str, None)},
+    "seed": int,
+    "versions": dict,
+    "published": ({"source": str, "results": [_RATE]}, None),
+    "methods": {str: _METHOD},
+}
+
+
+def contradiction(results: dict[str, Any]) -> str | None:
+    """What is amiss in results that have the right shape."""
+    rows, methods = results["results"], results["methods"]
+    if not rows or {row["method"] for row in rows} != set(methods):
+        return "/results and /methods must hold the same methods, and at least one"
+    if not all(each["folds"] for each in (*rows, *methods.values())):
+        return "a list of folds is empty"
+    if any((row["std"] is None) != (row["sem"] is None) for row in rows):
+        return "a row has only one of std and sem"
+    if any(len(c["x"]) != len(c["y"]) for each in methods.values() for c in each["curves"]):
+        return "a curve's x and y differ in length"
+    return None

@@ -1,0 +1,1 @@
+"""Other tools' files: CSV, MATLAB and BEE."""

@@ -1,1 +1,0 @@
-"""From files to frames, and from frames to vectors."""

@@ -1,0 +1,1 @@
+"""From files to faces, and from faces to vectors."""

@@ -1,0 +1,96 @@
+"""Which files in a folder count, and in what order."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from .._contracts.plans import Source
+from .._runtime.messages import some_of
+from ..hookspecs import HermlError, warn
+
+_IMAGE_SUFFIX = re.compile(
+    r"\.(avif|bmp|gif|hei[cf]|hif|j2k|jfif|jp[2e]|jpe?g|mpo|png|p[bgnp]m|tiff?|webp)", re.I
+)
+_VIDEO_SUFFIX = re.compile(
+    r"\.(3g2|3gpp?|asf|avi|dav|divx|dv|f4v|flv|h?26[45]|hevc|m2ts?|m[24]v|mjpe?g|mkv|mo[dv]|mp4"
+    r"|mpe?g|mts|mxf|ogv|qt|rm|rmvb|tod|ts|vob|webm|wmv|y4m)",
+    re.I,
+)
+_SYSTEM_NAME = re.compile(
+    r"\..*|__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information|(eh)?thumbs\.db|desktop\.ini"
+    r"|Icon\r|.*:Zone\.Identifier",
+    re.I | re.S,
+)
+
+
+def natural_key(text: str) -> tuple[list[str | int], str]:
+    """Sorts `2.jpg` before `10.JPG`."""
+    pieces = re.split(r"(\d{1,100})", text.casefold())
+    return [int(piece) if odd % 2 else piece for odd, piece in enumerate(pieces)], text
+
+
+def entries(folder: Path) -> list[Path]:
+    """What the folder holds, in natural order, without hidden and system files."""
+    visible = (path for path in folder.iterdir() if not _SYSTEM_NAME.fullmatch(path.name))
+    return sorted(visible, key=lambda path: natural_key(path.name))
+
+
+def is_image(path: Path) -> bool:
+    return bool(_IMAGE_SUFFIX.fullmatch(path.suffix)) and not path.is_dir()
+
+
+def is_video(path: Path) -> bool:
+    return bool(_VIDEO_SUFFIX.fullmatch(path.suffix)) and not path.is_dir()
+
+
+def is_array(path: Path) -> bool:
+    return path.suffix.lower() == ".npy" and not path.is_dir()
+
+
+def is_clip(path: Path) -> bool:
+    return path.is_dir() or is_video(path) or is_array(path) or is_image(path)
+
+
+def clips_in(folder: Path, left_out: list[Path] | None = None) -> list[Path]:
+    """The folder's clips. Its other files join `left_out` or, without that, are warned of."""
+    return _sifted(folder, is_clip, left_out)
+
+
+def images_in(folder: Path) -> list[Path]:
+    return [path for path in entries(folder) if is_image(path)]
+
+
+def clip_source(clip: Path, left_out: list[Path] | None = None) -> Source:
+    """The source of a video, a photo, a folder of frames or an `.npy`; see `clips_in`."""
+    if not clip.exists():
+        raise HermlError(f"There is no file or folder {clip}.")
+    if clip.is_dir():
+        if frames := _sifted(clip, is_image, left_out):
+            return frames
+        raise HermlError(
+            f"The set {clip} is empty: a set's folder must hold its frames, as images."
+        )
+    if is_image(clip):
+        return [clip]
+    if is_video(clip) or is_array(clip):
+        return clip
+    raise HermlError(f"{clip} is not named as a video, a photo or an .npy file.")
+
+
+def _sifted(
+    folder: Path, wanted: Callable[[Path], bool], left_out: list[Path] | None
+) -> list[Path]:
+    kept, others = list[Path](), [] if left_out is None else left_out
+    for path in entries(folder):
+        (kept if wanted(path) else others).append(path)
+    if left_out is None:
+        warn_of_left_out(others)
+    return kept
+
+
+def warn_of_left_out(paths: Sequence[Path]) -> None:
+    if paths:
+        warn(
+            f"{len(paths):,} file(s) or folder(s) are left out: {some_of(paths)}. A set is a "
+            "video, a photo, an .npy, or the images in one folder."
+        )

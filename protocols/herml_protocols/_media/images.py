@@ -1,0 +1,109 @@
+"""Images, as a viewer shows them."""
+
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from .._runtime.messages import some_of
+from ..hookspecs import Array
+from .image_files import decode
+
+# What Pillow and its plugins raise for a damaged file, depending on the format and the damage.
+UNREADABLE = (
+    *(OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError, LookupError),
+    *(OverflowError, struct.error, Image.DecompressionBombError),
+)
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_DEPTHS = (8, 10, 12, 14)  # the bits that cameras and converters store unscaled in wider files
+_OVERSHOOT = 1.25  # resampling takes floats somewhat past white
+
+
+def open_image(path: Path, remarks: list[str] | None = None) -> Image.Image:
+    remarks = [] if remarks is None else remarks
+    return as_shown(decode(path, remarks), remarks)
+
+
+def as_shown(stored: Image.Image, remarks: list[str] | None = None) -> Image.Image:
+    """The image upright, in 8-bit grey or RGB, and on white where it is transparent."""
+    image = _upright(stored)
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255
+        return Image.fromarray(_eight_bits(np.asarray(image), [] if remarks is None else remarks))
+    if image.has_transparency_data:
+        colour = (image.convert("LA") if image.mode == "La" else image).convert("RGBA")
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), colour)
+    shown = image if image.mode in ("L", "RGB") else image.convert("RGB")
+    shown.info = {}  # so that its orientation is not applied again
+    return shown
+
+
+def _upright(stored: Image.Image) -> Image.Image:
+    """A copy. `ImageOps.exif_transpose` also rewrites the tags, and fails on a mistyped one."""
+    stored.load()  # which turns a TIFF, and drops its tag
+    with suppress(*UNREADABLE):
+        return stored.transpose(_TURNS[int(stored.getexif()[ExifTags.Base.Orientation])])
+    return stored.copy()
+
+
+def _eight_bits(stored: Array, remarks: list[str]) -> Array:
+    """Files do not say what is white, so it is the least usual range that holds their levels."""
+    levels = np.nan_to_num(stored.astype(np.float32), posinf=0, neginf=0)
+    is_float = stored.dtype.kind == "f"
+    peak = float(levels.max(initial=0)) / (_OVERSHOOT if is_float else 1)
+    bits = next((bits for bits in _DEPTHS if peak < 2**bits), 16)
+    if peak >= 2**16 or levels.min(initial=0) < (1 - _OVERSHOOT) * peak:
+        remarks.append("has levels below 0 or above 65,535, which are clipped")
+    if is_float and peak <= 1:
+        levels *= 255
+    elif bits == 16 or not (levels % 257).any():  # 257 scales 8 bits to 16, however dark
+        levels *= 255 / 65535
+    elif bits > 8:
+        levels //= 2 ** (bits - 8)
+        remarks.append(f"is taken to hold {bits}-bit levels, as none is higher")
+    shown: Array = levels.round().clip(0, 255).astype(np.uint8)
+    return shown
+
+
+def as_frame(image: Image.Image, size: tuple[int, int], colour: bool) -> Array:
+    """The uint8 array that an encoder of this size and colour takes."""
+    converted = image.convert("RGB" if colour else "L")
+    return np.asarray(converted.resize(size, Image.Resampling.BILINEAR))
+
+
+class ImageFaults:
+    """Opens one clip's images, and keeps what was wrong with them."""
+
+    def __init__(self, unreadable: list[Path]) -> None:
+        self._unreadable = unreadable
+        self._by_kind: dict[str, list[tuple[str, str]]] = {}
+
+    def open(self, path: Path) -> Image.Image | None:
+        image, remarks = None, list[str]()
+        try:
+            image = open_image(path, remarks)
+        except UNREADABLE as error:
+            self._unreadable.append(path)
+            cause = getattr(error, "strerror", None) or str(error).strip()
+            remarks = [f"could not be read: {cause}"]
+        for remark in remarks:
+            kind = re.sub(r"\d+", "", remark) if image is None else remark
+            self._by_kind.setdefault(kind, []).append((path.name, remark))
+        return image
+
+    def notes(self) -> Iterator[str]:
+        """Files with the same fault share one."""
+        for (first, remark), *rest in self._by_kind.values():
+            others = f"; likewise {some_of((name for name, _ in rest), 3)}" if rest else ""
+            yield f"{first} {remark}{others}"

@@ -1,0 +1,80 @@
+"""Encoders that run a well-known pretrained face network."""
+
+import threading
+
+import numpy as np
+
+from .._runtime.extras import require_extra
+from .._runtime.threads import raise_if_cancelled
+from ..hookspecs import Array, Context, HermlError
+from .crops import LOOSE_MARGIN
+from .detectors import opencv_network
+from .weights import DLIB, SFACE, YUNET, fingerprint
+from .yunet import YuNetDetector
+
+
+class SFaceEncoder:
+    """OpenCV's SFace. With `crop=any`, it aligns each crop itself, and so sees black margins."""
+
+    size = (112, 112)
+    colour = True
+    _BORDER = 40  # YuNet misses a face that fills the image
+
+    def __init__(self, weights: str, crop: str) -> None:
+        cv2 = require_extra("cv2", "video", "SFace")
+        paths = [SFACE.find(weights)]
+        self._network = opencv_network(cv2, paths[0], lambda p: cv2.FaceRecognizerSF.create(p, ""))
+        self.crop, self._landmarks = crop, None
+        if crop == "any":
+            paths.append(YUNET.find(weights))
+            self._landmarks = YuNetDetector(
+                fps=0, max_frames=1, max_crops=0, smallest=0, confidence=0.5, weights=weights
+            )
+        self.fingerprint = fingerprint(paths)
+
+    def encode(self, frames: Array, ctx: Context) -> Array:
+        vectors = np.array([self._encode_one(frame) for frame in frames])
+        units: Array = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+        return units
+
+    def _encode_one(self, frame: Array) -> Array:
+        raise_if_cancelled()
+        network, aligned = self._network.loaded, np.ascontiguousarray(frame[..., ::-1])
+        if self._landmarks:
+            padded = np.pad(frame, ((self._BORDER,) * 2, (self._BORDER,) * 2, (0, 0)))
+            faces = self._landmarks.find_quickly(padded)
+            face = max(faces, key=lambda face: face.area, default=None)
+            if face and face.landmarks is not None:
+                row = np.append([face.left, face.top, face.width, face.height], face.landmarks)
+                aligned = network.alignCrop(padded[..., ::-1].copy(), row[None].astype(np.float32))
+        return np.ravel(network.feature(aligned))
+
+
+class DlibEncoder:
+    """Davis King's ResNet. It cuts its own crop, wider than the face, by its own five landmarks."""
+
+    colour = True
+    _FACE_SIDE = 150
+
+    def __init__(self, weights: str, crop: str) -> None:
+        dlib = require_extra("dlib", "dlib", "The dlib encoder")
+        paths = [each.find(weights) for each in DLIB]
+        try:
+            self._landmarks = dlib.shape_predictor(str(paths[0]))
+            self._network = dlib.face_recognition_model_v1(str(paths[1]))
+        except RuntimeError:
+            raise HermlError(f"dlib cannot load the weights in {paths[0].parent}.") from None
+        self._lock = threading.Lock()  # the network keeps its activations in itself
+        self.crop, self.fingerprint = crop, fingerprint(paths)
+        border = round(LOOSE_MARGIN * self._FACE_SIDE) if crop == "loose" else 0
+        self.size = (self._FACE_SIDE + 2 * border,) * 2
+        self._box = dlib.rectangle(border, border, *(border + self._FACE_SIDE - 1,) * 2)
+
+    def encode(self, frames: Array, ctx: Context) -> Array:
+        return np.array([self._encode_one(frame) for frame in frames])
+
+    def _encode_one(self, frame: Array) -> Array:
+        raise_if_cancelled()
+        with self._lock:
+            landmarks = self._landmarks(frame, self._box)
+            return np.array(self._network.compute_face_descriptor(frame, landmarks))

@@ -1,0 +1,89 @@
+"""What happened as clips were read, and how the user is told."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from .._runtime.messages import inform, some_of
+from ..hookspecs import HermlError, warn
+
+_NO_FACE_ADVICE = (
+    "For small faces, try --detector auto:smallest=0.02, and for turned ones --detector yunet. If "
+    "the pictures are cropped already, or are not faces, use --detector none."
+)
+
+
+class Look(StrEnum):
+    """How small pictures, which may be cropped or not, were judged."""
+
+    CROPPED = "cropped"
+    UNALIGNED = "unaligned"
+    LOOSE = "loose"
+    FACELESS = "faceless"
+
+
+_DECISIONS = {
+    Look.CROPPED: "look cropped already, and are taken whole",
+    Look.UNALIGNED: "look cropped but not aligned, and are aligned for the encoder",
+    Look.LOOSE: "do not look cropped, so their faces are cut out",
+    Look.FACELESS: "are small and show no face, and are taken whole, as crops",
+}
+
+
+@dataclass
+class Report:
+    """Of one clip."""
+
+    notes: list[str] = field(default_factory=list)
+    unreadable: list[Path] = field(default_factory=list)
+    searched: bool = False
+    """Whether any image of it was searched for faces."""
+    look: str | None = None
+
+
+def tell(reports: Mapping[str, Report], lost: Sequence[str], fatal: bool) -> None:
+    """Warn of all that the reports hold or, if `fatal`, raise why the `lost` clips gave nothing."""
+    faceless = [key for key in lost if reports[key].searched]
+    unreadable = [key for key in lost if not reports[key].searched]
+    if fatal and faceless:
+        raise HermlError(f"No face was found in {some_of(faceless)}. {_NO_FACE_ADVICE}")
+    if fatal:
+        reasons = some_of(reports[unreadable[0]].notes, 3)
+        raise HermlError(
+            f"Nothing could be read from {some_of(unreadable)}{': ' * bool(reasons)}{reasons}."
+        )
+    _tell_notes(reports)
+    _tell_looks(reports)
+    if files := [path for report in reports.values() for path in report.unreadable]:
+        warn(f"{len(files)} file(s) could not be read, and are left out: {some_of(files)}.")
+    if unreadable:
+        warn(f"{len(unreadable)} set(s) have no readable frame: {some_of(unreadable)}.")
+    if faceless:
+        warn(
+            f"No face was found in {len(faceless)} clip(s): {some_of(faceless)}. {_NO_FACE_ADVICE}"
+        )
+
+
+def _tell_notes(reports: Mapping[str, Report]) -> None:
+    keys_by_note = defaultdict(list)
+    for key, report in reports.items():
+        for note in dict.fromkeys(report.notes):
+            keys_by_note[note].append(key)
+    for note, keys in keys_by_note.items():
+        subject = (
+            keys[0] if len(keys) == 1 else f"In each of {len(keys)} clips ({some_of(keys, 3)})"
+        )
+        warn(f"{subject}: {note.rstrip('.')}.")
+
+
+def _tell_looks(reports: Mapping[str, Report]) -> None:
+    keys = {look: [k for k, report in reports.items() if report.look == look] for look in Look}
+    for look in filter(keys.get, Look):
+        # Beside loose pictures, one with no face is more likely a miss than a crop.
+        say = warn if look is Look.FACELESS and keys[Look.LOOSE] else inform
+        say(
+            f"The pictures of {len(keys[look])} clip(s) {_DECISIONS[look]}: "
+            f"{some_of(keys[look], 3)}. To decide yourself, give --detector."
+        )

@@ -1,0 +1,141 @@
+"""An encoder that runs any ONNX network of one image input."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._runtime.extras import require_extra
+from .._runtime.threads import raise_if_cancelled
+from ..hookspecs import Array, Context, HermlError, warn
+from .crops import NARROW_ASPECT
+from .onnx_files import CROP_KEY, side_files
+from .pixels import parse_size
+from .weights import fingerprint
+
+_BATCH = 16
+_TYPES = {"float": np.float32, "float16": np.float16, "double": np.float64, "uint8": np.uint8}
+_DEFAULT_SCALING = "127.5"
+
+
+class OnnxEncoder:
+    """The input is (level - mean) / std. One output, flattened, is the frame's vector."""
+
+    def __init__(
+        self, model: str, size: str, order: str, mean: str, std: str, crop: str, output: str
+    ) -> None:
+        self._model, self._session = model, _session(model)
+        sides = side_files(Path(model))
+        self.fingerprint = fingerprint([Path(model)]) + (f"+{fingerprint(sides)}" if sides else "")
+
+        inputs = self._session.get_inputs()
+        self._type = _TYPES.get(inputs[0].type[len("tensor(") : -1]) if inputs else None
+        if len(inputs) != 1 or len(inputs[0].shape) != 4 or self._type is None:
+            raise self._no_images()
+        shape = [side if isinstance(side, int) and side > 0 else None for side in inputs[0].shape]
+        self._input, self._fixed_batch = inputs[0].name, shape[0]
+        self._output = self._choose_output(output, self._find_layout(shape, size))
+        self._bgr = order == "bgr"
+        self._mean, self._std = self._per_channel("mean", mean), self._per_channel("std", std)
+        if not self._std.all():
+            raise HermlError("Option std must not be 0.")
+
+        # The five-point template is defined for two shapes alone.
+        usual = "aligned" if self.size[0] / self.size[1] in (1, NARROW_ASPECT) else "any"
+        marked = self._session.get_modelmeta().custom_metadata_map.get(CROP_KEY, usual)
+        self.crop = marked if crop == "auto" else crop
+
+    def _no_images(self) -> HermlError:
+        takes = ", ".join(f"{each.type} {each.shape}" for each in self._session.get_inputs())
+        return HermlError(
+            f"{self._model} must take one batch of grey or colour images; it takes {takes}."
+        )
+
+    def _find_layout(self, shape: list[int | None], size: str) -> list[Array]:
+        """Take the first layout that the network accepts, and give its outputs for a blank."""
+        layouts = [(axis, n) for n in (3, 1) for axis in (1, 3) if shape[axis] in (n, None)]
+        failures = []
+        for axis, channels in sorted(layouts, key=lambda layout: shape[layout[0]] is None):
+            height, width = shape[2:] if axis == 1 else shape[1:3]
+            if size:
+                width, height = parse_size(size)
+            if not (width and height):
+                failures.append(
+                    HermlError(
+                        f"{self._model} does not fix its input size. Add the option size=WxH."
+                    )
+                )
+                continue
+            self.size, self.colour, self._channel_axis = (width, height), channels == 3, axis
+            try:
+                return self._run(np.zeros((1, height, width, channels)), None)
+            except HermlError as error:
+                failures.append(error)
+        raise failures[0] if failures else self._no_images()
+
+    def _choose_output(self, wanted: str, outputs: list[Array]) -> str:
+        names: list[str] = [each.name for each in self._session.get_outputs()]
+        widths = [np.size(output) // (self._fixed_batch or 1) for output in outputs]
+        listing = ", ".join(f"{name} ({width})" for name, width in zip(names, widths, strict=True))
+        by_number = {str(number): name for number, name in enumerate(names)}
+        vectors = [name for name, width in zip(names, widths, strict=True) if width > 1]
+        if wanted in names or wanted in by_number:
+            return wanted if wanted in names else by_number[wanted]
+        if wanted or not vectors:
+            what = f"output {wanted!r}" if wanted else "output of several values"
+            raise HermlError(f"{self._model} has no {what}. Its outputs and widths: {listing}.")
+        if len(vectors) > 1:
+            warn(
+                f"{self._model} has several outputs: {listing}. {vectors[0]} is taken as the "
+                "embedding; choose with the option output=NAME."
+            )
+        return vectors[0]
+
+    def _per_channel(self, name: str, text: str) -> Array:
+        try:
+            values = np.array(text.split("+"), dtype=np.float32)
+        except ValueError:
+            values = np.empty(0, dtype=np.float32)
+        if len(values) not in (1, 3 if self.colour else 1) or not np.isfinite(values).all():
+            raise HermlError(
+                f"Option {name} is one number, or one for each channel joined by +; not {text!r}."
+            )
+        if self._type is not np.uint8:
+            return values
+        neutral = np.array([name == "std"], dtype=np.float32)
+        if text != _DEFAULT_SCALING and (values != neutral).any():
+            raise HermlError(f"{self._model} takes uint8 levels as they are: drop option {name}.")
+        return neutral
+
+    def encode(self, frames: Array, ctx: Context) -> Array:
+        step = self._fixed_batch or _BATCH
+        return np.vstack([self._vectors(frames[i : i + step]) for i in range(0, len(frames), step)])
+
+    def _vectors(self, frames: Array) -> Array:
+        raise_if_cancelled()
+        images = frames if self.colour else frames[..., None]
+        scaled = ((images[..., ::-1] if self._bgr else images) - self._mean) / self._std
+        (output,) = self._run(scaled, [self._output])
+        vectors = np.reshape(output, (self._fixed_batch or len(frames), -1))[: len(frames)]
+        return vectors.astype(np.promote_types(vectors.dtype, np.float32))
+
+    def _run(self, images: Array, outputs: list[str] | None) -> list[Array]:
+        batch = np.moveaxis(images, 3, self._channel_axis).astype(self._type)
+        batch = np.resize(batch, (self._fixed_batch or len(batch), *batch.shape[1:]))
+        try:
+            return list(self._session.run(outputs, {self._input: batch}))
+        except Exception as error:  # its errors share no other base
+            raise HermlError(f"{self._model} failed on frames of {self.size}: {error}") from None
+
+
+def _session(model: str) -> Any:
+    runtime = require_extra("onnxruntime", "onnx", "The onnx encoder")
+    if not Path(model).is_file():
+        raise HermlError(f"The onnx encoder needs model=FILE; there is no file {model!r}.")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = 1  # the host spreads sets over the cores
+    options.log_severity_level = 4  # faults are raised, and need not be logged too
+    try:
+        return runtime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    except Exception as error:
+        raise HermlError(f"Cannot load {model}: {error}") from None

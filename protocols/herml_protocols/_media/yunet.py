@@ -1,0 +1,90 @@
+"""OpenCV's YuNet, which gives five landmarks with each face.
+
+It is reliable on faces of about 20 to 200 pixels, so a thorough search looks at several scales.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from PIL import Image
+
+from .._runtime.extras import require_extra
+from ..hookspecs import Array
+from .detectors import Detector, opencv_network
+from .faces import Face, without_repeats
+from .weights import YUNET, fingerprint
+
+# A frame is shrunk until a face of the smallest size takes this many pixels of its longer side.
+_SMALLEST_PIXELS = 38.4
+_WINDOW = 160  # pixels
+
+
+@dataclass(eq=False, kw_only=True)
+class YuNetDetector(Detector):
+    smallest: float
+    confidence: float
+    weights: str
+
+    name = "yunet"
+
+    def __post_init__(self) -> None:
+        self._cv2 = cv2 = require_extra("cv2", "video", "YuNet")
+        path = YUNET.find(self.weights)
+        self.fingerprint = fingerprint([path])
+        self._network = opencv_network(
+            cv2, path, lambda path: cv2.FaceDetectorYN.create(path, "", (320, 320), self.confidence)
+        )
+
+    def find(self, image: Array) -> list[Face]:
+        faces = self.find_quickly(image)
+        if not self.thorough:
+            return faces
+        height, width = image.shape[:2]
+        if self._scale(image) < 1:
+            faces += self._shrunk(image, min(1.0, 2 * self._scale(image)))
+        faces += self._within(image, complex(width, height) / 2, 1.25 * max(width, height))
+        return _merged(faces)
+
+    def find_quickly(self, image: Array) -> list[Face]:
+        return self._shrunk(image, self._scale(image))
+
+    def find_near(self, image: Array, faces: Sequence[Face]) -> list[Face]:
+        if not self.thorough:
+            return self.find_quickly(image)
+        return _merged([new for f in faces for new in self._within(image, f.centre, 2 * f.height)])
+
+    def _scale(self, image: Array) -> float:
+        longest = round(_SMALLEST_PIXELS / max(self.smallest, 0.01))
+        return min(1.0, longest / int(max(image.shape[:2])))
+
+    def _shrunk(self, image: Array, scale: float) -> list[Face]:
+        size = [max(1, round(side * scale)) for side in image.shape[1::-1]]
+        small = self._cv2.resize(image, size, interpolation=self._cv2.INTER_AREA)
+        return [face.placed(1 / scale, 0, 0) for face in self._detect(small)]
+
+    def _within(self, image: Array, centre: complex, side: float) -> list[Face]:
+        """The faces in a square of the image, which is black beyond the edge."""
+        left, top, side = round(centre.real - side / 2), round(centre.imag - side / 2), round(side)
+        square = Image.fromarray(image).crop((left, top, left + side, top + side))
+        window = np.asarray(square.resize((_WINDOW, _WINDOW), Image.Resampling.BILINEAR))
+        return [face.placed(side / _WINDOW, left, top) for face in self._detect(window)]
+
+    def _detect(self, image: Array) -> list[Face]:
+        network = self._network.loaded
+        network.setInputSize(image.shape[1::-1])
+        rows = network.detect(self._cv2.cvtColor(image, self._cv2.COLOR_RGB2BGR))[1]
+        # A row is the box, five landmarks, and the confidence.
+        return [
+            Face(row[0], row[1], row[2], row[3], row[4:14].reshape(5, 2), row[14])
+            for row in (() if rows is None else rows.astype(float))
+        ]
+
+
+def _merged(found: list[Face]) -> list[Face]:
+    """Each face once. The mean of its landmarks over the scales is steadier than any one."""
+    return [
+        replace(face, landmarks=np.mean(np.array([f.landmarks for f in alike]), axis=0))
+        for face in without_repeats(sorted(found, key=lambda face: -face.confidence))
+        if (alike := [other for other in found if other.overlap(face) > 0.7])
+    ]

@@ -1,0 +1,1 @@
+"""Finding plugins, and turning a user's words into their parts."""

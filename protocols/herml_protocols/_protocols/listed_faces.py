@@ -1,0 +1,138 @@
+"""Sets whose faces are where a dataset's own lists say, and sets of supplied descriptors."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from PIL import Image
+
+from .._contracts.plans import Loader
+from .._media.faces import turned_crop
+from .._media.images import ImageFaults
+from .._media.tracking import spread_evenly
+from .._media.video import UnreadableVideoError, numbered_frames
+from ..hookspecs import Array
+
+Item = TypeVar("Item")
+# In heights of the crop: the eyes are this far apart, and this far above its centre.
+_EYE_DISTANCE, _EYES_ABOVE_CENTRE = 0.375, 0.11
+
+
+class Window(NamedTuple):
+    """A crop, in complex coordinates of the image."""
+
+    centre: complex
+    height: complex
+    """Its length is the height, and its angle is the crop's turn."""
+
+    @classmethod
+    def about_eyes(cls, first: complex, second: complex) -> "Window":
+        left, right = sorted((first, second), key=lambda eye: eye.real)
+        height = (right - left) / _EYE_DISTANCE
+        return cls((left + right) / 2 + 1j * _EYES_ABOVE_CENTRE * height, height)
+
+    def cut(self, picture: Image.Image, aspect: float) -> Array:
+        """At the image's own resolution, and black beyond its edge."""
+        rows = int(np.clip(round(abs(self.height)), 1, 2 * max(picture.size)))
+        size, step = (max(1, round(rows * aspect)), rows), self.height / rows
+        corner = self.centre - step * complex(*size) / 2
+        return np.asarray(turned_crop(picture.convert("RGB"), step, corner, size))
+
+
+def thinned(items: Sequence[Item], most: int) -> list[Item]:
+    return [items[position] for position in spread_evenly(len(items), most or len(items))]
+
+
+@dataclass(frozen=True)
+class ImageWindows(Loader):
+    files: Sequence[Path]
+    windows: Sequence[Window] | float
+    """One for each file, or the share of its height that a central window takes."""
+
+    @property
+    def settings(self) -> str:
+        return repr(self.windows)
+
+    def outline(self) -> tuple[int, int]:
+        return len(self.files), 0
+
+    def load(self, aspect: float, unreadable: list[Path], notes: list[str]) -> Iterator[Array]:
+        faults = ImageFaults(unreadable)
+        for position, path in enumerate(self.files):
+            if (image := faults.open(path)) is None:
+                continue
+            if isinstance(self.windows, float):
+                window = Window(complex(*image.size) / 2, self.windows * image.height)
+            else:
+                window = self.windows[position]
+            yield window.cut(image, aspect)
+        notes += faults.notes()
+
+
+NO_FACE = ImageWindows((), ())
+
+
+@dataclass(frozen=True)
+class VideoWindows(Loader):
+    files: Sequence[Path]
+    windows: Mapping[int, Window]
+    """By frame, counted from 1."""
+
+    @property
+    def settings(self) -> str:
+        return repr(self.windows)
+
+    def outline(self) -> tuple[int, int]:
+        return len(self.windows), 0
+
+    def load(self, aspect: float, unreadable: list[Path], notes: list[str]) -> Iterator[Array]:
+        count = 0
+        try:
+            for number, frame in numbered_frames(self.files[0], self.windows):
+                count += 1
+                yield self.windows[number].cut(Image.fromarray(frame), aspect)
+        except UnreadableVideoError as error:
+            unreadable.append(self.files[0])
+            notes.append(f"it cannot be read as video: {error}")
+            return
+        if count < len(self.windows):
+            notes.append(f"only {count} of its {len(self.windows)} listed frames could be read")
+
+
+@dataclass(frozen=True)
+class Descriptors(Loader):
+    """A MATLAB variable with one column a frame."""
+
+    files: Sequence[Path]
+    variable: str
+    most: int
+
+    @property
+    def settings(self) -> str:
+        return f"{self.variable} {self.most}"
+
+    def outline(self) -> tuple[int, int]:
+        from scipy.io import whosmat
+
+        with suppress(Exception):  # a fault is named when the set is read
+            dimension, count = {name: shape for name, shape, _ in whosmat(self.files[0])}[
+                self.variable
+            ]
+            return min(count, self.most or count), dimension
+        return 0, 0
+
+    def load(self, aspect: float, unreadable: list[Path], notes: list[str]) -> list[Array]:
+        from scipy.io import loadmat
+
+        try:
+            columns = loadmat(self.files[0], variable_names=[self.variable])[self.variable]
+            frames = columns.T.astype(np.float64)
+        except Exception as error:  # a damaged file raises errors of many kinds
+            unreadable.append(self.files[0])
+            notes.append(f"{self.variable} cannot be read from it: {error!r}")
+            return []
+        halved = frames.astype(np.float32)  # histogram counts lose nothing by it
+        return thinned(halved if np.array_equal(halved, frames) else frames, self.most)

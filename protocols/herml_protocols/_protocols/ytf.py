@@ -1,0 +1,150 @@
+"""YouTube Faces, restricted: training sees only the listed pairs' labels."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from .._contracts.plans import Source
+from .._formats.tables import read_records
+from .._media.files import entries, images_in
+from .._runtime.messages import some_of
+from ..hookspecs import Dataset, HermlError, Plan, SplitRequest, Verification, warn
+from .audit import Audit, has_content
+from .idle_options import refuse_options
+from .listed_faces import Descriptors, ImageWindows, Window, thinned
+from .verification import plan_of_pairs
+from .ytf_pairs import Pair, read_pairs
+
+_FOLDS, _PAIRS = 10, 5000
+_ENLARGEMENT = 2.2  # an aligned image is the face box, this many times as large
+_FOLDERS = {
+    "aligned": "aligned_images_DB",
+    "frames": "frame_images_DB",
+    **dict.fromkeys(("lbp", "fplbp", "cslbp"), "descriptors_DB"),
+}
+
+
+@dataclass(frozen=True)
+class YouTubeFaces:
+    source: str
+    labels: str
+    window: float
+    max_frames: int
+    partial: bool
+
+    def plan(self, data: Path, splits: SplitRequest) -> Plan:
+        if splits.features:
+            refuse_options(
+                "--features",
+                source=self.source != "auto",
+                window=self.window != 1,
+                max_frames=self.max_frames,
+            )
+        audit, pairs = Audit("ytf", data, splits, self.partial), []
+        root = data / "YouTubeFaces" if (data / "YouTubeFaces").is_dir() else data
+        if data.absolute().name in _FOLDERS.values():
+            root = data.absolute().parent
+        with audit.noting_errors():
+            pairs = read_pairs(splits.file, root, self.labels == "corrected", audit)
+        keys = sorted({key for pair in pairs for key in (pair.first, pair.second)})
+        kind, sources = "features", dict[str, Source]()
+        with audit.noting_errors():
+            if splits.features:
+                sources = {key: file for key in keys if (file := audit.features_of(key))}
+            else:
+                kind, folder = self._folder(data, root)
+                sources = self._sources(kind, folder, keys, audit)
+            where = {k: pair.where for pair in pairs[::-1] for k in (pair.first, pair.second)}
+            audit.lacks("video(s)", (f"{k} ({where[k]})" for k in keys if k not in sources))
+        audit.expect("pairs", len(pairs), _PAIRS)
+        audit.close()
+
+        people = [key.partition("/")[0] for key in sources]
+        dataset = Dataset(keys=list(sources), people=people, sources=list(sources.values()))
+        plan = replace(
+            plan_of_pairs(dataset, _tests(pairs, dataset), splits.folds, "YTF"),
+            pixels={"size": "24x40", "equalize": False},
+            pooled=True,
+            about=f"Source: {kind}. Labels: {self.labels}.",
+        )
+        return audit.marked(plan, len(plan.folds) == _FOLDS and self.labels == "original")
+
+    def _folder(self, data: Path, root: Path) -> tuple[str, Path]:
+        kinds = list(_FOLDERS) if self.source == "auto" else [self.source]
+        kinds.sort(key=lambda kind: _FOLDERS[kind] != data.absolute().name)
+        for kind in kinds:
+            if (root / _FOLDERS[kind]).is_dir():
+                return kind, root / _FOLDERS[kind]
+        names = dict.fromkeys(_FOLDERS[kind] for kind in kinds)
+        raise HermlError(f"{root} has no folder {' or '.join(names)}.")
+
+    def _sources(self, kind: str, folder: Path, keys: list[str], audit: Audit) -> dict[str, Source]:
+        if kind == "frames":
+            return self._boxed_frames(folder, keys, audit)
+        if kind == "aligned":
+            share = self.window / _ENLARGEMENT
+            images = {key: images_in(folder / key) for key in keys if (folder / key).is_dir()}
+            return {
+                key: ImageWindows(thinned(files, self.max_frames), share)
+                for key, files in images.items()
+                if files
+            }
+        refuse_options("descriptors", window=self.window != 1)
+        # One kind of descriptor serves a whole run: those of aligned images, if there are any.
+        prefix = "aligned_video_" if any(folder.glob("*/aligned_video_*")) else "video_"
+        mats = {key: folder / f"{key.replace('/', '/' + prefix)}.mat" for key in keys}
+        return {
+            key: Descriptors([file], f"VID_DESCS_{kind.upper()}", self.max_frames)
+            for key, file in mats.items()
+            if has_content(file)
+        }
+
+    def _boxed_frames(self, folder: Path, keys: list[str], audit: Audit) -> dict[str, Source]:
+        lists = {path.name.lower(): path for path in entries(folder)}
+        boxes: dict[str, Window] = {}
+        for person in dict.fromkeys(key.partition("/")[0] for key in keys):
+            if path := lists.get(f"{person}.labeled_faces.txt".lower()):
+                with audit.noting_errors():
+                    boxes |= self._boxes(path)
+        sources: dict[str, Source] = {}
+        unboxed = []
+        for key in keys:
+            files = images_in(folder / key) if (folder / key).is_dir() else []
+            windows = {file: boxes.get(f"{key}/{file.name}".lower()) for file in files}
+            unboxed += [f"{key}/{file.name}" for file in files if not windows[file]]
+            if kept := thinned([(f, box) for f, box in windows.items() if box], self.max_frames):
+                sources[key] = ImageWindows([file for file, _ in kept], [box for _, box in kept])
+        if unboxed:
+            warn(f"{len(unboxed):,} frame(s) have no box, and are left out: {some_of(unboxed)}.")
+        return sources
+
+    def _boxes(self, path: Path) -> dict[str, Window]:
+        boxes = {}
+        for line, fields in read_records(path):
+            try:
+                x, y, _, height = map(int, fields[2:6])
+            except ValueError:
+                raise HermlError(
+                    f"{path}, line {line}: fields 3 to 6 must be a box's centre and size."
+                ) from None
+            boxes[fields[0].replace("\\", "/").lower()] = Window(x + 1j * y, self.window * height)
+        return boxes
+
+
+def _tests(pairs: list[Pair], dataset: Dataset) -> dict[str, Verification]:
+    positions = {key: position for position, key in enumerate(dataset.keys)}
+    tests = {}
+    for fold in sorted({pair.fold for pair in pairs}):
+        listed = [pair for pair in pairs if pair.fold == fold]
+        whole = [pair for pair in listed if pair.first in positions and pair.second in positions]
+        if len({pair.same for pair in whole}) == 2:
+            tests[str(fold)] = Verification(
+                pairs=np.array([(positions[p.first], positions[p.second]) for p in whole]),
+                same=np.array([pair.same for pair in whole]),
+            )
+        else:
+            warn(f"Fold {fold} is left out: this copy has not both kinds of its pairs.")
+    if not tests:
+        raise HermlError("No fold has both same-person and different-person pairs in this copy.")
+    return tests

@@ -1,1 +1,0 @@
-"""From scores to the results of a run, and the files that hold them."""

@@ -1,0 +1,1 @@
+"""Threads, memory, the cache, files, messages and the cluster."""

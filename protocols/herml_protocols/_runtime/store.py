@@ -1,0 +1,149 @@
+"""Files that are never seen half-written, and states stored without pickle."""
+
+import hashlib
+import json
+import os
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from ..hookspecs import Array, Context, HermlError, Spool, State
+from .partials import hold, partial_beside, remove_abandoned
+
+_CHUNK = 2**24  # bytes
+_ARRAY = "$array"
+# What reading an archive can raise. A flipped flag makes zipfile ask for a password: RuntimeError.
+DAMAGED = (
+    *(ValueError, KeyError, TypeError, OverflowError, EOFError, OSError, RuntimeError),
+    *(SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error),
+)
+_tidy_once = cache(remove_abandoned)  # a cache has thousands of files
+
+
+def require_writable(folder: Path, wanted: Path) -> None:
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise HermlError(f"Cannot write {wanted}: {nearest} is no writable folder.")
+
+
+def create(path: Path, private: bool = False) -> IO[bytes]:
+    """A new file. One that holds faces, or vectors of them, is `private`: for its owner alone."""
+    mode = 0o600 if private else 0o666
+    return open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode))
+
+
+@contextmanager
+def replacing(path: Path, private: bool = False) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is whole."""
+    partial = partial_beside(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _tidy_once(path.parent.absolute())
+        try:
+            with create(partial, private) as file:
+                hold(file)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+                if os.name == "nt":  # which renames no open file
+                    file.close()
+                partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise HermlError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+def write_text(path: Path, text: str, private: bool = False) -> None:
+    with replacing(path, private) as file:
+        file.write(text.encode(errors="backslashreplace"))
+
+
+def _outline(state: State) -> tuple[bytes, dict[str, Any]]:
+    """JSON that refers to the state's arrays, and those arrays by name."""
+    arrays: dict[str, Any] = {}
+
+    def set_aside(value: object) -> Any:
+        if isinstance(value, Mapping):
+            return dict(value)
+        if isinstance(value, np.generic):
+            return value.item()
+        if not isinstance(value, np.ndarray) or value.dtype.hasobject:
+            raise HermlError(f"A state holds arrays and JSON values, not {type(value).__name__}.")
+        arrays[name := f"array{len(arrays)}"] = value
+        return {_ARRAY: name}
+
+    try:
+        return json.dumps(state, default=set_aside).encode(), arrays
+    except TypeError as error:
+        raise HermlError(f"In a state, {error}.") from None
+
+
+def digest_state(state: State) -> str:
+    outline, arrays = _outline(state)
+    digest = hashlib.sha256(outline)
+    for array in arrays.values():
+        digest.update(f"{array.dtype}{array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def save_state(path: Path, state: State) -> None:
+    """An `.npz` of the arrays and their outline. Only its owner may read it."""
+    outline, arrays = _outline(state)
+    with replacing(path, private=True) as file:
+        np.savez(file, outline=np.frombuffer(outline, dtype=np.uint8), **arrays)
+
+
+def _read_array(archive: zipfile.ZipFile, name: str, ctx: Context | None = None) -> Array:
+    """Memory is taken for the bytes that are there, and not for those that a header claims."""
+    with archive.open(f"{name}.npy") as stream:
+        np.lib.format.read_magic(stream)
+        shape, by_columns, dtype = np.lib.format.read_array_header_1_0(stream)
+        chunks = iter(lambda: stream.read(_CHUNK), b"")  # to the end, which verifies the checksum
+        if ctx and archive.getinfo(f"{name}.npy").file_size >= _CHUNK:
+            spool = Spool(ctx)
+            for chunk in chunks:
+                spool.append(np.frombuffer(chunk, np.uint8))
+            values = spool.ragged().values.view(dtype)
+        else:
+            content = bytearray()
+            for chunk in chunks:
+                content += chunk
+            values = np.frombuffer(content, dtype)
+    return values.reshape(shape, order="F" if by_columns else "C")
+
+
+def load_outline(path: Path) -> State:
+    """The state without its arrays."""
+    with zipfile.ZipFile(path) as archive:
+        return dict(json.loads(_read_array(archive, "outline").tobytes()))
+
+
+def load_state(
+    path: Path, ctx: Context | None = None, mapping: Callable[[dict[str, Any]], State] = dict
+) -> State:
+    """Raises one of `DAMAGED` unless the file is whole: the archive's checksums are verified.
+
+    With a `ctx`, large arrays are spooled. Each of the state's dicts is made by `mapping`.
+    """
+    with zipfile.ZipFile(path) as archive:
+        unused = set(archive.namelist()) - {"outline.npy"}
+
+        def put_back(entry: dict[str, Any]) -> State | Array:
+            if list(entry) != [_ARRAY]:
+                return mapping(entry)
+            unused.discard(f"{entry[_ARRAY]}.npy")
+            return _read_array(archive, entry[_ARRAY], ctx)
+
+        state: State = json.loads(_read_array(archive, "outline").tobytes(), object_hook=put_back)
+    if unused:
+        raise zipfile.BadZipFile("The outline has lost some of its arrays.")
+    return state

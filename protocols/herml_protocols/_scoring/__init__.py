@@ -1,0 +1,1 @@
+"""Measures, held-out scores and thresholds, for evaluation and recognition alike."""
