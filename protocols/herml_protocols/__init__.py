@@ -10,16 +10,20 @@ if TYPE_CHECKING:
     from ._api.loading import load_sets
     from ._api.running import run
     from ._contracts.errors import HermlError, HermlWarning
+    from ._contracts.image_set import ImageSet
     from ._recognition.extraction import extract
     from ._recognition.gallery import Gallery
     from ._recognition.model import Model
     from ._report import report
+    from .pipeline import Pipeline
 
 __all__ = [
     "Gallery",
     "HermlError",
     "HermlWarning",
+    "ImageSet",
     "Model",
+    "Pipeline",
     "extract",
     "load_sets",
     "report",
@@ -31,6 +35,8 @@ _HOMES = {
     "HermlWarning": "._contracts.errors",
     "Gallery": "._recognition.gallery",
     "Model": "._recognition.model",
+    "ImageSet": "._contracts.image_set",
+    "Pipeline": ".pipeline",
     "extract": "._recognition.extraction",
     "load_sets": "._api.loading",
     "report": "._report",

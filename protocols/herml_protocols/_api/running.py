@@ -14,7 +14,8 @@ from .._evaluation.mistakes import face_strip, worst_mistakes
 from .._evaluation.plain import plain
 from .._evaluation.score_files import MOST_BY_DEFAULT, count_scores
 from .._plugins.host import Host, Options
-from .._plugins.registry import Recipe, Registry
+from .._plugins.recipes import Recipe
+from .._plugins.registry import Registry
 from .._report import results_folder, write_report
 from .._report.entries import read_entries
 from .._report.names import expected_plots, report_files

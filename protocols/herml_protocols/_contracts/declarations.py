@@ -2,6 +2,7 @@
 
 import math
 import pkgutil
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
@@ -29,6 +30,16 @@ class Option:
     at_most: float | None = None
     is_path: bool = False
     """Made absolute, so that a stored model finds it again, and free to change when it moves."""
+
+    @classmethod
+    def among(cls, name: str, values: Sequence[Any], help: str, **limits: Any) -> "Option":
+        """An option of a modeler, learner or matcher whose best value is chosen on inner folds.
+
+        The user may fix it with one value, or give other candidates, as in `floor=0.1+1`. With too
+        little data, the first is used. `limits` are the keywords of `Option`.
+        """
+        single = cls(name, values[0], help, **limits)
+        return Candidates(name, "+".join(map(str, values)), f"Best of: {help}", single=single)
 
     def parse(self, value: object) -> OptionValue:
         """Check a value, given as itself or as command-line text."""
@@ -70,6 +81,19 @@ class Option:
         return HermlError(f"Option {self.name} must be {expected}, not {value!r}.")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Candidates(Option):
+    """Values joined by +, each checked as the option `single` would be."""
+
+    single: Option
+
+    def parse(self, value: object) -> str:
+        return "+".join(str(each).replace("e+", "e") for each in self.values(value))
+
+    def values(self, value: object) -> tuple[OptionValue, ...]:
+        return tuple(map(self.single.parse, re.split(r"(?<![\d.][eE])\+", str(value))))
+
+
 def by_option_name(
     given: Mapping[str, object], options: Iterable[Option], owner: str
 ) -> dict[str, object]:
@@ -92,7 +116,7 @@ def _plain(name: str) -> str:
 
 @dataclass(frozen=True)
 class Part(Generic[Built]):
-    """A named encoder, set modeler, metric learner, matcher or protocol.
+    """A named detector, encoder, set modeler, metric learner, matcher, measure or protocol.
 
     `factory` is called with every option as a keyword. Give it as `"package.module:Name"` to put
     off the import until the part is used.
@@ -102,6 +126,9 @@ class Part(Generic[Built]):
     factory: str | Callable[..., Built]
     summary: str = ""
     options: Sequence[Option] = ()
+    takes_candidates: bool = False
+    """Whether `factory` gets a tuple of all the candidates of each `Option.among`, to give as its
+    `candidate_settings`. Otherwise it is called once for each."""
 
     def settle(self, given: Mapping[str, object]) -> dict[str, OptionValue]:
         """Every option's value: the given one, checked, or else its default."""
@@ -113,15 +140,21 @@ class Part(Generic[Built]):
         factory: Callable[..., Built] = (
             pkgutil.resolve_name(self.factory) if isinstance(self.factory, str) else self.factory
         )
-        return factory(**self.settle(options))
+        values: dict[str, Any] = self.settle(options)
+        for option in self.options:
+            if isinstance(option, Candidates):
+                candidates = option.values(values[option.name])
+                values[option.name] = candidates if self.takes_candidates else candidates[0]
+        return factory(**values)
 
 
 @dataclass(frozen=True)
 class Method:
     """A named choice of parts, each given by its name, and from any plugin.
 
-    The method's options are those of its parts; `defaults` overrides their defaults. Without an
-    `encoder`, the method takes the one that the user chose.
+    The method's options are those of its parts; `defaults` overrides their defaults. A name
+    such as `learner.ridge` sets one part's option alone. Without an `encoder`, the method takes the
+    one that the user chose.
     """
 
     name: str
@@ -134,3 +167,11 @@ class Method:
     defaults: Mapping[str, OptionValue] = field(default_factory=dict)
     in_all: bool = True
     """Whether `--method all` runs it. One that takes hours, or needs an extra, should opt out."""
+    in_demo: bool = False
+    """Whether `herml demo` runs it."""
+    is_fallback: bool = False
+    """Whether `herml fit` may use it, as it needs no training, on clips that can train no other."""
+    published: Mapping[tuple[str, str], float] = field(default_factory=dict)
+    """Its published rates, by experiment and measure. They are shown beside a full official run."""
+    published_in: str = ""
+    """Their source."""

@@ -36,3 +36,16 @@ def recording_warnings() -> Iterator[list[str]]:
         yield record
     finally:
         _RECORDS.reset(token)
+
+
+def require_within(limit: int, size: float, purpose: str, remedy: str, slack: float = 1) -> None:
+    """Refuse work of `size` bytes, if that is over `slack` times the memory limit."""
+    if size > slack * limit:
+        raise HermlError(
+            f"{purpose} would take about {in_units(size)} of memory, and the limit is "
+            f"{in_units(limit)}. {remedy}, or raise --memory."
+        )
+
+
+def in_units(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.3g} MB"

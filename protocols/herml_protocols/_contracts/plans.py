@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from .arrays import Array, Flags, Indices
 from .declarations import OptionValue
+from .image_set import ImageSet
 from .supervision import Supervision
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class Loader(ABC):
         """Each frame: a vector, or a uint8 image of about this width over height."""
 
 
-Source: TypeAlias = Array | Path | Sequence["Path | Image"] | Loader
+Source: TypeAlias = Array | ImageSet | Path | Sequence["Path | Image"] | Loader
 """(n, d) vectors, (n, h, w[, 3]) uint8 images, an `.npy` of either, a video, or image files."""
 
 

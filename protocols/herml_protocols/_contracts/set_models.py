@@ -7,8 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from .arrays import Array, Floats, Indices, State
-from .context import Context, require_memory
-from .errors import HermlError
+from .context import Context
+from .errors import HermlError, require_within
 from .ragged import Ragged
 
 
@@ -139,7 +139,9 @@ class SetModels:
         if done or not self.kernel_names or not len(anchors):
             return self
         shape = (len(self.kernel_names), len(self), len(anchors))
-        require_memory(ctx, 16.0 * np.prod(shape), "The kernels", "Train on fewer sets")
+        require_within(
+            ctx.memory_limit, 16.0 * np.prod(shape), "The kernels", "Train on fewer sets"
+        )
 
         def compute() -> State:
             matrices = np.empty(shape)

@@ -1,12 +1,13 @@
 """The one check of image sets, made at every public boundary."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .arrays import Array, Floats, State
 from .errors import HermlError
+from .image_set import ImageSet
 
 # Squared distances between kernel columns hold eighth powers, which must stay within float64.
 LARGEST_VALUE = 1e30
@@ -15,18 +16,19 @@ LARGEST_VALUE = 1e30
 class Sets(Sequence[Floats]):
     """Checked sets. Each is given as a float64 (n_frames, dimension) array when it is asked for.
 
-    `sets` is a sequence of (n_frames, dimension) arrays or one 3-d array; uint8 is divided by 255.
-    Errors call a set by its entry in `names`, or else by its position.
+    `sets` is a sequence of (n_frames, dimension) arrays or `ImageSet`s, or one 3-d array; uint8 is
+    divided by 255. Errors call a set by its entry in `names`, or else by its position.
     """
 
     def __init__(self, sets: Iterable[Any], names: Sequence[str] | None = None) -> None:
         if isinstance(sets, Sets):
             self._arrays: list[Array] = sets._arrays
             self._names: Sequence[str] | None = sets._names
+            self._columns: list[Mapping[str, Array]] = sets._columns
             return
         if isinstance(sets, str | bytes) or not isinstance(sets, Iterable):
             raise HermlError(f"Expected a sequence of sets, not {type(sets).__name__}.")
-        self._arrays, self._names = [], names
+        self._arrays, self._names, self._columns = [], names, []
         for position, frames in enumerate(sets):
             name = self._name(position)
             array = _checked(frames, f"Set {name}")
@@ -37,6 +39,7 @@ class Sets(Sequence[Floats]):
                     "All sets need the same dimension, with frames in rows."
                 )
             self._arrays.append(array)
+            self._columns.append(frames.columns if isinstance(frames, ImageSet) else {})
         if not self._arrays:
             raise HermlError("No sets were given.")
         if self.has_uint8:
@@ -89,9 +92,14 @@ class Sets(Sequence[Floats]):
 
     def take(self, positions: Iterable[int]) -> "Sets":
         """Some of the sets."""
-        some = Sets(self)
+        some, positions = Sets(self), list(positions)
         some._arrays, some._names = [self._arrays[position] for position in positions], None
+        some._columns = [self._columns[position] for position in positions]
         return some
+
+    def columns(self, position: int) -> Mapping[str, Array]:
+        """Those of `quality`, `media` and `time` that the set has, each with a value a frame."""
+        return self._columns[position]
 
     @property
     def dimension(self) -> int:

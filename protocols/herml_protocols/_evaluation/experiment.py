@@ -13,7 +13,7 @@ from .._media.dataset_frames import Frames, digest_dataset, digest_sets, read_fr
 from .._media.pixels import PixelEncoder
 from .._media.reading import Reading, ReadingFlags
 from .._media.sources import outline_source
-from .._plugins.registry import Recipe
+from .._plugins.recipes import Recipe
 from .._runtime.host_context import HostContext
 from .._runtime.messages import inform
 from .._runtime.spool import release_mapped_pages

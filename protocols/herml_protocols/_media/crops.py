@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from ..hookspecs import Array
+from .._plugins.plain_classes import with_defaults
+from ..hookspecs import Array, Encoder, HermlError
 from .faces import Face
 from .images import as_frame
 
+_CROPS = ("any", "aligned", "loose")
 LOOSE_MARGIN = 0.3  # of the face's side, all round
 NARROW_ASPECT = 96 / 112  # SphereFace's and CosFace's crop: the middle of the aligned square
 
@@ -19,6 +21,15 @@ class Framing:
     colour: bool
     crop: str = "any"
     """As `Encoder` describes it."""
+
+    @classmethod
+    def of(cls, encoder: Encoder) -> "Framing":
+        encoder = with_defaults(encoder, Encoder)
+        if encoder.face_crop not in _CROPS:
+            raise HermlError(
+                f"An encoder's face_crop is one of {_CROPS}, not {encoder.face_crop!r}."
+            )
+        return cls(encoder.size, encoder.colour, encoder.face_crop)
 
     def of_face(self, image: Array, face: Face) -> Array:
         picture = face.crop(image, LOOSE_MARGIN if self.crop == "loose" else 0.0)

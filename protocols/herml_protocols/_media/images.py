@@ -10,7 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from .._runtime.messages import some_of
-from ..hookspecs import Array
+from ..hookspecs import Array, HermlError
 from .image_files import decode
 
 # What Pillow and its plugins raise for a damaged file, depending on the format and the damage.
@@ -107,3 +107,25 @@ class ImageFaults:
         for (first, remark), *rest in self._by_kind.values():
             others = f"; likewise {some_of((name for name, _ in rest), 3)}" if rest else ""
             yield f"{first} {remark}{others}"
+
+
+def picture_of(key: str, array: Array) -> Image.Image:
+    """One grey, RGB or RGBA picture."""
+    if array.ndim != 2 and array.shape[2:] not in ((1,), (3,), (4,)):
+        raise HermlError(
+            f"Set {key!r} has shape {array.shape} a frame. Images are (n, height, width) or "
+            "(n, height, width, 3), and vectors are (n, dimension)."
+        )
+    if array.dtype != np.uint8 and not holds_levels(array):
+        raise HermlError(
+            f"Set {key!r} has {array.dtype} images that are not whole numbers from 0 to 255. "
+            "Convert them to uint8, or flatten them and give them as features."
+        )
+    levels = array[..., 0] if array.shape[2:] == (1,) else array
+    picture = Image.fromarray(levels.astype(np.uint8, copy=False))
+    return as_shown(picture) if picture.mode == "RGBA" else picture
+
+
+def holds_levels(array: Array) -> bool:
+    """Whether all values are 8-bit grey levels, whatever their type."""
+    return array.dtype.kind in "iuf" and bool(np.all(array == array.clip(0, 255).round()))

@@ -24,7 +24,7 @@ class SFaceEncoder:
         cv2 = require_extra("cv2", "video", "SFace")
         paths = [SFACE.find(weights)]
         self._network = opencv_network(cv2, paths[0], lambda p: cv2.FaceRecognizerSF.create(p, ""))
-        self.crop, self._landmarks = crop, None
+        self.face_crop, self._landmarks = crop, None
         if crop == "any":
             paths.append(YUNET.find(weights))
             self._landmarks = YuNetDetector(
@@ -65,7 +65,7 @@ class DlibEncoder:
         except RuntimeError:
             raise HermlError(f"dlib cannot load the weights in {paths[0].parent}.") from None
         self._lock = threading.Lock()  # the network keeps its activations in itself
-        self.crop, self.fingerprint = crop, fingerprint(paths)
+        self.face_crop, self.fingerprint = crop, fingerprint(paths)
         border = round(LOOSE_MARGIN * self._FACE_SIDE) if crop == "loose" else 0
         self.size = (self._FACE_SIDE + 2 * border,) * 2
         self._box = dlib.rectangle(border, border, *(border + self._FACE_SIDE - 1,) * 2)

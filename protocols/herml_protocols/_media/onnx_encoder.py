@@ -43,7 +43,7 @@ class OnnxEncoder:
         # The five-point template is defined for two shapes alone.
         usual = "aligned" if self.size[0] / self.size[1] in (1, NARROW_ASPECT) else "any"
         marked = self._session.get_modelmeta().custom_metadata_map.get(CROP_KEY, usual)
-        self.crop = marked if crop == "auto" else crop
+        self.face_crop = marked if crop == "auto" else crop
 
     def _no_images(self) -> HermlError:
         takes = ", ".join(f"{each.type} {each.shape}" for each in self._session.get_inputs())

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from .._contracts.declarations import OptionValue
-from .._plugins.registry import Choice, Recipe, Registry, parse_spec
+from .._plugins.recipes import Choice, Recipe
+from .._plugins.registry import Registry
+from .._plugins.specs import parse_spec
 from .._runtime.messages import some_of
 from .._runtime.store import digest_state
 from ..hookspecs import (
@@ -45,7 +47,7 @@ class Reading:
 
     @property
     def crop(self) -> str:
-        crop: str = getattr(self.encoder.built, "crop", "any")
+        crop: str = getattr(self.encoder.built, "face_crop", "any")
         if crop not in _CROPS:
             raise HermlError(f"An encoder's crop must be one of {some_of(_CROPS)}, not {crop!r}.")
         return crop
@@ -193,7 +195,7 @@ class ReadingFlags:
         known = {o.name: defaults[o.name] for o in part.options if o.name in defaults}
         # Crops are kept whole by default, but a limit that the user gives holds for every clip.
         limit = {"max_crops": given["max_frames"]} if "max_frames" in given else {}
-        return Choice(part, part.settle({**known, **limit, **given}))
+        return Choice("detector", part, part.settle({**known, **limit, **given}))
 
     def _encoder(self, registry: Registry, default: Mapping[str, Any]) -> Choice[Encoder]:
         """The flags, laid over the `default` encoder's description."""
@@ -209,12 +211,12 @@ class ReadingFlags:
         if part.name == "pixels":
             if twice := sorted(flags.keys() & options.keys()):
                 raise HermlError(f"Give {twice[0]} once: as a flag, or as the encoder's option.")
-            return Choice(part, part.settle({**defaults, **flags, **options}))
+            return Choice("encoder", part, part.settle({**defaults, **flags, **options}))
         if flags:
             raise HermlError(
                 f"--size and --equalize belong to the pixel encoder; {part.name} sets its own."
             )
-        return Choice(part, part.settle({**defaults, **options}))
+        return Choice("encoder", part, part.settle({**defaults, **options}))
 
     def apply_features(self, dataset: Dataset, used: Sequence[int]) -> Dataset:
         """The dataset with `--features` files as its sources, if there are any."""

@@ -14,7 +14,7 @@ from .._contracts.plans import Loader, Source
 from ..hookspecs import Array, HermlError
 from .detectors import Detector
 from .files import is_video
-from .images import ImageFaults, as_shown
+from .images import ImageFaults, as_shown, picture_of
 from .video import UnreadableVideoError, count_samples
 
 _LEAST_PHOTO_SIDE = 8
@@ -141,25 +141,3 @@ def source_array(key: str, source: Source) -> Array:
         raise HermlError(
             f"Set {key!r}: {source} is not a readable .npy of numbers: {error}"
         ) from None
-
-
-def picture_of(key: str, array: Array) -> Image.Image:
-    """One grey, RGB or RGBA picture."""
-    if array.ndim != 2 and array.shape[2:] not in ((1,), (3,), (4,)):
-        raise HermlError(
-            f"Set {key!r} has shape {array.shape} a frame. Images are (n, height, width) or "
-            "(n, height, width, 3), and vectors are (n, dimension)."
-        )
-    if array.dtype != np.uint8 and not holds_levels(array):
-        raise HermlError(
-            f"Set {key!r} has {array.dtype} images that are not whole numbers from 0 to 255. "
-            "Convert them to uint8, or flatten them and give them as features."
-        )
-    levels = array[..., 0] if array.shape[2:] == (1,) else array
-    picture = Image.fromarray(levels.astype(np.uint8, copy=False))
-    return as_shown(picture) if picture.mode == "RGBA" else picture
-
-
-def holds_levels(array: Array) -> bool:
-    """Whether all values are 8-bit grey levels, whatever their type."""
-    return array.dtype.kind in "iuf" and bool(np.all(array == array.clip(0, 255).round()))

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ..hookspecs import Encoder, EvaluationProtocol, Option, Part, hookimpl
+from ..hookspecs import Detector, Encoder, EvaluationProtocol, Option, Part, hookimpl
 from .benchmark_parts import BENCHMARKS
-from .media_parts import ENCODERS
+from .media_parts import DETECTORS, ENCODERS
 
 DRAWN_PAIRS = 300
 MATLAB_OPTIONS = (
@@ -59,3 +59,8 @@ def herml_protocols() -> Sequence[Part[EvaluationProtocol]]:
 @hookimpl
 def herml_encoders() -> Sequence[Part[Encoder]]:
     return ENCODERS
+
+
+@hookimpl
+def herml_detectors() -> Sequence[Part[Detector]]:
+    return DETECTORS

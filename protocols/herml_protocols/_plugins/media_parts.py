@@ -18,9 +18,9 @@ _MAX_CROPS = Option(
 )
 _THOROUGH = Option("thorough", True, "Also look for close-ups, and for faces half as small")
 CONFIDENCE = Option("confidence", 0.8, "The least confidence of a face", above=0, at_most=1)
+SAMPLING = (_FPS, _MAX_FRAMES, _MAX_CROPS)
 _SEARCH = (_FPS, _MAX_FRAMES, _MAX_CROPS, _SMALLEST, _THOROUGH)
 
-# Detectors are not a hook: they are the host's own.
 DETECTORS: Sequence[Part[Any]] = (
     Part(
         "auto",

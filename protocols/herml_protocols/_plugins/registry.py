@@ -1,113 +1,39 @@
 """Finds the plugins, and turns `name:key=value,...` into parts."""
 
 import inspect
-import json
-import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from importlib.metadata import entry_points, version
-from typing import Any, Generic
+from typing import Any
 
 import pluggy
 
 from .. import hookspecs
-from .._contracts.declarations import Built, OptionValue, by_option_name
+from .._contracts.declarations import OptionValue, by_option_name
 from ..hookspecs import (
-    Encoder,
     HermlError,
-    Matcher,
     Method,
-    MetricLearner,
+    Option,
     Part,
-    SetModeler,
     warn,
 )
 from . import builtin
 from .code_version import module_of
-from .media_parts import DETECTORS
-from .named_files import stamp_files
+from .media_parts import SAMPLING
+from .recipes import ROLES, Choice, Recipe
+from .specs import parse_part, parse_spec
 
 DISTRIBUTION = "herml-plugin"
 HOOKS = {
     "method": "herml_methods",
     "protocol": "herml_protocols",
+    "detector": "herml_detectors",
     "encoder": "herml_encoders",
     "modeler": "herml_set_modelers",
     "learner": "herml_metric_learners",
     "matcher": "herml_matchers",
+    "measure": "herml_measures",
 }
-ROLES = ("encoder", "modeler", "learner", "matcher")
-
-
-def parse_spec(text: str) -> tuple[str, dict[str, str]]:
-    """`name:key=value,...` as the name and its options."""
-    name, _, rest = text.partition(":")
-    options: dict[str, str] = {}
-    for item in filter(str.strip, rest.split(",")):
-        key, equals, value = item.partition("=")
-        key = key.strip().replace("-", "_")
-        key = key.lower() if len(key) > 1 else key  # C and c may be two options
-        if not equals or not key:
-            raise HermlError(f"In {text!r}, write {item.strip()!r} as key=value.")
-        if key in options:
-            raise HermlError(f"In {text!r}, the option {key} is given twice.")
-        options[key] = value.strip()
-    return name.strip(), options
-
-
-@dataclass(frozen=True)
-class Choice(Generic[Built]):
-    """A part with all its options settled."""
-
-    part: Part[Built]
-    options: Mapping[str, OptionValue]
-
-    @cached_property
-    def built(self) -> Built:
-        return self.part.create(**self.options)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"part": self.part, "options": self.options}  # a worker builds its own
-
-    def describe(self) -> dict[str, Any]:
-        return {"name": self.part.name, "options": dict(self.options)}
-
-    @property
-    def has_known_code(self) -> bool:
-        """Whether files say all that the part does. If not, its results must not be cached."""
-        return module_of(self.part.factory) is not None
-
-    def key(self) -> str:
-        """What a cache must know of this part. The context adds the version of all known code."""
-        return self._key
-
-    @cached_property
-    def _key(self) -> str:
-        factory = self.part.factory
-        # Lambdas share one name, so a function is known by its line too.
-        line = getattr(getattr(factory, "__code__", None), "co_firstlineno", None)
-        origin = [module_of(factory), getattr(factory, "__qualname__", str(factory)), line]
-        free = [self.options[option.name] for option in self.part.options if not option.choices]
-        files = [stamp_files(value) for value in free if isinstance(value, str)]
-        return json.dumps([self.describe(), files, origin if origin[0] else uuid.uuid4().hex])
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """A method as the user gave it, with its parts chosen."""
-
-    name: str
-    modeler: Choice[SetModeler]
-    matcher: Choice[Matcher]
-    learner: Choice[MetricLearner] | None = None
-    encoder: Choice[Encoder] | None = None
-
-    def choices(self) -> dict[str, Choice[Any]]:
-        return {role: choice for role in ROLES if (choice := getattr(self, role))}
-
-    def describe(self) -> dict[str, Any]:
-        return {role: choice.describe() for role, choice in self.choices().items()}
 
 
 @dataclass
@@ -122,7 +48,6 @@ class Registry:
     def load(cls, extra_plugins: Iterable[object] = ()) -> "Registry":
         """The built-in parts, the installed plugins, and then `extra_plugins`."""
         registry = cls()
-        registry.offers["detector"] = {part.name: part for part in DETECTORS}
         registry._add(builtin, "herml-protocols", version(DISTRIBUTION))
         installed = entry_points(group="herml")
         for entry in sorted(installed, key=lambda entry: (entry.name != DISTRIBUTION, entry.name)):
@@ -170,17 +95,33 @@ class Registry:
     def choose(
         self, kind: str, spec: str, defaults: Mapping[str, OptionValue] | None = None
     ) -> Choice[Any]:
-        """The part that `name:key=value,...` names."""
-        name, options = parse_spec(spec)
+        """The part that `name:key=value,...` names, over those of the `defaults` that it has."""
+        name, given = parse_part(kind, spec)
+        return self.settle(kind, name, given, defaults)
+
+    def settle(
+        self,
+        kind: str,
+        name: str,
+        given: Mapping[str, object],
+        defaults: Mapping[str, OptionValue] | None = None,
+    ) -> Choice[Any]:
         part = self.find(kind, name)
-        return Choice(part, part.settle({**(defaults or {}), **options}))
+        options = self.options_of(kind, part)
+        values = {**(defaults or {}), **by_option_name(given, options, part.name)}
+        return Choice(kind, part, {o.name: o.parse(values.get(o.name, o.default)) for o in options})
+
+    @staticmethod
+    def options_of(kind: str, part: Part[Any]) -> list[Option]:
+        """The part's own options, after those that the host applies to any part of its kind."""
+        shared = SAMPLING if kind == "detector" else ()
+        return list({option.name: option for option in (*shared, *part.options)}.values())
 
     def restore(self, kind: str, description: Mapping[str, Any]) -> Choice[Any]:
         """The part that `Choice.describe` gave. Options added since then take their defaults."""
         if description["name"].lower() not in self.offers[kind]:
             raise HermlError(f"The {kind} {description['name']!r} is in no installed plugin.")
-        part = self.find(kind, description["name"])
-        return Choice(part, part.settle(description["options"]))
+        return self.settle(kind, description["name"], description["options"])
 
     def recipe(self, spec: str) -> Recipe:
         """The method that `name:key=value,...` names. A role as a key swaps that part."""
@@ -189,28 +130,39 @@ class Registry:
         swaps: dict[str, Any] = {role: given.pop(role) for role in ROLES if role in given}
         if swaps.get("learner", "").lower() == "none":
             swaps["learner"] = None
-        defaults = self._defaults(method)
-        method = replace(method, **swaps)
-        parts = {
-            role: self.find(role, part_name)
-            for role in ROLES
-            if (part_name := getattr(method, role)) is not None
-        }
-        options = [option for part in parts.values() for option in part.options]
-        values = {**defaults, **by_option_name(given, options, method.name)}
+        # Defaults are checked against the method's own parts: one swapped in need not take them.
+        defaults = _by_role(
+            method.defaults, self._parts(method), f"{method.name} sets a default, but"
+        )
+        parts = self._parts(replace(method, **swaps))
+        values = _by_role(given, parts, method.name)
         choices = {
-            role: Choice(
-                part, {o.name: o.parse(values.get(o.name, o.default)) for o in part.options}
-            )
+            role: self.settle(role, part.name, values[role], defaults.get(role))
             for role, part in parts.items()
         }
         return Recipe(name=spec, **choices)
 
-    def _defaults(self, method: Method) -> Mapping[str, object]:
-        """Checked against the method's own parts: one that is swapped in need not take them."""
-        names = {role: name.lower() for role in ROLES if (name := getattr(method, role))}
-        parts = [self.offers[role].get(name) for role, name in names.items()]
-        if None in parts:
-            return method.defaults
-        options = [option for part in parts if part for option in part.options]
-        return by_option_name(method.defaults, options, f"{method.name} sets a default, but")
+    def _parts(self, method: Method) -> dict[str, Part[Any]]:
+        names = {role: getattr(method, role) for role in ROLES}
+        return {role: self.find(role, name) for role, name in names.items() if name is not None}
+
+
+def _by_role(
+    values: Mapping[str, Any], parts: Mapping[str, Part[Any]], owner: str
+) -> dict[str, dict[str, Any]]:
+    """Each part's values. A bare name sets every part that has it, and `role.name` just one."""
+    options = [option for part in parts.values() for option in part.options]
+    named = {
+        key: value for key, value in values.items() if key.partition(".")[0] in ROLES and "." in key
+    }
+    bare = by_option_name({k: v for k, v in values.items() if k not in named}, options, owner)
+    by_role = {
+        role: {option.name: bare[option.name] for option in part.options if option.name in bare}
+        for role, part in parts.items()
+    }
+    for key, value in named.items():
+        role, _, name = key.partition(".")
+        if role not in parts:
+            raise HermlError(f"{owner} has no {role}, so it has no option {key!r}.")
+        by_role[role] |= by_option_name({name: value}, parts[role].options, f"{owner}'s {role}")
+    return by_role

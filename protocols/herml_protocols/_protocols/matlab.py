@@ -10,7 +10,7 @@ import numpy as np
 
 from .._formats.label_files import read_labels
 from .._formats.mat_files import Cell, Value, read_variables
-from .._media.sources import holds_levels
+from .._media.images import holds_levels
 from .._plugins.builtin import MATLAB_OPTIONS
 from .._runtime.messages import inform
 from ..hookspecs import Array, Dataset, HermlError, Part

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .._plugins.registry import parse_spec
+from .._plugins.specs import parse_spec
 from ..hookspecs import Dataset, HermlError, Indices
 from .idle_options import refuse_options
 from .matlab import MatlabCells

@@ -9,7 +9,7 @@ from PIL import Image
 
 from .._contracts.plans import Source
 from .._media.files import clip_source, clips_in, is_array, is_image, is_video
-from .._media.sources import picture_of
+from .._media.images import picture_of
 from .._protocols.matlab import MatlabCells
 from .._protocols.own import read_own_data
 from .._protocols.tree import dataset_of_clips

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from .._plugins.host import Host, Options
-from .._plugins.registry import Recipe
+from .._plugins.recipes import Recipe
 from .._runtime.spool import resident_within
 from .._runtime.store import replacing
 from .._scoring.old_pipeline import Pipeline, model_sets, restore_models

@@ -9,7 +9,7 @@ import numpy as np
 from .._media.dataset_frames import Frames, digest_sets, read_frames
 from .._media.reading import Reading
 from .._plugins.host import Host
-from .._plugins.registry import Recipe
+from .._plugins.recipes import Recipe
 from .._runtime.messages import some_of
 from .._runtime.store import digest_state
 from .._scoring.old_pipeline import Pipeline, model_sets

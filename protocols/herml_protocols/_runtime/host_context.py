@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from .._contracts.errors import recording_warnings
-from .._plugins.registry import Choice
 from ..hookspecs import HermlError, LocalContext, State, in_waves, warn
 from .messages import inform, some_of
 from .store import DAMAGED, load_state, save_state
@@ -41,7 +40,7 @@ class HostContext(LocalContext):
         self._cache, self._code = folder, code_digest
 
     @contextmanager
-    def caching_for(self, choices: Iterable[Choice[Any]]) -> Iterator[None]:
+    def caching_for(self, choices: Iterable[Any]) -> Iterator[None]:
         """Set the cache aside if any of these parts could change unnoticed."""
         folder = self._cache
         if folder and (unknown := [c.part.name for c in choices if not c.has_known_code]):

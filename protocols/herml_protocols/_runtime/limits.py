@@ -6,6 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from .._contracts.context import Context
+from .._contracts.errors import HermlError, in_units, require_within
+
+_CACHE_SHARE = 0.75
+_MOST_SPOOLED = 8  # times the limit; working buffers grow with what is spooled
 _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _MEMORY_FILES = {"": ("memory.max", "memory.high"), "memory": ("memory.limit_in_bytes",)}  # v2, v1
 
@@ -44,3 +49,18 @@ def _cgroup_limits() -> Iterator[int]:
             for level in (group, *group.parents):
                 with suppress(OSError, ValueError):  # not mounted here, or "max"
                     yield int((_CGROUPS / controller / level / name).read_text())
+
+
+def require_memory(
+    ctx: Context, size: float, purpose: str, remedy: str, *, spooled: bool = False
+) -> None:
+    """Refuse work of `size` bytes that the context's limit cannot hold, before it starts.
+
+    What a `Spool` holds may exceed the limit, but must fit the system's file cache to be of use.
+    """
+    if spooled and size > (cache := _CACHE_SHARE * usable_memory()):
+        raise HermlError(
+            f"{purpose} would take about {in_units(size)} of memory, and this machine can map "
+            f"{in_units(cache)}. {remedy}."
+        )
+    require_within(ctx.memory_limit, size, purpose, remedy, _MOST_SPOOLED if spooled else 1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._plugins.registry import Recipe
+from .._plugins.recipes import Recipe
 from ..hookspecs import (
     Context,
     Floats,

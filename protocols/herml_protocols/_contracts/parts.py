@@ -1,0 +1,191 @@
+"""The base classes of a method's parts. Members that are not abstract have working defaults."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .arrays import Array, Floats, Indices, State
+from .context import Context
+from .errors import HermlError
+from .plans import Plan, SplitRequest
+from .set_models import Kernels, SetModels
+from .supervision import Supervision
+
+
+def _defines(kind: type, *names: str) -> bool:
+    return all(getattr(kind, name, None) is not None for name in names)
+
+
+class Encoder(ABC):
+    """Turns frames into vectors. Sets that are vectors already pass it by."""
+
+    size: tuple[int, int]
+    """The (width, height) that the host resizes frames to. Every encoder sets it."""
+    colour: bool = False
+    """Whether frames come as RGB, (n, height, width, 3), or as grey, (n, height, width)."""
+    face_crop: str = "any"
+    """The part of a picture that it was trained on. `any` is whatever the detector cuts. `aligned`
+    is the five-point warp of ArcFace and most face networks. `loose` is the face's box with 0.3 of
+    its side added all round. For the last two, the default detector is YuNet."""
+    fingerprint: str | None = None
+    """A digest of its weights. With one, its vectors are cached, and a stored model notices when
+    the weights change."""
+    output_size: int | None = None
+    """The length of its vectors, if known. Work that cannot fit in memory is then refused early."""
+
+    @abstractmethod
+    def encode(self, frames: Array, ctx: Context) -> Array:
+        """One set's uint8 frames as (n, dimension) vectors."""
+
+    def check(self, supervision: Supervision) -> None:
+        """Refuse these training sets before any frame is read, as `MetricLearner.check` does."""
+        return
+
+
+class TrainableEncoder(Encoder):
+    """An encoder that the host fits on each fold's training part before it encodes anything."""
+
+    inputs_digest: str = ""
+    """A digest of any other files that it learns from, for the cache."""
+
+    @abstractmethod
+    def fit(
+        self, sets: Sequence[Array], supervision: Supervision, ctx: Context
+    ) -> "TrainableEncoder":
+        """A new, fitted encoder, from each training set's frames."""
+
+    @abstractmethod
+    def state(self) -> State:
+        """What was fitted. The report plots `losses` (a list for each curve's name), and records
+        the JSON values under `chosen`."""
+
+    def restore(self, state: State) -> "TrainableEncoder":
+        """The fitted encoder that gave `state`. Stored models need it."""
+        raise HermlError(f"{type(self).__name__} has no method restore, so it cannot be stored.")
+
+    def to_onnx(self) -> bytes | None:
+        """The network that `herml export` writes, if there is one."""
+        return None
+
+    @classmethod
+    def __subclasshook__(cls, kind: type) -> Any:
+        is_plain = cls is TrainableEncoder and _defines(kind, "encode", "fit", "state", "restore")
+        return is_plain or NotImplemented
+
+
+class SetModeler(ABC):
+    """Describes each set by itself: it never sees labels, and no set affects another's model."""
+
+    kernels: Kernels | None = None
+    """The kernels that its `SetModels` carry, so that the host can rebuild stored models."""
+
+    @abstractmethod
+    def model(self, sets: Sequence[Floats], ctx: Context) -> SetModels:
+        """The models of (n_frames, dimension) arrays, in order.
+
+        `Sets(sets).columns(i)` gives the `quality`, `media` and `time` of the frames of set i.
+        """
+
+    def require_room(self, frame_counts: Sequence[int], dimension: int, ctx: Context) -> None:
+        """Call `require_memory` for all the sets, before any frame is read."""
+        return
+
+
+class Metric(ABC):
+    """What a learner learned."""
+
+    chosen: Mapping[str, Any] | None = None
+    """JSON values for the results. By default they are looked for in the state, under `chosen`."""
+
+    @abstractmethod
+    def transform(self, models: SetModels, ctx: Context) -> SetModels:
+        """Set models in the learned space, for the matcher. No set may affect another."""
+
+    def state(self) -> State:
+        """All that `transform` needs, as arrays and JSON values. By default, its attributes."""
+        return dict(vars(self))
+
+
+class MetricLearner(ABC):
+    """Learns a metric from the training sets alone."""
+
+    takes_pairs: bool = False
+    """Whether same/different pairs are enough. Otherwise it is only given labels."""
+
+    @abstractmethod
+    def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> Metric:
+        """A metric for these training sets."""
+
+    def restore(self, state: State) -> Metric:
+        """The metric that gave `state`. Stored models need it."""
+        raise HermlError(f"{type(self).__name__} has no method restore, so it cannot be stored.")
+
+    def check(self, supervision: Supervision) -> None:
+        """Refuse these training sets before any frame is read: with `HermlError` or, for a kind of
+        protocol that it can never run, with `UnsuitedError`."""
+        return
+
+    def require_room(self, frame_counts: Sequence[int], dimension: int, ctx: Context) -> None:
+        """Call `require_memory` for the training sets, before any frame is read."""
+        return
+
+    def candidate_settings(self, supervision: Supervision) -> Sequence[Mapping[str, Any]]:
+        """The settings for `prepare_fits` that the pipeline tries on inner folds.
+
+        Only a learner whose settings share costly work needs this; see `Option.among`.
+        """
+        return [{}]
+
+    def prepare_fits(
+        self, models: SetModels, supervision: Supervision, ctx: Context
+    ) -> Callable[..., Metric]:
+        """Do the shared work, and give a function from a setting, as keywords, to its metric."""
+        return lambda: self.fit(models, supervision, ctx)
+
+
+class SelfTuningLearner(MetricLearner):
+    """A learner whose `fit` chooses its own settings.
+
+    To set a threshold, the host scores training sets that a second fit held out. `refit` keeps
+    those scores on the scale of the first fit.
+    """
+
+    @abstractmethod
+    def refit(
+        self, metric: Metric, models: SetModels, supervision: Supervision, ctx: Context
+    ) -> Metric:
+        """A metric for other training sets, with the settings that were chosen for `metric`."""
+
+    @classmethod
+    def __subclasshook__(cls, kind: type) -> Any:
+        return (cls is SelfTuningLearner and _defines(kind, "fit", "refit")) or NotImplemented
+
+
+class Matcher(ABC):
+    """Compares sets. It gets the metric's output, or the set models where there is no learner."""
+
+    directed: bool = False
+    """Whether a score depends on which set is the probe. To verify, and in a stored model, the
+    host then averages both orders."""
+
+    def enroll(self, models: SetModels, ctx: Context) -> SetModels:
+        """One template for each set: whatever makes scoring against it cheap."""
+        return models
+
+    @abstractmethod
+    def score(
+        self, probes: SetModels, templates: SetModels, ctx: Context, pairs: Indices | None = None
+    ) -> Floats:
+        """Finite scores, higher for more alike.
+
+        The shape is (probes, templates), or (P,) for the (P, 2) listed (probe, template) pairs.
+        """
+
+
+class EvaluationProtocol(ABC):
+    """Knows a dataset's layout and experiments, and no method."""
+
+    @abstractmethod
+    def plan(self, data: Path, splits: SplitRequest) -> Plan:
+        """List the sets and folds, and check them, without decoding any image."""

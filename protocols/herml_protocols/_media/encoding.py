@@ -1,0 +1,67 @@
+"""From sets of frames to sets of vectors."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..hookspecs import Array, Context, Encoder, ImageSet, Sets, Spool, in_waves
+from .crops import Framing
+from .images import picture_of
+
+SETS_A_WAVE = 32
+
+
+def encode_sets(
+    sets: Iterable[Any],
+    encoder: Encoder | None,
+    normalize: bool,
+    ctx: Context,
+    names: Sequence[str] | None = None,
+) -> Sets:
+    """Sets that are vectors already pass the encoder by. `normalize` gives each frame length 1."""
+    if isinstance(sets, Sets) or not isinstance(sets, Iterable) or isinstance(sets, str):
+        sets = Sets(sets)  # which refuses the last two
+        listed = [ImageSet(sets[i], **sets.columns(i)) for i in range(len(sets)) if normalize]
+    else:
+        sets = listed = list(sets)
+    if not normalize and not (encoder and any(map(_holds_images, listed))):
+        return Sets(sets, names)
+    names, spool = names or list(map(str, range(len(listed)))), Spool(ctx)
+    with ctx.progress("Encoding", len(listed)) as advance:
+
+        def encode_one(position: int) -> Array:
+            vectors, name = listed[position], names[position]
+            if encoder and _holds_images(vectors):
+                vectors = encoder.encode(framed(name, np.asarray(vectors), encoder), ctx)
+            checked = Sets([vectors], [name])
+            advance(1)
+            return _unit_frames(checked[0]) if normalize else np.asarray(vectors)
+
+        for vectors in in_waves(partial(ctx.map_here, encode_one), range(len(listed)), SETS_A_WAVE):
+            spool.append(vectors)
+    encoded = zip(listed, spool.arrays(), strict=True)
+    return Sets([s.with_frames(v) if isinstance(s, ImageSet) else v for s, v in encoded], names)
+
+
+def framed(name: str, images: Array, encoder: Encoder) -> Array:
+    """Cropped images, at the size and in the colours that the encoder takes."""
+    framing = Framing.of(encoder)
+    shape = (*framing.size[::-1], *[3] * framing.colour)
+    if images.ndim <= 2 or (images.dtype == np.uint8 and images.shape[1:] == shape):
+        return images
+    return np.array([framing.of_whole(picture_of(name, image)) for image in images])
+
+
+def _holds_images(frames: Any) -> bool:
+    try:
+        return np.ndim(frames) > 2 and np.size(frames) > 0
+    except ValueError:  # frames of unequal length, which `Sets` explains
+        return False
+
+
+def _unit_frames(frames: Array) -> Array:
+    lengths = np.linalg.norm(frames, axis=1, keepdims=True)
+    units: Array = frames / np.where(lengths > 0, lengths, 1.0)
+    return units

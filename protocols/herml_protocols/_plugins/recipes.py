@@ -1,0 +1,136 @@
+"""Parts with their options settled, and the methods that are made of them."""
+
+import json
+import math
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any, Generic
+
+from .._contracts.declarations import Built, Candidates, OptionValue
+from ..hookspecs import (
+    Detector,
+    Encoder,
+    EvaluationProtocol,
+    HermlError,
+    Matcher,
+    Measure,
+    MetricLearner,
+    Part,
+    SelfTuningLearner,
+    SetModeler,
+    TrainableEncoder,
+    warn,
+)
+from .code_version import module_of
+from .named_files import stamp_files
+from .plain_classes import misspellings
+
+ROLES = ("encoder", "modeler", "learner", "matcher")
+_MOST_VARIANTS = 1000
+_BASES = {
+    "detector": Detector,
+    "encoder": TrainableEncoder,
+    "modeler": SetModeler,
+    "learner": SelfTuningLearner,
+    "matcher": Matcher,
+    "measure": Measure,
+    "protocol": EvaluationProtocol,
+}
+
+
+@dataclass(frozen=True)
+class Choice(Generic[Built]):
+    """A part with all its options settled."""
+
+    kind: str
+    part: Part[Built]
+    options: Mapping[str, OptionValue]
+
+    @cached_property
+    def built(self) -> Built:
+        built = self.part.create(**{o.name: self.options[o.name] for o in self.part.options})
+        for name, meant in misspellings(built, _BASES[self.kind], self.options).items():
+            warn(f"The {self.kind} {self.part.name} has a member {name}. Is {meant} meant?")
+        return built
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"kind": self.kind, "part": self.part, "options": self.options}  # and not `built`
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.part.name, "options": dict(self.options)}
+
+    @property
+    def has_known_code(self) -> bool:
+        """Whether files say all that the part does. If not, its results must not be cached."""
+        return module_of(self.part.factory) is not None
+
+    def key(self) -> str:
+        """What a cache must know of this part. The context adds the version of all known code."""
+        return self._key
+
+    @cached_property
+    def _key(self) -> str:
+        factory = self.part.factory
+        # Lambdas share one name, so a function is known by its line too.
+        line = getattr(getattr(factory, "__code__", None), "co_firstlineno", None)
+        origin = [module_of(factory), getattr(factory, "__qualname__", str(factory)), line]
+        free = [self.options[option.name] for option in self.part.options if not option.choices]
+        files = [stamp_files(value) for value in free if isinstance(value, str)]
+        return json.dumps([self.describe(), files, origin if origin[0] else uuid.uuid4().hex])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Variant:
+    """A method's modeler, learner and matcher, with one value for each option that was open."""
+
+    options: Mapping[str, OptionValue]
+    choices: Mapping[str, Choice[Any]]
+
+    def parts(self) -> dict[str, Any]:
+        return {role: choice.built for role, choice in self.choices.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """A method as the user gave it, with its parts chosen."""
+
+    name: str
+    modeler: Choice[SetModeler]
+    matcher: Choice[Matcher]
+    learner: Choice[MetricLearner] | None = None
+    encoder: Choice[Encoder] | None = None
+
+    def choices(self) -> dict[str, Choice[Any]]:
+        return {role: choice for role in ROLES if (choice := getattr(self, role))}
+
+    def describe(self) -> dict[str, Any]:
+        return {role: choice.describe() for role, choice in self.choices().items()}
+
+    def variants(self) -> list[Variant]:
+        """One for each combination of the candidates that the parts do not try by themselves."""
+        candidates = {
+            (role, option.name): values
+            for role, choice in self.choices().items()
+            for option in choice.part.options
+            if isinstance(option, Candidates) and not choice.part.takes_candidates
+            if len(values := option.values(choice.options[option.name])) > 1
+        }
+        if any(role == "encoder" for role, _ in candidates):
+            raise HermlError(f"In {self.name}, an encoder's option takes one value, not several.")
+        if (count := math.prod(map(len, candidates.values()))) > _MOST_VARIANTS:
+            raise HermlError(
+                f"{self.name} has {count:,} settings; the limit is {_MOST_VARIANTS:,}."
+            )
+        variants = []
+        for values in product(*candidates.values()):
+            choices, options = replace(self, encoder=None).choices(), {}
+            for (role, name), value in zip(candidates, values, strict=True):
+                choices[role] = replace(
+                    choices[role], options={**choices[role].options, name: value}
+                )
+                options[f"{role}.{name}"] = value
+            variants.append(Variant(options=options, choices=choices))
+        return variants
