@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from herml_protocols import HermlError, HermlWarning, run
-from herml_protocols._protocols.listed_faces import Window
+from herml_protocols._media.loaders import Window
 from standins import write_features, write_pasc, write_sigsets
 
 

@@ -57,6 +57,7 @@ def clips_in(folder: Path, left_out: list[Path] | None = None) -> list[Path]:
 
 
 def images_in(folder: Path) -> list[Path]:
+    """The folder's image files, told by their suffixes, in natural order."""
     return [path for path in entries(folder) if is_image(path)]
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from .._contracts.plans import Source
 from .._formats.tables import read_records
 from .._media.files import images_in, is_video
+from .._media.loaders import NO_FACE, ImageWindows, VideoWindows, Window, thinned
 from .._media.sources import source_array
 from .audit import Audit, find_below, has_content
-from .listed_faces import NO_FACE, ImageWindows, VideoWindows, Window, thinned
 
 VIDEO_NAME = r"\d+d\d+"
 _FRAME = re.compile(r"(?:.*[/\\])?([^/\\]+)-(\d{1,9})\.\w+")

@@ -8,11 +8,11 @@ import numpy as np
 from .._contracts.plans import Source
 from .._formats.tables import read_records
 from .._media.files import entries, images_in
+from .._media.loaders import Descriptors, ImageWindows, Window, thinned
 from .._runtime.messages import some_of
 from ..hookspecs import Dataset, HermlError, Plan, SplitRequest, Verification, warn
 from .audit import Audit, has_content
 from .idle_options import refuse_options
-from .listed_faces import Descriptors, ImageWindows, Window, thinned
 from .verification import plan_of_pairs
 from .ytf_pairs import Pair, read_pairs
 

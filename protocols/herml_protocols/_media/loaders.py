@@ -1,6 +1,6 @@
 """Sets whose faces are where a dataset's own lists say, and sets of supplied descriptors."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,15 +10,31 @@ import numpy as np
 from PIL import Image
 
 from .._contracts.plans import Loader
-from .._media.faces import turned_crop
-from .._media.images import ImageFaults
-from .._media.tracking import spread_evenly
-from .._media.video import UnreadableVideoError, numbered_frames
-from ..hookspecs import Array
+from .._runtime.messages import some_of
+from ..hookspecs import Array, warn
+from .faces import turned_crop
+from .images import ImageFaults, as_frame
+from .tracking import spread_evenly
+from .video import UnreadableVideoError, numbered_frames
 
 Item = TypeVar("Item")
 # In heights of the crop: the eyes are this far apart, and this far above its centre.
 _EYE_DISTANCE, _EYES_ABOVE_CENTRE = 0.375, 0.11
+
+
+def read_images(paths: Iterable[Path], size: tuple[int, int], colour: bool) -> Array:
+    """Read image files as a viewer shows them, each stretched to `size`: (width, height).
+
+    Gives a uint8 array of shape (n, height, width), or (n, height, width, 3) with `colour`.
+    Files that cannot be read are left out, and one warning counts and names them.
+    """
+    unreadable: list[Path] = []
+    images = map(ImageFaults(unreadable).open, map(Path, paths))
+    frames = [as_frame(image, size, colour) for image in images if image is not None]
+    if unreadable:
+        warn(f"{len(unreadable):,} unreadable image(s) are left out: {some_of(unreadable)}.")
+    width, height = size
+    return np.array(frames, np.uint8).reshape(-1, height, width, *([3] if colour else []))
 
 
 class Window(NamedTuple):
