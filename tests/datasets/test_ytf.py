@@ -6,9 +6,7 @@ from scipy.io import loadmat, savemat
 from sklearn.metrics import roc_auc_score
 
 from herml_protocols import HermlError, HermlWarning, run
-from herml_protocols._media.clips import ClipReader
-from herml_protocols._media.notes import Report
-from portraits import built
+from portraits import tracks_of
 from standins import frames_of, write_features, write_ytf, ytf_rows
 from synthetic import measure, real_data
 
@@ -51,12 +49,10 @@ def test_end_to_end(ytf, run_three):
 @pytest.mark.parametrize("source", ["aligned", "frames", "fplbp"])
 def test_each_source_gives_the_face(source, ytf, plan):
     dataset = plan(f"ytf:source={source}", ytf).dataset
-    track = ClipReader(built("detector", "none"), (24, 40), False).dominant(
-        "", dataset.sources[0], Report()
-    )
+    (track,) = tracks_of(dataset.sources[0], size="24x40")
     faces = frames_of(dataset.keys[0], dataset.people[0], 3, (40, 40))
     expected = faces[:, ::10, ::10].reshape(3, 16) if source == "fplbp" else faces[:, :, 8:32]
-    np.testing.assert_allclose(track.frames, expected, atol=1)
+    np.testing.assert_allclose(track.faces.frames, expected, atol=1)
 
 
 def test_corrected_labels_reach_the_measures_and_the_score_files(ytf, tmp_path):

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from herml_protocols import Gallery, Model
-from herml_protocols._media.detectors import Detector
+from herml_protocols._media.search import WholeFrames
 from videos import pattern_frames, write_video
 
 
@@ -15,7 +15,7 @@ def test_ctrl_c_stops_the_other_threads_clip(tmp_path, monkeypatch):
     gallery = Gallery(Model.fit(clips, "mean-cosine", detector="none", jobs=2))
     gallery.enroll(clips)
     videos = [write_video(tmp_path / f"{k}.mp4", pattern_frames(k, count=2000)) for k in (1, 2)]
-    begun, interrupted, frames, find = threading.Event(), threading.Event(), [], Detector.find
+    begun, interrupted, frames, find = threading.Event(), threading.Event(), [], WholeFrames.find
 
     def counting(detector, image):
         if threading.current_thread() is threading.main_thread():
@@ -27,7 +27,7 @@ def test_ctrl_c_stops_the_other_threads_clip(tmp_path, monkeypatch):
         frames.append(image)
         return find(detector, image)
 
-    monkeypatch.setattr(Detector, "find", counting)
+    monkeypatch.setattr(WholeFrames, "find", counting)
     with pytest.raises(KeyboardInterrupt):
         gallery.identify(videos)
     assert 0 < len(frames) < 1000

@@ -9,6 +9,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from herml_protocols import HermlError, HermlWarning, Model
+from herml_protocols._media.faces import crop_face
 from networks import LANDMARKS, write_flattener, write_mixer, write_sface, write_yunet
 from portraits import built
 from videos import pattern_frames
@@ -29,7 +30,9 @@ def test_yunet_gives_landmarks_and_the_crop_that_opencv_aligns(tmp_path):
     assert_allclose(face.landmarks, 32 * LANDMARKS + [128, 64], atol=0.01)
     row = np.float32([[0, 0, 1, 1, *face.landmarks.ravel()]])
     theirs = cv2.FaceRecognizerSF.create(str(write_sface(tmp_path)), "").alignCrop(image, row)
-    assert np.abs(np.asarray(face.crop(image), dtype=int) - theirs).mean() < 1
+    assert (
+        np.abs(np.asarray(crop_face(Image.fromarray(image), face), dtype=int) - theirs).mean() < 1
+    )
 
 
 def test_yunet_reports_a_large_frame_in_its_own_pixels(tmp_path):

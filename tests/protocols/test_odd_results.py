@@ -12,9 +12,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from herml_protocols import HermlError, HermlWarning, _runner, report, run
+from herml_protocols import HermlError, HermlWarning, Pipeline, _runner, report, run
 from herml_protocols._report import plots
-from herml_protocols._scoring.old_pipeline import Pipeline
 from herml_protocols.hookspecs import (
     Dataset,
     Fold,

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 from herml_protocols import Gallery, HermlError, HermlWarning, Model, load_sets, run
+from herml_protocols._media.faces import centre, crop_face
 from herml_protocols._media.weights import YUNET
 from networks import write_flattener, write_sface
 from portraits import built, face_box, portraits, real_network, scene_with, write_sets
@@ -36,7 +37,9 @@ def no_yunet(monkeypatch):
 def aligned(photo):
     image = np.asarray(photo)
     faces = built("detector", "yunet").find(image)
-    return max(faces, key=lambda face: face.area).crop(image).resize((112, 112), Image.BILINEAR)
+    return crop_face(photo, max(faces, key=lambda face: face.area)).resize(
+        (112, 112), Image.BILINEAR
+    )
 
 
 def cosines(first, second):
@@ -74,7 +77,7 @@ def test_close_ups_and_small_faces_are_found(detector, side, size):
     finder, middle, found = built("detector", detector), complex(*size) / 2, 0
     for photo in portraits()[:8]:
         faces = finder.find(scene_with(photo, side, size))
-        found += any(abs(f.centre - middle) < side / 3 < f.width / 1.5 for f in faces)
+        found += any(abs(centre(f) - middle) < side / 3 < f.width / 1.5 for f in faces)
     assert found >= 7
 
 

@@ -9,8 +9,7 @@ from numpy.testing import assert_equal
 
 from herml_plugin._modelers.gaussian import GaussianModeler
 from herml_plugin._numerics import assembly
-from herml_protocols import HermlError, HermlWarning, run
-from herml_protocols._scoring.old_pipeline import Pipeline
+from herml_protocols import HermlError, HermlWarning, Pipeline, run
 from synthetic import measure, people_sets, write_npz
 
 LEARNING = ["herml", "herml-sgm", "herml-gmm", "mean-lda"]
@@ -19,14 +18,14 @@ few_pairs = pytest.mark.filterwarnings("ignore:tar@far")
 
 @pytest.fixture
 def fitted_states(monkeypatch):
-    states, fit = [], Pipeline.fit
+    states, fit = [], Pipeline.refit
 
     def recording(self, *arguments):
         fitted = fit(self, *arguments)
         states.append(fitted.metric.state())
         return fitted
 
-    monkeypatch.setattr(Pipeline, "fit", recording)
+    monkeypatch.setattr(Pipeline, "refit", recording)
     return states
 
 

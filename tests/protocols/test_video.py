@@ -10,17 +10,10 @@ import pytest
 from PIL import Image
 
 from herml_protocols import HermlError, HermlWarning, load_sets
-from herml_protocols._media.clips import ClipReader
-from herml_protocols._media.notes import Report
 from herml_protocols._media.video import sample_video
-from herml_protocols._plugins.registry import Registry
+from portraits import tracks_of
 from synthetic import real_data
 from videos import pattern_frames, read_video, signers, write_video
-
-
-def tracks_of(source, detector="auto"):
-    reader = ClipReader(Registry.load().choose("detector", detector).built, (20, 20), False)
-    return sorted(reader.tracks("clip", source, Report()), key=lambda track: track.start)
 
 
 @pytest.fixture(scope="module")
@@ -37,10 +30,10 @@ def test_faces_are_found_in_most_sampled_frames_of_ytc():
 
 def test_a_clip_of_ten_frames_and_a_photo_each_give_a_track(two_people, tmp_path):
     (track,) = tracks_of(write_video(tmp_path / "short.mp4", two_people[0][:10]))
-    assert len(track.frames) == 10
+    assert len(track.faces.frames) == 10
     Image.fromarray(two_people[0][0]).save(tmp_path / "photo.JPG")
     (still,) = tracks_of([tmp_path / "photo.JPG"])
-    assert np.corrcoef(still.frames[0].ravel(), track.frames[0].ravel())[0, 1] > 0.9
+    assert np.corrcoef(still.faces.frames[0].ravel(), track.faces.frames[0].ravel())[0, 1] > 0.9
 
 
 def test_two_people_side_by_side_give_two_whole_tracks(two_people, tmp_path):
@@ -162,14 +155,11 @@ def test_a_long_clip_is_capped_evenly_in_memory_that_does_not_grow(tmp_path):
     def peak_and_levels(count):
         frames = (np.full((48, 48, 3), 250 * k // count, np.uint8) for k in range(count))
         clip = write_video(tmp_path / f"{count}.mp4", frames)
-        reader = ClipReader(
-            Registry.load().choose("detector", "none:max_frames=11").built, (48, 48), True
-        )
         tracemalloc.start()
-        (track,) = reader.tracks("clip", clip, Report())
+        (track,) = tracks_of(clip, detector="none:max_frames=11", size="96x96")
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        return peak, track.frames.mean(axis=(1, 2, 3))
+        return peak, track.faces.frames.mean(axis=(1, 2))
 
     (short, _), (long, levels) = peak_and_levels(100), peak_and_levels(2000)
     assert long < 1.5 * short

@@ -1,25 +1,29 @@
 """`load_sets`: the user's data as arrays."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
-from .._media.dataset_frames import read_frames
+from .._media.encoding import encode_sets
+from .._media.reader import Reader
 from .._plugins.host import Host, Options
 from .._protocols.matlab import MatlabCells
 from .._protocols.own import read_own_data
-from ..hookspecs import Floats
+from ..hookspecs import Array, Floats
 
 
 @dataclass(frozen=True, eq=False)
 class LoadedSets:
-    """Three lists, with one entry for each set."""
+    """Lists, with one entry for each set."""
 
     sets: list[Floats]
     """(n_frames, dimension) arrays."""
     labels: list[str]
     keys: list[str]
     """The `set_id`s of a splits file."""
+    columns: list[Mapping[str, Array]]
+    """Those of `quality`, `media` and `time` that it has, as the keywords of `ImageSet`."""
 
 
 def load_sets(
@@ -35,15 +39,16 @@ def load_sets(
 
     The keywords are that command's flags and, for MATLAB files, its protocols' options.
     """
-    host = Host.of(options)
-    ctx, flags = host.ctx, host.flags
-    reading = flags.settle(host.registry)
+    reader = Reader.of(Host.of(options))
     cells = MatlabCells().updated(
         {"variables": variables, "labels": labels, "per_person": per_person, "frames": frames}
     )
     dataset = read_own_data(Path(data), cells)
     everything = range(len(dataset.keys))
-    read = read_frames(flags.apply_features(dataset, everything), everything, reading.reader(), ctx)
-    flags.warn_if_idle(read.arrays)
+    read = reader.read(reader.with_features(dataset, everything), everything)
+    reader.warn_of_idle_flags(read)
+    sets = encode_sets(
+        read.sets, reader.encoder.built, reader.normalize, reader.host.ctx, read.keys
+    )
     people = [dataset.people[position] for position in read.positions]
-    return LoadedSets(list(reading.encode(read.arrays, read.keys, ctx)), people, read.keys)
+    return LoadedSets(list(sets), people, read.keys, list(map(sets.columns, range(len(sets)))))

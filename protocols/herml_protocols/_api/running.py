@@ -13,6 +13,7 @@ from .._evaluation.folder import FORMAT, RESULTS, RunFolder
 from .._evaluation.mistakes import face_strip, worst_mistakes
 from .._evaluation.plain import plain
 from .._evaluation.score_files import MOST_BY_DEFAULT, count_scores
+from .._media.reader import Reader
 from .._plugins.host import Host, Options
 from .._plugins.recipes import Recipe
 from .._plugins.registry import Registry
@@ -64,11 +65,13 @@ def run(
     is left, the first one's error is raised.
     """
     host = Host.of(options, seed, ClusterContext if scheduler else HostContext)
-    ctx, registry, flags = host.ctx, host.registry, host.flags
+    ctx, registry = host.ctx, host.registry
     chosen, recipes = registry.choose("protocol", protocol), _recipes(methods, registry)
     if folds is not None and not 1 <= folds <= _MOST_FOLDS:
         raise HermlError(f"--folds must be from 1 to {_MOST_FOLDS}, not {folds}.")
-    file, features = (None if path is None else Path(path) for path in (splits, flags.features))
+    file, features = (
+        None if path is None else Path(path) for path in (splits, options.get("features"))
+    )
     if features and not features.is_dir():
         raise HermlError(f"There is no folder of features {features}.")
     request = SplitRequest(file=file, folds=folds, seed=seed, features=features)
@@ -101,7 +104,7 @@ def run(
             "splits": splits and str(splits),
             "folds": len(plan.folds),
             "features": features and str(features),
-            "normalize": flags.normalize,
+            "normalize": options.get("normalize", False),
             "jobs": ctx.jobs,
             "scheduler": scheduler,
             "memory": ctx.memory_limit,
@@ -112,12 +115,12 @@ def run(
         "published": {"source": plan.published_in, "results": []} if plan.published else None,
         "methods": {},
     }
-    experiment = Experiment(plan, flags, flags.settle(registry, plan.pixels, plan.detector), ctx)
+    experiment = Experiment(plan, Reader.of(host, {"pixels": plan.pixels}, plan.detector))
     cluster = ctx.connected(str(scheduler)) if isinstance(ctx, ClusterContext) else nullcontext()
     with nullcontext() if out is None else results_folder(Path(out)) as folder:
         output = RunFolder(folder, plan, file, report_files()) if folder else None
         with cluster, resident_within(ctx.memory_limit):
-            comparison = _Comparison(results, plan, experiment, output, host)
+            comparison = _Comparison(results, plan, experiment, output)
             comparison.run(recipes, _folds_to_save(plan, scores) if output else 0)
         if folder:
             write_report(read_entries([folder.path]), folder)
@@ -150,29 +153,27 @@ class _Comparison:
         plan: Plan,
         experiment: Experiment,
         output: RunFolder | None,
-        host: Host,
     ) -> None:
         self._results, self._plan, self._experiment = results, plan, experiment
-        self._output, self._flags = output, host.flags
+        self._output = output
         self._errors: dict[str, Exception] = {}
         self._faces: dict[str, str] = {}
 
     def run(self, recipes: list[Recipe], folds_to_save: int) -> None:
         results = self._results
         for recipe in recipes:
-            self._flags.warn_if_overruled(recipe)
             with self._noting_failure(recipe):
                 self._experiment.check(recipe)
         runnable = [recipe for recipe in recipes if recipe.name not in self._errors]
         if runnable and self._output:
-            encoders = [self._experiment.reading(recipe).encoder.built for recipe in runnable]
+            encoders = [self._experiment.reader(recipe).encoder.built for recipe in runnable]
             trained = any(isinstance(encoder, TrainableEncoder) for encoder in encoders)
             plots = expected_plots(self._plan, trained)
             self._output.claim([each.name for each in runnable], folds_to_save, report_files(plots))
         if runnable:
-            frames = self._experiment.frames(runnable[0])
-            self._flags.warn_if_idle(frames.arrays)
-            results["data"] |= self._experiment.describe_data(frames)
+            read = self._experiment.read(runnable[0])
+            self._experiment.reader(runnable[0]).warn_of_idle_flags(read)
+            results["data"] |= self._experiment.describe_data(read)
         for recipe in runnable:
             with self._noting_failure(recipe):
                 self._add(recipe, folds_to_save)
@@ -211,7 +212,7 @@ class _Comparison:
         files = self._output.stage_scores(name, scored[:folds_to_save]) if self._output else []
         results["results"] += [{"method": name, **row} for row in rows]
         results["methods"][name] = {
-            **self._experiment.reading(recipe).describe(),
+            **self._experiment.reader(recipe).describe(),
             **recipe.describe(),
             "seconds": seconds,
             "folds": plain([{k: fold[k] for k in fold if k != "scores"} for fold in scored]),
@@ -222,8 +223,8 @@ class _Comparison:
         for (experiment, measure), rate in plan.published.get(name.lower(), {}).items():
             row = {"method": name, "experiment": experiment, "measure": measure, "mean": rate}
             results["published"]["results"].append(row)
-        frames = self._experiment.frames(recipe)
+        read = self._experiment.read(recipe)
         shown = {each["key"] for mistake in mistakes for each in mistake["sets"]}
-        for key, array in zip(frames.keys, frames.arrays, strict=True):
-            if key in shown and array.ndim > 2:
-                self._faces.setdefault(key, face_strip(array))
+        for key, each in zip(read.keys, read.sets, strict=True):
+            if key in shown and each.frames.ndim > 2:
+                self._faces.setdefault(key, face_strip(each.frames))

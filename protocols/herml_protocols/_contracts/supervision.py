@@ -91,10 +91,7 @@ class Supervision:
             need = "at least two people, and two sets of at least one of them"
             count = len(np.unique(self.people))
             found = f"{len(self)} set(s) of {count} {'person' if count == 1 else 'people'}"
-        raise HermlError(
-            f"Training needs {need}; it was given {found}. "
-            "The methods mean-cosine and msm need no training."
-        )
+        raise HermlError(f"Training needs {need}; it was given {found}.")
 
     def deal_people(self, count: int, seed: int) -> list[Indices]:
         """`count` groups of sets, with no person in two of them."""

@@ -1,102 +1,179 @@
-"""One clip of any kind, read as tracks of an encoder's frames."""
+"""The kinds of clip. Each can be outlined and digested without decoding, and read as tracks."""
 
-from collections.abc import Iterator
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from .._contracts.plans import Loader, Source
+from ..hookspecs import Array, HermlError, ImageSet
 from .crops import Framing
-from .detectors import Detector
-from .notes import Report
-from .sources import Listed, Stills, Vectors, Video, as_clip
-from .stills import StillReader
+from .files import is_video
+from .read_log import ReadLog
+from .search import FaceSearch
+from .stills import Pictures, StillReader
 from .tracking import Track, follow_faces, spread_evenly
-from .video import UnreadableVideoError, sample_video
+from .video import UnreadableVideoError, count_samples, sample_video
+
+_LEAST_PHOTO_SIDE = 8
 
 
-@dataclass(frozen=True)
-class ClipReader:
-    detector: Detector
-    size: tuple[int, int]
-    colour: bool
-    crop: str = "any"
-    key: str = ""
-    """All that decides what it reads."""
-    asked: frozenset[str] = frozenset()
-    """The detector and those of its options that the user named."""
+def as_clip(key: str, source: Source) -> "Clip":
+    """The one place where a source is told apart."""
+    if isinstance(source, Loader):
+        return Listed(key, source.files, source)
+    if isinstance(source, Path) and is_video(source):
+        return Video(key, [source])
+    if not isinstance(source, Path | np.ndarray | ImageSet):
+        return Stills(key, [each for each in source if isinstance(each, Path)], source)
+    array = load_array(key, source) if isinstance(source, Path) else np.asarray(source)
+    held = source if isinstance(source, ImageSet) else ImageSet(array)
+    if array.ndim <= 2 or array.size == 0:
+        return HeldVectors(key, (), held)
+    # No frame is four pixels wide, so such an axis holds the colours of one photo.
+    is_photo = array.ndim == 3 and array.shape[2] <= 4 and min(array.shape[:2]) >= _LEAST_PHOTO_SIDE
+    return HeldImages(key, (), ImageSet(array[None]) if is_photo and not held.columns else held)
 
-    def tracks(self, key: str, source: Source, report: Report) -> Iterator[Track]:
+
+def load_array(key: str, path: Path) -> Array:
+    try:
+        return np.lib.format.open_memmap(path, mode="r")
+    except (OSError, ValueError, EOFError) as error:
+        raise HermlError(
+            f"Set {key!r}: {path} is not a readable .npy of numbers: {error}"
+        ) from None
+
+
+@dataclass(frozen=True, eq=False)
+class Clip(ABC):
+    key: str
+    files: Sequence[Path]
+    """The image or video files that it decodes."""
+
+    is_held = False
+    """Whether it is an array already, which no file of features can stand for."""
+
+    @abstractmethod
+    def outline(self, search: FaceSearch) -> tuple[int, int]:
+        """About how many frames it will give, and their dimension, or 0 for images."""
+
+    @abstractmethod
+    def tracks(self, search: FaceSearch, framing: Framing, log: ReadLog) -> Iterator[Track]:
         """A video or one photo gives a track for each face; other clips give one track."""
-        match as_clip(key, source):
-            case Video(files=[path]):
-                yield from self._video_tracks(path, report)
-            case Stills() as stills:
-                yield from StillReader(stills, self._detector, self._framing, report).tracks()
-            case Listed(loader=loader):
-                yield from self._listed_track(key, loader, report)
-            case Vectors(array=array):
-                yield Track(np.array(array[self._kept(len(array))] if array.ndim == 2 else array))
-        if report.searched and (shortfall := self._shortfall()):
-            report.notes.append(shortfall)
 
-    def dominant(self, key: str, source: Source, report: Report) -> Track | None:
-        """The most prominent track, if there is any."""
-        best, count = None, 0
-        for track in self.tracks(key, source, report):
-            count += 1
-            if best is None or track.prominence > best.prominence:
-                best = track
-        if best and count > 1 and best.end:
-            span = f"from {best.start:.1f} to {best.end:.1f} s"
-            report.notes.append(f"it has {count} face tracks, and the dominant one is used, {span}")
-        elif count > 1:
-            report.notes.append("it shows several faces, and the most prominent one is used")
-        return best
+    @property
+    def is_known_to_be_empty(self) -> bool:
+        return False
 
-    @cached_property
-    def _detector(self) -> Detector:
-        return self.detector.suited_to(self.crop)
+    def digest(self) -> str:
+        """Of its content, whatever its files are called."""
+        digest = hashlib.sha256(self.content())
+        for path in self.files:
+            with suppress(OSError), path.open("rb") as file:  # a fault is named on reading
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
 
-    @cached_property
-    def _framing(self) -> Framing:
-        return Framing(self.size, self.colour, self.crop)
+    def content(self) -> bytes:
+        """All but the files."""
+        return b""
 
-    def _kept(self, count: int) -> list[int]:
-        return spread_evenly(count, self.detector.crops_kept(count))
 
-    def _shortfall(self) -> str:
-        detector = self._detector
-        if detector.shortfall:
-            return (
-                "faces are found by haar, which misses more of them and cannot align them, because "
-                f"YuNet cannot be had. {detector.shortfall}"
-            )
-        if self.crop == "aligned" and detector.name == "haar" and detector.judges_crops:
-            return "faces are found by haar, and so are not aligned as the encoder expects"
-        return ""
+class Video(Clip):
+    def outline(self, search: FaceSearch) -> tuple[int, int]:
+        with suppress(UnreadableVideoError):  # a fault is named on reading
+            return min(count_samples(self.files[0], search.fps), search.max_frames), 0
+        return 0, 0
 
-    def _video_tracks(self, path: Path, report: Report) -> Iterator[Track]:
+    def tracks(self, search: FaceSearch, framing: Framing, log: ReadLog) -> Iterator[Track]:
         try:
-            samples = sample_video(path, self._detector.fps, report.notes)
-            yield from follow_faces(samples, self._detector, self._framing.of_face)
-            report.searched = True
+            samples = sample_video(self.files[0], search.fps, log.notes)
+            yield from follow_faces(samples, search, framing)
+            log.searched = log.is_video = True
         except UnreadableVideoError as error:
-            report.unreadable.append(path)
-            report.notes.append(f"it cannot be read as video: {error}")
+            log.unreadable.append(self.files[0])
+            log.notes.append(f"it cannot be read as video: {error}")
 
-    def _listed_track(self, key: str, loader: Loader, report: Report) -> Iterator[Track]:
-        """Its faces are cut out already, and at most need aligning."""
-        loaded = list(loader.load(self.size[0] / self.size[1], report.unreadable, report.notes))
-        report.searched = not loader.files
-        if loaded and loaded[0].ndim > 1:
-            stills = Stills(key, list(map(Image.fromarray, loaded)))
-            aligns = self.crop == "aligned" and self._detector.name == "yunet"
-            loaded = StillReader(stills, self._detector, self._framing, report).as_crops(aligns)
-        elif loaded:
-            loaded = [loaded[position] for position in self._kept(len(loaded))]
-        if loaded:
-            yield Track(np.array(loaded), detections=len(loaded))
+
+@dataclass(frozen=True, eq=False)
+class Stills(Clip):
+    pictures: Pictures
+
+    def outline(self, search: FaceSearch) -> tuple[int, int]:
+        return search.crops_kept(len(self.pictures)), 0
+
+    def tracks(self, search: FaceSearch, framing: Framing, log: ReadLog) -> Iterator[Track]:
+        return StillReader(self.key, self.pictures, {}, search, framing, log).tracks()
+
+    def content(self) -> bytes:
+        held = (each for each in self.pictures if isinstance(each, Image.Image))
+        return b"".join(_as_bytes(np.asarray(picture.convert("RGBA"))) for picture in held)
+
+
+@dataclass(frozen=True, eq=False)
+class HeldVectors(Clip):
+    held: ImageSet
+
+    is_held = True
+
+    def outline(self, search: FaceSearch) -> tuple[int, int]:
+        count, dimension = self.held.frames.shape if self.held.frames.ndim == 2 else (0, 0)
+        return search.crops_kept(count), dimension
+
+    def tracks(self, search: FaceSearch, framing: Framing, log: ReadLog) -> Iterator[Track]:
+        is_set = self.held.frames.ndim == 2  # any other shape is explained by `Sets`
+        yield Track(_thinned(self.held, search) if is_set else self.held)
+
+    def content(self) -> bytes:
+        columns = (name.encode() + _as_bytes(c) for name, c in self.held.columns.items())
+        return _as_bytes(self.held.frames) + b"".join(columns)
+
+
+class HeldImages(HeldVectors):
+    def outline(self, search: FaceSearch) -> tuple[int, int]:
+        return search.crops_kept(len(self.held)), 0
+
+    def tracks(self, search: FaceSearch, framing: Framing, log: ReadLog) -> Iterator[Track]:
+        frames, columns = self.held.frames, self.held.columns
+        return StillReader(self.key, frames, columns, search, framing, log).tracks()
+
+
+@dataclass(frozen=True, eq=False)
+class Listed(Clip):
+    """One that its protocol reads. Its faces are cut out already, and at most need aligning."""
+
+    loader: Loader
+
+    @property
+    def is_known_to_be_empty(self) -> bool:
+        return not self.files
+
+    def outline(self, search: FaceSearch) -> tuple[int, int]:
+        count, dimension = self.loader.outline()
+        return search.crops_kept(count), dimension
+
+    def tracks(self, search: FaceSearch, framing: Framing, log: ReadLog) -> Iterator[Track]:
+        frames = list(
+            self.loader.load(framing.size[0] / framing.size[1], log.unreadable, log.notes)
+        )
+        log.searched = self.is_known_to_be_empty
+        if frames and frames[0].ndim > 1:
+            reader = StillReader(self.key, frames, {}, search, framing, log)
+            yield from reader.as_crops(align=framing.crop == "aligned" and search.name == "yunet")
+        elif frames:
+            yield Track(_thinned(ImageSet(frames), search))
+
+    def content(self) -> bytes:
+        return self.loader.settings.encode()
+
+
+def _thinned(vectors: ImageSet, search: FaceSearch) -> ImageSet:
+    return vectors.take(spread_evenly(len(vectors), search.crops_kept(len(vectors))))
+
+
+def _as_bytes(array: Array) -> bytes:
+    return f"{array.dtype}{array.shape}".encode() + array.tobytes()

@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 from .._plugins.plain_classes import with_defaults
-from ..hookspecs import Array, Encoder, HermlError
-from .faces import Face
+from ..hookspecs import Array, Encoder, Face, HermlError
+from .faces import crop_face
 from .images import as_frame
 
 _CROPS = ("any", "aligned", "loose")
@@ -31,8 +31,8 @@ class Framing:
             )
         return cls(encoder.size, encoder.colour, encoder.face_crop)
 
-    def of_face(self, image: Array, face: Face) -> Array:
-        picture = face.crop(image, LOOSE_MARGIN if self.crop == "loose" else 0.0)
+    def of_face(self, whole: Image.Image, face: Face) -> Array:
+        picture = crop_face(whole, face, LOOSE_MARGIN if self.crop == "loose" else 0.0)
         if self.crop == "aligned" and self.size[0] / self.size[1] == NARROW_ASPECT:
             trim = round(picture.width * (1 - NARROW_ASPECT) / 2)
             picture = picture.crop((trim, 0, picture.width - trim, picture.height))

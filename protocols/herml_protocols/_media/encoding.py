@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..hookspecs import Array, Context, Encoder, ImageSet, Sets, Spool, in_waves
+from .._plugins.plain_classes import with_defaults
+from .._runtime.store import digest_state
+from ..hookspecs import Array, Context, Encoder, ImageSet, Sets, Spool, Supervision, in_waves
 from .crops import Framing
 from .images import picture_of
 
@@ -32,7 +34,8 @@ def encode_sets(
     with ctx.progress("Encoding", len(listed)) as advance:
 
         def encode_one(position: int) -> Array:
-            vectors, name = listed[position], names[position]
+            vectors: Any = listed[position]
+            name = names[position]
             if encoder and _holds_images(vectors):
                 vectors = encoder.encode(framed(name, np.asarray(vectors), encoder), ctx)
             checked = Sets([vectors], [name])
@@ -65,3 +68,19 @@ def _unit_frames(frames: Array) -> Array:
     lengths = np.linalg.norm(frames, axis=1, keepdims=True)
     units: Array = frames / np.where(lengths > 0, lengths, 1.0)
     return units
+
+
+class CachedEncoder(Encoder):
+    """Keeps each set's vectors in the cache. `key` covers all that decides them but the frames."""
+
+    def __init__(self, encoder: Encoder, key: str) -> None:
+        self._encoder, self._key = with_defaults(encoder, Encoder), key
+        self.size, self.colour, self.face_crop = vars(Framing.of(encoder)).values()
+
+    def encode(self, frames: Array, ctx: Context) -> Array:
+        key = digest_state({"frames": frames, "reading": self._key})
+        vectors: Array = ctx.cached(key, lambda: {"of": self._encoder.encode(frames, ctx)})["of"]
+        return vectors
+
+    def check(self, supervision: Supervision) -> None:
+        self._encoder.check(supervision)

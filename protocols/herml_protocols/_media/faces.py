@@ -1,12 +1,11 @@
-"""A face found in an image, and its crop."""
+"""The geometry of faces found in an image, and their crops."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
-from ..hookspecs import Array, Floats
+from ..hookspecs import Face, Floats
 
 # Where ArcFace, SFace and most face networks want the eyes, nose tip and mouth corners, left to
 # right in the image, in a crop of side 112.
@@ -24,78 +23,63 @@ _TEMPLATE = np.array(
 _BOX_CORNER, _BOX_SIDE = 11.5 + 28.5j, 89
 
 
-@dataclass(frozen=True, eq=False)
-class Face:
-    left: float
-    top: float
-    width: float
-    height: float
-    landmarks: Floats | None = None
-    """(5, 2) points, in the order of the template."""
-    confidence: float = 1.0
+def centre(face: Face) -> complex:
+    return complex(face.left + face.width / 2, face.top + face.height / 2)
 
-    @property
-    def area(self) -> float:
-        return self.width * self.height
 
-    @property
-    def centre(self) -> complex:
-        return complex(self.left + self.width / 2, self.top + self.height / 2)
+def _shared_area(a: Face, b: Face) -> float:
+    across = min(a.left + a.width, b.left + b.width) - max(a.left, b.left)
+    down = min(a.top + a.height, b.top + b.height) - max(a.top, b.top)
+    return max(across, 0) * max(down, 0)
 
-    def shared_area(self, other: "Face") -> float:
-        across = min(self.left + self.width, other.left + other.width) - max(self.left, other.left)
-        down = min(self.top + self.height, other.top + other.height) - max(self.top, other.top)
-        return max(across, 0) * max(down, 0)
 
-    def overlap(self, other: "Face") -> float:
-        """The boxes' intersection over their union."""
-        shared = self.shared_area(other)
-        return shared / (self.area + other.area - shared)
-
-    def placed(self, scale: float, left: float, top: float) -> "Face":
-        """A face found in a resized part of an image, in the pixels of the whole."""
-        landmarks = None if self.landmarks is None else scale * self.landmarks + [left, top]
-        corner = left + scale * self.left, top + scale * self.top
-        return Face(*corner, scale * self.width, scale * self.height, landmarks, self.confidence)
-
-    def misalignment(self, size: tuple[int, int]) -> float:
-        """How far the landmarks lie from an aligned crop's, as a share of the picture's height."""
-        if self.landmarks is None:
-            return np.inf
-        points = self.landmarks @ np.array([1, 1j]) - (size[0] - size[1]) / 2
-        return float(np.abs(points / size[1] - _TEMPLATE / _TEMPLATE_SIDE).mean())
-
-    def crop(self, image: Array, margin: float = 0.0) -> Image.Image:
-        """The box or, with landmarks, the face aligned by them; at about its own resolution.
-
-        With a `margin`, it is the box and that share of its side all round, turned upright if
-        there are landmarks. Beyond the image's edge, it is black.
-        """
-        picture = Image.fromarray(image)
-        if self.landmarks is None:
-            across, down = margin * self.width, margin * self.height
-            right, bottom = self.left + self.width, self.top + self.height
-            return picture.crop(
-                (self.left - across, self.top - down, right + across, bottom + down)
-            )
-        # As complex numbers, the least-squares similarity from template to image is z -> a z + b.
-        # Pillow puts a pixel's centre at +0.5, and OpenCV's landmarks put it at 0.
-        source, target = _TEMPLATE + (0.5 + 0.5j), (self.landmarks + 0.5) @ np.array([1, 1j])
-        a, b = np.linalg.lstsq(np.column_stack([source, np.ones(5)]), target, rcond=None)[0]
-        span, corner = float(_TEMPLATE_SIDE), 0j
-        if margin:
-            span, corner = _BOX_SIDE * (1 + 2 * margin), _BOX_CORNER - _BOX_SIDE * margin * (1 + 1j)
-        side = round(np.clip(abs(a) * span, span, max(picture.size) + span))
-        return turned_crop(picture, a * (span / side), b + a * corner, (side, side))
+def overlap(a: Face, b: Face) -> float:
+    """The boxes' intersection over their union."""
+    shared = _shared_area(a, b)
+    return shared and shared / (a.area + b.area - shared)
 
 
 def without_repeats(faces: Iterable[Face]) -> list[Face]:
     """The faces, less each that lies mostly within an earlier one, or around it."""
     kept: list[Face] = []
     for face in faces:
-        if all(2 * face.shared_area(other) < min(face.area, other.area) for other in kept):
+        if all(2 * _shared_area(face, other) < min(face.area, other.area) for other in kept):
             kept.append(face)
     return kept
+
+
+def placed(face: Face, scale: float, left: float, top: float) -> Face:
+    """A face found in a resized part of an image, in the pixels of the whole."""
+    landmarks = None if face.landmarks is None else scale * face.landmarks + [left, top]
+    corner = left + scale * face.left, top + scale * face.top
+    return Face(*corner, scale * face.width, scale * face.height, landmarks, face.confidence)
+
+
+def misalignment(landmarks: Floats, size: tuple[int, int]) -> float:
+    """How far they lie from an aligned crop's, as a share of the picture's height."""
+    points = landmarks @ np.array([1, 1j]) - (size[0] - size[1]) / 2
+    return float(np.abs(points / size[1] - _TEMPLATE / _TEMPLATE_SIDE).mean())
+
+
+def crop_face(picture: Image.Image, face: Face, margin: float = 0.0) -> Image.Image:
+    """The box or, with landmarks, the face aligned by them; at about its own resolution.
+
+    With a `margin`, it is the box and that share of its side all round, turned upright if there
+    are landmarks. Beyond the picture's edge, it is black.
+    """
+    if face.landmarks is None:
+        across, down = margin * face.width, margin * face.height
+        right, bottom = face.left + face.width, face.top + face.height
+        return picture.crop((face.left - across, face.top - down, right + across, bottom + down))
+    # As complex numbers, the least-squares similarity from template to image is z -> a z + b.
+    # Pillow puts a pixel's centre at +0.5, and OpenCV's landmarks put it at 0.
+    source, target = _TEMPLATE + (0.5 + 0.5j), np.add(face.landmarks, 0.5) @ np.array([1, 1j])
+    a, b = np.linalg.lstsq(np.column_stack([source, np.ones(5)]), target, rcond=None)[0]
+    span, corner = float(_TEMPLATE_SIDE), 0j
+    if margin:
+        span, corner = _BOX_SIDE * (1 + 2 * margin), _BOX_CORNER - _BOX_SIDE * margin * (1 + 1j)
+    side = round(np.clip(abs(a) * span, span, max(picture.size) + span))
+    return turned_crop(picture, a * (span / side), b + a * corner, (side, side))
 
 
 def turned_crop(picture: Image.Image, a: complex, b: complex, size: tuple[int, int]) -> Image.Image:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from .._runtime.extras import require_extra
-from ..hookspecs import Array, HermlError
-from .detectors import Detector, PerThread, opencv_network
-from .faces import Face, without_repeats
+from ..hookspecs import Array, Detector, Face, HermlError
+from .faces import overlap, placed, without_repeats
+from .opencv import PerThread, opencv_network
 
 # The windows that must agree on a face. The extra searches ask more, to add no false alarms.
 _VOTES, _VOTES_FOR_EXTRAS = 3, 6
@@ -21,8 +21,7 @@ _CLOSE_UP_SIDE, _CLOSE_UP_BORDER = 96, 24
 @dataclass(eq=False, kw_only=True)
 class HaarDetector(Detector):
     smallest: float
-
-    name = "haar"
+    thorough: bool
 
     @cached_property
     def _cv2(self) -> Any:
@@ -45,7 +44,7 @@ class HaarDetector(Detector):
             return faces
         grey, least = self._grey(image), self.smallest * min(image.shape[:2])
         for close_up in self._close_ups(grey):
-            if all(close_up.overlap(face) < 0.3 for face in faces):
+            if all(overlap(close_up, face) < 0.3 for face in faces):
                 faces = without_repeats([close_up, *faces])  # those within it are false alarms
         # Halving the least size takes four times as long, so that is the last resort.
         return faces or self._scan(grey, least / 2, 1.5 * least, _VOTES_FOR_EXTRAS)
@@ -62,8 +61,8 @@ class HaarDetector(Detector):
             right = int(face.left + face.width + margin)
             bottom = int(face.top + face.height + margin)
             around = self._scan(grey[top:bottom, left:right], 0.7 * face.width, 1.4 * face.width)
-            moved = [new.placed(1, left, top) for new in around]
-            found += [new for new in moved if all(new.overlap(old) < 0.5 for old in found)]
+            moved = [placed(new, 1, left, top) for new in around]
+            found += [new for new in moved if all(overlap(new, old) < 0.5 for old in found)]
         return found or (self._close_ups(grey) if self.thorough else [])
 
     def _close_ups(self, grey: Array) -> list[Face]:
@@ -73,7 +72,7 @@ class HaarDetector(Detector):
         small = self._cv2.resize(grey, size, interpolation=self._cv2.INTER_AREA)
         padded, corner = np.pad(small, _CLOSE_UP_BORDER, "edge"), -_CLOSE_UP_BORDER * step
         faces = self._scan(padded, 0.6 * min(size), max(padded.shape), _VOTES_FOR_EXTRAS)
-        return [face.placed(step, corner, corner) for face in faces]
+        return [placed(face, step, corner, corner) for face in faces]
 
     def _grey(self, image: Array) -> Array:
         grey: Array = self._cv2.cvtColor(image, self._cv2.COLOR_RGB2GRAY)

@@ -6,14 +6,14 @@ import numpy as np
 
 from .._runtime.extras import require_extra
 from .._runtime.threads import raise_if_cancelled
-from ..hookspecs import Array, Context, HermlError
+from ..hookspecs import Array, Context, Encoder, HermlError
 from .crops import LOOSE_MARGIN
-from .detectors import opencv_network
+from .opencv import opencv_network
 from .weights import DLIB, SFACE, YUNET, fingerprint
 from .yunet import YuNetDetector
 
 
-class SFaceEncoder:
+class SFaceEncoder(Encoder):
     """OpenCV's SFace. With `crop=any`, it aligns each crop itself, and so sees black margins."""
 
     size = (112, 112)
@@ -28,7 +28,7 @@ class SFaceEncoder:
         if crop == "any":
             paths.append(YUNET.find(weights))
             self._landmarks = YuNetDetector(
-                fps=0, max_frames=1, max_crops=0, smallest=0, confidence=0.5, weights=weights
+                smallest=0, thorough=False, confidence=0.5, weights=weights
             )
         self.fingerprint = fingerprint(paths)
 
@@ -50,7 +50,7 @@ class SFaceEncoder:
         return np.ravel(network.feature(aligned))
 
 
-class DlibEncoder:
+class DlibEncoder(Encoder):
     """Davis King's ResNet. It cuts its own crop, wider than the face, by its own five landmarks."""
 
     colour = True

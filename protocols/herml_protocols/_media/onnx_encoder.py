@@ -7,7 +7,7 @@ import numpy as np
 
 from .._runtime.extras import require_extra
 from .._runtime.threads import raise_if_cancelled
-from ..hookspecs import Array, Context, HermlError, warn
+from ..hookspecs import Array, Context, Encoder, HermlError, warn
 from .crops import NARROW_ASPECT
 from .onnx_files import CROP_KEY, side_files
 from .pixels import parse_size
@@ -18,7 +18,7 @@ _TYPES = {"float": np.float32, "float16": np.float16, "double": np.float64, "uin
 _DEFAULT_SCALING = "127.5"
 
 
-class OnnxEncoder:
+class OnnxEncoder(Encoder):
     """The input is (level - mean) / std. One output, flattened, is the frame's vector."""
 
     def __init__(

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from ..hookspecs import Array, Context, Floats, HermlError
+from ..hookspecs import Array, Context, Encoder, Floats, HermlError
 
 _LONGEST_SIDE = 4096
 
@@ -20,12 +20,10 @@ def parse_size(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-class PixelEncoder:
-    colour = False
-
+class PixelEncoder(Encoder):
     def __init__(self, size: str, equalize: bool) -> None:
         self.size = parse_size(size)
-        self._equalize = equalize
+        self.output_size, self._equalize = self.size[0] * self.size[1], equalize
 
     def encode(self, frames: Array, ctx: Context) -> Array:
         levels = frames.reshape(len(frames), -1)

@@ -1,169 +1,198 @@
 """Still pictures, however they arrive: whether they are cropped already, and their faces."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import islice
+from pathlib import Path
 from statistics import median, mode
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from .._runtime.threads import raise_if_cancelled
-from ..hookspecs import Array, HermlError
+from ..hookspecs import Array, Face, HermlError, ImageSet
 from .crops import Framing
-from .detectors import Detector
-from .faces import Face
-from .images import ImageFaults
-from .notes import Look, Report
-from .sources import Stills
-from .tracking import Track, spread_evenly
+from .faces import centre, misalignment, overlap
+from .images import ImageFaults, as_shown, picture_of
+from .read_log import Look, ReadLog
+from .search import FaceSearch
+from .tracking import Track, quality_of, spread_evenly
+
+Pictures = Sequence[Path | Image.Image | Array] | Array
 
 # Of a picture's longer side. Up to the first, there is no room for a face and its surroundings.
 # Above the second, pictures are always searched.
 _SURELY_CROPPED, _LARGEST_CROP = 64, 256
 # The face's side over the picture's: up to 0.54 in LFW's portraits, and from 0.67 in their crops.
 _FILLS_A_CROP = 0.62
-# `Face.misalignment` is about 0.03 in aligned crops, and 0.08 in Haar's boxes.
+# `misalignment` is about 0.03 in aligned crops, and 0.08 in Haar's boxes.
 _ALIGNED_WITHIN = 0.06
 _PICTURES_JUDGED = 7
 
 
+@dataclass(eq=False)
+class _Picture:
+    position: int
+    image: Image.Image
+    search: FaceSearch
+
+    @cached_property
+    def colour(self) -> Image.Image:
+        return self.image.convert("RGB")
+
+    @cached_property
+    def faces(self) -> list[Face]:
+        """The most prominent first."""
+        found = self.search.detector.find(np.asarray(self.colour))
+        return sorted(found, key=lambda face: -self.prominence(face))
+
+    def prominence(self, face: Face) -> float:
+        """A photo's subject is large and central: a face in a corner counts as half its size."""
+        middle = complex(*self.image.size) / 2
+        offset = min(1.0, abs(centre(face) - middle) / abs(middle))
+        return face.width * (1 - offset / 2) if self.search.thorough else face.width
+
+    def look(self, framing: Framing) -> Look:
+        if not self.faces:
+            return Look.FACELESS
+        face, size = self.faces[0], self.image.size
+        if face.area < _FILLS_A_CROP**2 * size[0] * size[1]:
+            return Look.LOOSE
+        if framing.crop != "aligned" or face.landmarks is None or size == framing.size:
+            return Look.CROPPED
+        is_aligned = misalignment(face.landmarks, size) < _ALIGNED_WITHIN
+        return Look.CROPPED if is_aligned else Look.UNALIGNED
+
+
+@dataclass(eq=False)
 class StillReader:
     """Reads one clip, which is cropped or not as a whole."""
 
-    def __init__(self, clip: Stills, detector: Detector, framing: Framing, report: Report) -> None:
-        self._clip, self._detector, self._framing, self._report = clip, detector, framing, report
-        self._faults = ImageFaults(report.unreadable)
-        # What judging the clip has read and found, so that neither is done twice.
-        self._judged: dict[int, Image.Image | None] = {}
-        self._found: dict[int, list[Face]] = {}
+    key: str
+    pictures: Pictures
+    columns: Mapping[str, Array]
+    search: FaceSearch
+    framing: Framing
+    log: ReadLog
+    _judged: dict[int, _Picture | None] = field(default_factory=dict)
+    """Kept, so that no picture is decoded or searched twice."""
+
+    def __post_init__(self) -> None:
+        self._faults = ImageFaults(self.log.unreadable)
 
     def tracks(self) -> Iterator[Track]:
         """One photo gives a track for each face. Several give one track."""
-        self._report.searched = self._needs_search()
-        if not self._report.searched:
-            frames = self.as_crops(align=self._report.look == Look.UNALIGNED)
-        elif len(self._clip) == 1:
-            frames = []
-            yield from self._each_face()
+        self.log.searched = self._needs_search()
+        if not self.log.searched:
+            yield from self.as_crops(align=self.log.look == Look.UNALIGNED)
         else:
-            frames = self._subject_in_each()
-        self._report.notes += self._faults.notes()
-        if frames:
-            yield Track(np.array(frames), detections=len(frames))
+            yield from self._each_face() if len(self.pictures) == 1 else self._one_subject()
+        self.log.notes += self._faults.notes()
 
-    def as_crops(self, align: bool) -> list[Array]:
-        """A frame for every picture, even one in which no face can be found to align."""
-        frames = []
-        for picture in self._pictures(self._detector.crops_kept(len(self._clip))):
-            faces = self._faces(picture) if align else []
-            frames.append(
-                self._cut(picture, faces[0]) if faces else self._framing.of_whole(picture)
-            )
-        return frames
+    def as_crops(self, align: bool) -> Iterator[Track]:
+        """With a frame for every picture, even one in which no face can be found to align."""
+        framing = self.framing
+        frames = {
+            each.position: framing.of_face(each.colour, each.faces[0])
+            if align and each.faces
+            else framing.of_whole(each.image)
+            for each in self._readable(self.search.crops_kept(len(self.pictures)))
+        }
+        if frames:
+            yield self._track(frames, {})
 
     def _needs_search(self) -> bool:
-        detector = self._detector
-        if not detector.judges_crops:
-            return detector.finds_faces and self._has_pictures()
-        positions = spread_evenly(len(self._clip), _PICTURES_JUDGED)
-        self._judged = {position: self._clip.read(position, self._faults) for position in positions}
-        sample = [picture for picture in self._judged.values() if picture]
-        if not sample and not self._has_pictures():
+        search, count = self.search, len(self.pictures)
+        if not search.finds_faces:
             return False
-        sample = sample or [picture for picture in self._judged.values() if picture]
-        side = median(max(p.size) for p in (sample if detector.thorough else sample[:1]))
+        positions = spread_evenly(count, _PICTURES_JUDGED if search.judges_crops else 1)
+        sample = list(filter(None, map(self._open_once, positions)))
+        sample = sample or list(islice(filter(None, map(self._open_once, range(count))), 1))
+        if not sample or not search.judges_crops:
+            return bool(sample)
+        side = median(max(each.image.size) for each in (sample if search.thorough else sample[:1]))
         if not _SURELY_CROPPED < side <= _LARGEST_CROP:
             return side > _LARGEST_CROP
         look = self._look_of(sample)
-        if detector.thorough:
-            self._report.look = look
+        if search.thorough:
+            self.log.look = look
         elif look == Look.LOOSE:
-            self._report.notes.append(
+            self.log.notes.append(
                 "it does not look cropped, but is taken whole, as all small pictures are under "
                 "thorough=false. To cut its face out, give --detector auto:thorough=true"
             )
-        return self._report.look == Look.LOOSE
+        return self.log.look == Look.LOOSE
 
-    def _has_pictures(self) -> bool:
-        for position in range(len(self._clip)):
-            if position not in self._judged:
-                self._judged[position] = self._clip.read(position, self._faults)
-            if self._judged[position]:
-                return True
-        return False
-
-    def _look_of(self, sample: Sequence[Image.Image]) -> Look | None:
+    def _look_of(self, sample: Sequence[_Picture]) -> Look | None:
         try:
-            looks = [self._look_of_one(picture) for picture in sample]
+            looks = [each.look(self.framing) for each in sample]
         except HermlError as error:  # crops must stay readable without OpenCV
-            self._report.notes.append(f"it is taken as cropped, without a check. {error}")
+            self.log.notes.append(f"it is taken as cropped, without a check. {error}")
             return None
-        seen = [look for look in looks if look != Look.FACELESS]
         # A few false alarms within crops must not cost a clip all its other pictures.
-        if 2 * seen.count(Look.LOOSE) >= len(looks):
+        if 2 * looks.count(Look.LOOSE) >= len(looks):
             return Look.LOOSE
-        return mode([look for look in seen if look != Look.LOOSE] or [Look.FACELESS])
-
-    def _look_of_one(self, picture: Image.Image) -> Look:
-        faces = self._found[id(picture)] = self._faces(picture)
-        if not faces:
-            return Look.FACELESS
-        if faces[0].area < _FILLS_A_CROP**2 * picture.width * picture.height:
-            return Look.LOOSE
-        can_align = self._framing.crop == "aligned" and faces[0].landmarks is not None
-        if can_align and picture.size != self._framing.size:
-            is_aligned = faces[0].misalignment(picture.size) < _ALIGNED_WITHIN
-            return Look.CROPPED if is_aligned else Look.UNALIGNED
-        return Look.CROPPED
+        return mode([k for k in looks if k not in (Look.LOOSE, Look.FACELESS)] or [Look.FACELESS])
 
     def _each_face(self) -> Iterator[Track]:
-        for picture in self._pictures(1):
-            for face in self._faces(picture):
-                yield Track(
-                    self._cut(picture, face)[None], 0, 0, 1, self._prominence(face, picture)
+        for photo in self._readable(1):
+            for face in photo.faces:
+                track = self._track(
+                    {0: self.framing.of_face(photo.colour, face)}, quality_of([face])
                 )
+                yield replace(track, prominence=photo.prominence(face))
 
-    def _subject_in_each(self) -> list[Array]:
-        frames, crowded, faceless, last = [], 0, 0, None
-        for picture in self._pictures(self._detector.max_frames):
-            if not (faces := self._faces(picture)):
-                faceless += 1
-                continue
-            crowded += len(faces) > 1
-            # The face where the last one was, unless another is clearly larger.
-            rivals = [face for face in faces if 2 * face.area > faces[0].area]
-            last = max(rivals, key=last.overlap) if last else faces[0]
-            frames.append(self._cut(picture, last))
-        if 2 * crowded > len(frames):
-            self._report.notes.append(
+    def _one_subject(self) -> Iterator[Track]:
+        frames, followed, counts = {}, list[Face](), []
+        for each in self._readable(self.search.max_frames):
+            counts.append(len(faces := each.faces))
+            if faces:
+                # The face where the last one was, unless another is clearly larger.
+                near = [face for face in faces if 2 * face.area > faces[0].area]
+                followed.append(
+                    max(near, key=partial(overlap, followed[-1])) if followed else faces[0]
+                )
+                frames[each.position] = self.framing.of_face(each.colour, followed[-1])
+        if 2 * sum(count > 1 for count in counts) > len(frames):
+            self.log.notes.append(
                 "most of its images show several faces, and the most prominent is followed"
             )
-        if frames and faceless:
-            self._report.notes.append(f"{faceless} image(s) show no face, and are left out")
-        return frames
+        if frames and 0 in counts:
+            self.log.notes.append(f"{counts.count(0)} image(s) show no face, and are left out")
+        if frames:
+            yield self._track(frames, quality_of(followed))
 
-    def _pictures(self, most: int) -> Iterator[Image.Image]:
-        """Those that can be read, of so many that are spread over the clip."""
-        for position in spread_evenly(len(self._clip), most):
+    def _track(self, frames: Mapping[int, Array], found: Mapping[str, Any]) -> Track:
+        """The clip's own columns come before those `found` by the detector."""
+        own = {name: column[list(frames)] for name, column in self.columns.items()}
+        return Track(
+            ImageSet(np.array([*frames.values()]), **{**found, **own}), detections=len(frames)
+        )
+
+    def _readable(self, most: int) -> Iterator[_Picture]:
+        """Of so many pictures, spread over the clip."""
+        for position in spread_evenly(len(self.pictures), most):
             raise_if_cancelled()
-            if position not in self._judged:
-                picture = self._clip.read(position, self._faults)
-            else:
-                picture = self._judged[position]
-            if picture:
+            if (
+                picture := self._judged[position]
+                if position in self._judged
+                else self._open(position)
+            ):
                 yield picture
 
-    def _faces(self, picture: Image.Image) -> list[Face]:
-        """The most prominent first."""
-        if id(picture) in self._found:
-            return self._found[id(picture)]
-        faces = self._detector.find(np.asarray(picture.convert("RGB")))
-        return sorted(faces, key=lambda face: -self._prominence(face, picture))
+    def _open_once(self, position: int) -> _Picture | None:
+        if position not in self._judged:
+            self._judged[position] = self._open(position)
+        return self._judged[position]
 
-    def _prominence(self, face: Face, picture: Image.Image) -> float:
-        """A photo's subject is large and central: a face in a corner counts as half its size."""
-        middle = complex(*picture.size) / 2
-        offset = min(1.0, abs(face.centre - middle) / abs(middle))
-        return face.width * (1 - offset / 2) if self._detector.thorough else face.width
-
-    def _cut(self, picture: Image.Image, face: Face) -> Array:
-        return self._framing.of_face(np.asarray(picture.convert("RGB")), face)
+    def _open(self, position: int) -> _Picture | None:
+        match self.pictures[position]:
+            case Path() as path:
+                image = self._faults.open(path)
+            case Image.Image() as held:
+                image = as_shown(held)
+            case array:
+                image = picture_of(self.key, array)
+        return _Picture(position, image, self.search) if image else None

@@ -1,15 +1,17 @@
 """Detections linked into tracks, in memory that does not grow with the clip."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from .._runtime.threads import raise_if_cancelled
-from ..hookspecs import Array
-from .detectors import Detector
-from .faces import Face
+from ..hookspecs import Array, Detector, Face, ImageSet
+from .crops import Framing
+from .faces import overlap
+from .search import FaceSearch
 from .video import Sample
 
 _FULL_SEARCH_EVERY = 0.5  # seconds; in between, only the surroundings of known faces are searched
@@ -23,7 +25,7 @@ _FEWEST_DETECTIONS, _LEAST_PRESENCE = 4, 0.3
 class Track:
     """One face through a clip."""
 
-    frames: Array
+    faces: ImageSet
     """uint8 crops or, from a file of features, vectors."""
     start: float = 0.0
     end: float = 0.0
@@ -40,13 +42,14 @@ class _OpenTrack:
         """Whether frames lie so far apart here that each must count, as a photo does."""
         self._first_sample = self._last_sample = sample
         self._most, self._stride, self._prominence = most, 1, 0.0
-        self._crops: list[Array] = []
+        self._crops: list[tuple[Array, Face, float]] = []
 
-    def add(self, face: Face, time: float, sample: int, crop: Callable[[Face], Array]) -> None:
-        self.face, self.end, self._last_sample = face, time, sample
+    def add(self, face: Face, sample: Sample, number: int, framing: Framing) -> None:
+        self.face, self.end, self._last_sample = face, sample.time, number
         self._prominence += face.width
         if self.detections % self._stride == 0:
-            self._crops.append(crop(face))
+            crop = framing.of_face(Image.fromarray(sample.image), face)
+            self._crops.append((crop, face, sample.time))
         self.detections += 1
         if len(self._crops) > 2 * self._most:  # keep every other crop, now and from here on
             self._crops, self._stride = self._crops[::2], 2 * self._stride
@@ -62,8 +65,15 @@ class _OpenTrack:
 
     def close(self) -> Track:
         kept = spread_evenly(len(self._crops), self._most)
-        frames = np.array([self._crops[position] for position in kept])
-        return Track(frames, self.start, self.end, self.detections, self._prominence)
+        crops, faces, times = zip(*(self._crops[position] for position in kept), strict=True)
+        found = ImageSet(np.array(crops), time=times, **quality_of(faces))
+        return Track(found, self.start, self.end, self.detections, self._prominence)
+
+
+def quality_of(faces: Sequence[Face]) -> dict[str, Any]:
+    """The column `quality`, if the detector gives its confidence."""
+    confidences = [face.confidence for face in faces]
+    return {} if None in confidences else {"quality": confidences}
 
 
 def spread_evenly(count: int, most: int) -> list[int]:
@@ -71,40 +81,40 @@ def spread_evenly(count: int, most: int) -> list[int]:
 
 
 def follow_faces(
-    samples: Iterable[Sample], detector: Detector, cut: Callable[[Array, Face], Array]
+    samples: Iterable[Sample], search: FaceSearch, framing: Framing
 ) -> Iterator[Track]:
-    """Each track as it ends. `cut` gives the array to keep of a face in an image."""
+    """Each track as it ends."""
     current: list[_OpenTrack] = []
-    search, number, previous_time = _Search(detector), 0, 0.0
+    finder, number, previous_time = _CheapFinder(search.detector), 0, 0.0
     for number, sample in enumerate(samples, 1):
         raise_if_cancelled()
         is_sparse, previous_time = sample.time - previous_time >= _LONGEST_GAP, sample.time
         for track in current:
             track.is_sparse |= is_sparse
-        if detector.finds_faces:
+        if search.finds_faces:
             ended = [t for t in current if sample.after_cut or t.is_lost(sample.time, number)]
             yield from (track.close() for track in ended if track.is_credible(number - 1))
             current = [track for track in current if track not in ended]
 
-        faces = search.faces(sample, [track.face for track in current])
-        owners = _owners(faces, current) if detector.finds_faces else dict(enumerate(current))
+        faces = finder.faces(sample, [track.face for track in current])
+        owners = _owners(faces, current) if search.finds_faces else dict(enumerate(current))
         for position, face in enumerate(faces):
             if position not in owners:
-                owners[position] = _OpenTrack(face, sample.time, number, detector.max_frames)
+                owners[position] = _OpenTrack(face, sample.time, number, search.max_frames)
                 owners[position].is_sparse = is_sparse
                 current.append(owners[position])
-            owners[position].add(face, sample.time, number, partial(cut, sample.image))
+            owners[position].add(face, sample, number, framing)
     yield from (track.close() for track in current if track.is_credible(number))
 
 
-class _Search:
+class _CheapFinder:
     """Looks for faces as cheaply as it can: near known ones, then everywhere, then thoroughly."""
 
     def __init__(self, detector: Detector) -> None:
         self._detector = detector
         self._next_full = self._next_thorough = 0.0
 
-    def faces(self, sample: Sample, known: list[Face]) -> list[Face]:
+    def faces(self, sample: Sample, known: list[Face]) -> Sequence[Face]:
         detector, time, image = self._detector, sample.time, sample.image
         if known and time < self._next_full and (faces := detector.find_near(image, known)):
             return faces
@@ -115,11 +125,11 @@ class _Search:
         return detector.find(image)
 
 
-def _owners(faces: list[Face], tracks: list[_OpenTrack]) -> dict[int, _OpenTrack]:
+def _owners(faces: Sequence[Face], tracks: list[_OpenTrack]) -> dict[int, _OpenTrack]:
     """The track that each face continues. Established tracks choose first."""
     owners: dict[int, _OpenTrack] = {}
     for track in sorted(tracks, key=lambda track: -track.detections):
-        overlaps = {p: face.overlap(track.face) for p, face in enumerate(faces) if p not in owners}
+        overlaps = {p: overlap(face, track.face) for p, face in enumerate(faces) if p not in owners}
         best = max(overlaps, key=overlaps.__getitem__, default=None)
         if best is not None and overlaps[best] >= _LEAST_OVERLAP:
             owners[best] = track

@@ -10,9 +10,9 @@ import numpy as np
 from PIL import Image
 
 from .._runtime.extras import require_extra
-from ..hookspecs import Array
-from .detectors import Detector, opencv_network
-from .faces import Face, without_repeats
+from ..hookspecs import Array, Detector, Face
+from .faces import centre, overlap, placed, without_repeats
+from .opencv import opencv_network
 from .weights import YUNET, fingerprint
 
 # A frame is shrunk until a face of the smallest size takes this many pixels of its longer side.
@@ -23,10 +23,9 @@ _WINDOW = 160  # pixels
 @dataclass(eq=False, kw_only=True)
 class YuNetDetector(Detector):
     smallest: float
+    thorough: bool
     confidence: float
     weights: str
-
-    name = "yunet"
 
     def __post_init__(self) -> None:
         self._cv2 = cv2 = require_extra("cv2", "video", "YuNet")
@@ -52,7 +51,7 @@ class YuNetDetector(Detector):
     def find_near(self, image: Array, faces: Sequence[Face]) -> list[Face]:
         if not self.thorough:
             return self.find_quickly(image)
-        return _merged([new for f in faces for new in self._within(image, f.centre, 2 * f.height)])
+        return _merged([new for f in faces for new in self._within(image, centre(f), 2 * f.height)])
 
     def _scale(self, image: Array) -> float:
         longest = round(_SMALLEST_PIXELS / max(self.smallest, 0.01))
@@ -61,14 +60,14 @@ class YuNetDetector(Detector):
     def _shrunk(self, image: Array, scale: float) -> list[Face]:
         size = [max(1, round(side * scale)) for side in image.shape[1::-1]]
         small = self._cv2.resize(image, size, interpolation=self._cv2.INTER_AREA)
-        return [face.placed(1 / scale, 0, 0) for face in self._detect(small)]
+        return [placed(face, 1 / scale, 0, 0) for face in self._detect(small)]
 
-    def _within(self, image: Array, centre: complex, side: float) -> list[Face]:
+    def _within(self, image: Array, middle: complex, side: float) -> list[Face]:
         """The faces in a square of the image, which is black beyond the edge."""
-        left, top, side = round(centre.real - side / 2), round(centre.imag - side / 2), round(side)
+        left, top, side = round(middle.real - side / 2), round(middle.imag - side / 2), round(side)
         square = Image.fromarray(image).crop((left, top, left + side, top + side))
         window = np.asarray(square.resize((_WINDOW, _WINDOW), Image.Resampling.BILINEAR))
-        return [face.placed(side / _WINDOW, left, top) for face in self._detect(window)]
+        return [placed(face, side / _WINDOW, left, top) for face in self._detect(window)]
 
     def _detect(self, image: Array) -> list[Face]:
         network = self._network.loaded
@@ -85,6 +84,6 @@ def _merged(found: list[Face]) -> list[Face]:
     """Each face once. The mean of its landmarks over the scales is steadier than any one."""
     return [
         replace(face, landmarks=np.mean(np.array([f.landmarks for f in alike]), axis=0))
-        for face in without_repeats(sorted(found, key=lambda face: -face.confidence))
-        if (alike := [other for other in found if other.overlap(face) > 0.7])
+        for face in without_repeats(sorted(found, key=lambda face: -(face.confidence or 0)))
+        if (alike := [other for other in found if overlap(other, face) > 0.7])
     ]

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
 
-from .._media.reading import ReadingFlags
 from .._runtime.host_context import HostContext
 from .code_version import digest_with_imports
 from .registry import Registry
@@ -35,18 +34,18 @@ class Options(TypedDict, total=False):
 class Host:
     ctx: HostContext
     registry: Registry
-    flags: ReadingFlags
+    flags: Options
+    """As the user gave them. `Reader` settles those about frames."""
 
     @classmethod
     def of(
         cls, options: Options, seed: int = 0, context: type[HostContext] = HostContext
     ) -> "Host":
-        given: dict[str, Any] = dict(options)
-        if unknown := sorted(given.keys() - Options.__annotations__.keys()):
+        if unknown := sorted(options.keys() - Options.__annotations__.keys()):
             raise TypeError(f"Unexpected keyword argument {unknown[0]!r}.")
-        resources = {key: given.pop(key) for key in ("jobs", "memory", "progress") if key in given}
-        ctx = context(seed=seed, **resources)
-        return cls(ctx, Registry.load(given.pop("plugins", ())), ReadingFlags(**given))
+        jobs, memory = options.get("jobs"), options.get("memory")
+        ctx = context(seed=seed, jobs=jobs, memory=memory, progress=options.get("progress", False))
+        return cls(ctx, Registry.load(options.get("plugins", ())), options)
 
     @property
     def versions(self) -> dict[str, str]:
@@ -58,4 +57,4 @@ class Host:
         self.ctx.use_cache(folder, code)
 
     def without_flags(self) -> "Host":
-        return replace(self, flags=ReadingFlags())
+        return replace(self, flags={})

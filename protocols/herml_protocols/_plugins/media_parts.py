@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
-from ..hookspecs import Encoder, Option, Part
+from ..hookspecs import Detector, Encoder, Option, Part
 
 _WEIGHTS = Option("weights", "", "The folder that holds the weights", is_path=True)
 _MAX_FRAMES = Option("max_frames", 100, "The most frames that a track keeps", at_least=1)
@@ -17,14 +16,14 @@ _MAX_CROPS = Option(
     "max_crops", 0, "The same, for crops and vectors (0: all, or max_frames if given)", at_least=0
 )
 _THOROUGH = Option("thorough", True, "Also look for close-ups, and for faces half as small")
-CONFIDENCE = Option("confidence", 0.8, "The least confidence of a face", above=0, at_most=1)
+_CONFIDENCE = Option("confidence", 0.8, "The least confidence of a face", above=0, at_most=1)
 SAMPLING = (_FPS, _MAX_FRAMES, _MAX_CROPS)
-_SEARCH = (_FPS, _MAX_FRAMES, _MAX_CROPS, _SMALLEST, _THOROUGH)
+_SEARCH = (_SMALLEST, _THOROUGH)
 
-DETECTORS: Sequence[Part[Any]] = (
+DETECTORS: Sequence[Part[Detector]] = (
     Part(
         "auto",
-        "herml_protocols._media.auto_detector:AutoDetector",
+        "herml_protocols._media.search:WholeFrames",
         "yunet for a face network, or else haar; pictures that look cropped are taken whole",
         [*_SEARCH, Option("finder", "auto", "Which one", choices=("auto", "haar", "yunet"))],
     ),
@@ -38,13 +37,13 @@ DETECTORS: Sequence[Part[Any]] = (
         "yunet",
         "herml_protocols._media.yunet:YuNetDetector",
         "OpenCV's YuNet, with faces aligned by its landmarks",
-        [*_SEARCH, CONFIDENCE, _WEIGHTS],
+        [*_SEARCH, _CONFIDENCE, _WEIGHTS],
     ),
     Part(
         "none",
-        "herml_protocols._media.detectors:Detector",
+        "herml_protocols._media.search:WholeFrames",
         "Frames are cropped already",
-        [replace(_FPS, default=0.0), _MAX_FRAMES, _MAX_CROPS],
+        [replace(_FPS, default=0.0)],
     ),
 )
 

@@ -9,8 +9,8 @@ import numpy as np
 from .._contracts.plans import Source, Spellings
 from .._formats.spreadsheets import refuse_rounded, spreadsheet_cause, warn_of_equal_numbers
 from .._formats.tables import Row, read_table
+from .._media.clips import load_array
 from .._media.files import entries, is_array, is_image, is_video
-from .._media.sources import source_array
 from .._runtime.messages import some_of
 from ..hookspecs import (
     Dataset,
@@ -149,7 +149,7 @@ def _joined(key: str, files: list[Path]) -> Source:
         return files
     if len(files) == 1 and is_video(files[0]):
         return files[0]
-    arrays = [np.atleast_2d(source_array(key, file)) for file in files if is_array(file)]
+    arrays = [np.atleast_2d(load_array(key, file)) for file in files if is_array(file)]
     if len(arrays) < len(files) or len({array.shape[1:] for array in arrays}) > 1:
         raise HermlError(f"{key} must be images, arrays of one shape, or a single video.")
     return np.concatenate(arrays)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from .._contracts.plans import Source
 from .._formats.tables import read_records
+from .._media.clips import load_array
 from .._media.files import images_in, is_video
 from .._media.loaders import NO_FACE, ImageWindows, VideoWindows, Window, thinned
-from .._media.sources import source_array
 from .audit import Audit, find_below, has_content
 
 VIDEO_NAME = r"\d+d\d+"
@@ -32,7 +32,7 @@ class Faces:
         for key in keys:
             if file := self._audit.features_of(key):
                 with self._audit.noting_errors():
-                    sources[key] = file if source_array(key, file).size else NO_FACE
+                    sources[key] = file if load_array(key, file).size else NO_FACE
             elif self._windows is not None and key not in self._windows:
                 sources[key] = NO_FACE
         return sources

@@ -37,7 +37,7 @@ def contact_sheet(title: str, rows: Sequence[tuple[str, Track]]) -> Image.Image:
     for row, (caption, track) in enumerate(rows):
         top = _height(row) - _GAP
         draw.text((_GAP, top + _GAP), caption, "#444", ImageFont.load_default(13))
-        sheet.paste(_strip(list(track.frames)), (0, top + _LINE))
+        sheet.paste(_strip(list(track.faces.frames)), (0, top + _LINE))
     return sheet
 
 

@@ -8,11 +8,11 @@ from typing import IO, Any, Unpack
 
 import numpy as np
 
-from .._media.clips import ClipReader
+from .._media.clips import Clip, as_clip
+from .._media.encoding import encode_sets
 from .._media.files import clips_in, entries, is_clip, is_video
-from .._media.notes import Report, tell
-from .._media.reading import Reading
-from .._media.sources import as_clip
+from .._media.read_log import ReadLog, tell_user
+from .._media.reader import Reader
 from .._media.tracking import Track
 from .._plugins.host import Host, Options
 from .._protocols.tree import dataset_of_clips, read_tree
@@ -35,33 +35,37 @@ def extract(
     `encoder`, a track is written as `<set>.npy`. Gives each clip's `set`, `tracks`, `frames` and
     `sheet`. Only what an earlier `extract` wrote for these sets is replaced.
     """
-    host = Host.of(options)
-    flags, ctx = host.flags, host.ctx
-    if flags.features or (flags.encoder is None and (flags.equalize or flags.normalize)):
+    host, encodes = Host.of(options), bool(options.get("encoder"))
+    if options.get("features") or (
+        not encodes and (options.get("equalize") or options.get("normalize"))
+    ):
         raise HermlError("extract takes no --features; --equalize and --normalize need --encoder.")
-    reading = flags.settle(host.registry, {} if flags.encoder else {"size": _CROP_SIZE})
-    if isinstance(reading.encoder.built, TrainableEncoder):
-        raise HermlError(f"The encoder {reading.encoder.part.name} must be trained: use herml fit.")
-    reader = reading.reader() if flags.encoder else replace(reading.reader(), colour=True)
+    reader, ctx = Reader.of(host, {} if encodes else {"pixels": {"size": _CROP_SIZE}}), host.ctx
+    if isinstance(reader.encoder.built, TrainableEncoder):
+        raise HermlError(f"The encoder {reader.encoder.part.name} must be trained: use herml fit.")
+    if not encodes:
+        reader.framing = replace(reader.framing, colour=True)
     dataset = _clips(Path(videos))
     _require_apart(Path(videos), dataset, Path(out))
-    reports = {key: Report() for key in dataset.keys}
-    with OwnedFolder.open(Path(out)) as folder, ctx.progress("Extracting", len(reports)) as advance:
-        writer = _Writer(folder, reading if flags.encoder else None, host)
+    logs = {key: ReadLog() for key in dataset.keys}
+    with OwnedFolder.open(Path(out)) as folder, ctx.progress("Extracting", len(logs)) as advance:
+        writer = _Writer(folder, reader if encodes else None)
         outdated = writer.claim(dataset.keys)
 
         def extract_one(position: int) -> dict[str, Any]:
             key = dataset.keys[position]
-            count, tracks = _prominent_tracks(reader, dataset, position, reports[key])
+            count, tracks = _prominent_tracks(
+                reader, as_clip(key, dataset.sources[position]), logs[key]
+            )
             row = writer.stage(key, count, tracks)
             advance(1)
             return row
 
-        rows = ctx.map_here(extract_one, range(len(reports)))
+        rows = ctx.map_here(extract_one, range(len(logs)))
         lost = [row["set"] for row in rows if not row["tracks"]]
         if len(lost) < len(rows):
             folder.commit(outdated)
-    tell(reports, lost, fatal=len(lost) == len(rows))
+    tell_user(logs, lost, fatal=len(lost) == len(rows))
     return rows
 
 
@@ -84,15 +88,12 @@ def _clips(path: Path) -> Dataset:
     return read_tree(path)
 
 
-def _prominent_tracks(
-    reader: ClipReader, dataset: Dataset, position: int, report: Report
-) -> tuple[int, list[Track]]:
+def _prominent_tracks(reader: Reader, clip: Clip, log: ReadLog) -> tuple[int, list[Track]]:
     """The number of tracks, and the most prominent ones, in that order."""
-    key = dataset.keys[position]
     count, tracks = 0, list[Track]()
-    for count, track in enumerate(reader.tracks(key, dataset.sources[position], report), 1):  # noqa: B007
-        if track.frames.ndim < 3:
-            raise HermlError(f"{key} holds feature vectors, so it has no faces to extract.")
+    for count, track in enumerate(reader.tracks(clip, log), 1):  # noqa: B007
+        if track.faces.frames.ndim < 3:
+            raise HermlError(f"{clip.key} holds feature vectors, so it has no faces to extract.")
         tracks = heapq.nlargest(_MOST_TRACKS_SHOWN, [*tracks, track], lambda t: t.prominence)
     return count, tracks
 
@@ -100,8 +101,7 @@ def _prominent_tracks(
 @dataclass(frozen=True)
 class _Writer:
     folder: OwnedFolder
-    encoding: Reading | None
-    host: Host
+    encoding: Reader | None
 
     def claim(self, keys: Sequence[str]) -> list[str]:
         """Refuse to mix our frames with the user's. Gives the files that the sets have so far."""
@@ -119,20 +119,21 @@ class _Writer:
     def stage(self, key: str, count: int, tracks: list[Track]) -> dict[str, Any]:
         title = f"{key}: {count} face track(s)" if count else f"{key}: no face found"
         captions = [
-            f"{'written' if track is tracks[0] else 'left out'}: {len(track.frames)} frame(s)"
+            f"{'written' if track is tracks[0] else 'left out'}: {len(track.faces)} frame(s)"
             + (f", {track.start:.1f} to {track.end:.1f} s" if track.end else "")
             for track in tracks
         ]
         with self._create(sheet := sheet_name(key)) as file:
             contact_sheet(title, list(zip(captions, tracks, strict=True))).save(file, "png")
-        if tracks and self.encoding:
+        if tracks and (reader := self.encoding):
+            settings = reader.encoder.built, reader.normalize, reader.host.ctx
             with self._create(f"{key}.npy") as file:
-                np.save(file, self.encoding.encode([tracks[0].frames], [key], self.host.ctx)[0])
+                np.save(file, encode_sets([tracks[0].faces], *settings, [key])[0])
         elif tracks:
-            for number, frame in enumerate(tracks[0].frames, 1):
+            for number, frame in enumerate(tracks[0].faces.frames, 1):
                 with self._create(_frame_name(key, number)) as file:
                     file.write(frame_as_png(frame))
-        written, path = len(tracks[0].frames) if tracks else 0, self.folder.path / sheet
+        written, path = len(tracks[0].faces) if tracks else 0, self.folder.path / sheet
         return {"set": key, "tracks": count, "frames": written, "sheet": str(path)}
 
     def _create(self, name: str) -> IO[bytes]:

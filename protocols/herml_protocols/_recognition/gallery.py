@@ -12,16 +12,17 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from .._contracts.plans import Source
-from .._media.dataset_frames import digest_sets
-from .._media.notes import Report, tell
+from .._media.clips import Clip
+from .._media.digests import digest_sets
+from .._media.read_log import ReadLog, tell_user
 from .._plugins.host import Host, Options
 from .._runtime.messages import some_of
 from .._scoring.thresholds import threshold_at
 from ..hookspecs import HermlError, SetModels, State, single_threaded_blas, warn
 from .files import check_target, locked, read_file, write_file
-from .inputs import Clip, Data, labelled, named_sources
-from .model import Model
+from .fitted import Fitted
+from .inputs import AnyClip, Data, labelled
+from .model import Model, fitted_of
 from .roster import Entry, Registrar, Roster, composed, stand_ins
 
 # Kept apart from the galleries, so that neither a copy nor a fork inherits a lock that is held.
@@ -37,7 +38,7 @@ class Gallery:
     """
 
     def __init__(self, model: Model) -> None:
-        self._model = model
+        self._model, self._fitted = model, fitted_of(model)
         self._roster: Roster | None = None
         self._enrolled: tuple[Roster, SetModels] | None = None
 
@@ -45,13 +46,13 @@ class Gallery:
     def load(cls, path: str | Path, **options: Unpack[Options]) -> "Gallery":
         """Open a gallery file. The keywords are those of `Model.load`."""
         state = read_file(Path(path), "gallery")
-        model = Model(state["model"], Host.of(options, state["model"]["seed"]))
+        model = Model(Fitted(state["model"], Host.of(options, state["model"]["seed"])))
         return cls(model)._with_roster(state["roster"])
 
     def _with_roster(self, stored: State | None) -> "Gallery":
         if stored:
             entries = [Entry(**entry) for entry in stored["entries"]]
-            described = self._model._restore_described(stored["described"])
+            described = self._fitted.pipeline.restore_models(stored["described"])
             self._roster = Roster(entries, described, stored["as_strangers"])
         return self
 
@@ -59,19 +60,26 @@ class Gallery:
         """Write the gallery and its model, whole or not at all, for this user alone to read."""
         with self._lock:  # or an older state could be written last
             roster = self._roster and self._roster.state()
-            write_file(Path(path), "gallery", {"model": self._model._state, "roster": roster})
+            write_file(Path(path), "gallery", {"model": self._fitted.state, "roster": roster})
 
     @classmethod
     @contextmanager
     def editing(
-        cls, path: str | Path, model: Model | None = None, *, replace_model: bool = False
+        cls,
+        path: str | Path,
+        model: Model | None = None,
+        *,
+        replace_model: bool = False,
+        **options: Unpack[Options],
     ) -> Iterator["Gallery"]:
         """The gallery in a file, saved when the block ends well. Other editors wait their turn.
 
         With a `model`, a missing file is created, and a gallery of another model is refused or,
-        with `replace_model`, emptied.
+        with `replace_model`, emptied. Without one, the keywords are those of `load`.
         """
         path = Path(path)
+        if model and options:
+            raise TypeError(f"With a model, give {some_of(options)} to Model.load.")
         if model is None and replace_model:
             warn("replace_model does nothing without a model.")
         if model is None and not path.is_file():
@@ -79,23 +87,23 @@ class Gallery:
         if not path.is_file():
             check_target(path, "gallery")
         with locked(path):
-            gallery, before = cls._opened(path, model, replace_model)
+            gallery, before = (
+                cls._opened(path, model, replace_model)
+                if model
+                else (cls.load(path, **options), set[str]())
+            )
             yield gallery
             gallery.save(path)
         if lost := sorted(before - gallery.people.keys()):
             warn(f"The rebuilt gallery lacks {len(lost)} of its people: {some_of(lost, 50)}.")
 
     @classmethod
-    def _opened(
-        cls, path: Path, model: Model | None, replace_model: bool
-    ) -> tuple["Gallery", set[str]]:
+    def _opened(cls, path: Path, model: Model, replace_model: bool) -> tuple["Gallery", set[str]]:
         """The gallery to edit, and the people who were dropped along with another model."""
-        if model is None:
-            return cls.load(path), set()
         if not path.exists() or path.stat().st_size == 0:
             return cls(model), set()
         state = read_file(path, "gallery")
-        if state["model"]["id"] == model._state["id"]:
+        if state["model"]["id"] == fitted_of(model).state["id"]:
             return cls(model)._with_roster(state["roster"]), set()
         if not replace_model:
             raise HermlError(
@@ -115,24 +123,26 @@ class Gallery:
         return dict(Counter(entry.person for entry in self._entries))
 
     @single_threaded_blas()
-    def enroll(self, data: Data | Clip, name: str | None = None) -> dict[str, int]:
+    def enroll(self, data: Data | AnyClip, name: str | None = None) -> dict[str, int]:
         """Add data as `Model.fit` takes it or, with a `name`, one person's clip or folder of clips.
 
         A clip that its person has already is passed over. Gives the sets added for each person.
         """
-        model = self._model
-        dataset = model._intake.dataset(labelled(data, name))
-        digests = digest_sets(dataset, range(len(dataset.keys)), model._ctx)
-        fresh = self._not_yet_enrolled(dataset.people, digests)
-        if not fresh:
+        fitted = self._fitted
+        dataset = fitted.dataset(labelled(data, name))
+        digest_of = digest_sets(dataset, range(len(dataset.keys)), fitted.ctx)
+        if not (fresh := self._not_yet_enrolled(dataset.people, list(digest_of.values()))):
             return {}
-        read, sets = model._intake.sets(dataset, fresh)
-        described = model._describe(sets)
-        people, digests = [dataset.people[i] for i in read], [digests[i] for i in read]
-        likeness = model._likeness_to_training(described)
-        rows = stand_ins(model._state["training"], people, digests, likeness)
-        keys = [dataset.keys[i] for i in read]
-        return self._add(list(map(Entry, people, keys, digests, rows)), described)
+        read = fitted.reader.read(dataset, fresh)
+        described, training = fitted.describe(read.sets, read.keys), fitted.state["training"]
+        people, digests = (
+            [each[i] for i in read.positions] for each in (dataset.people, digest_of)
+        )
+        likeness = None
+        if exemplars := training.get("exemplars"):
+            likeness = fitted.compare(described, fitted.pipeline.restore_models(exemplars))
+        rows = stand_ins(training, people, digests, likeness)
+        return self._add(list(map(Entry, people, read.keys, digests, rows)), described)
 
     def _add(self, entries: list[Entry], described: SetModels) -> dict[str, int]:
         """Add those sets that no other thread has added while they were being read."""
@@ -157,7 +167,7 @@ class Gallery:
 
     def _remove(self, person: str) -> None:
         spelling = self._spellings().get(composed(person))
-        names = map(composed, self._model._state["training"]["people"])
+        names = map(composed, self._fitted.state["training"]["people"])
         trained = composed(person) in names or any(
             entry.stand_in >= 0 for entry in self._entries if entry.person == spelling
         )
@@ -180,7 +190,7 @@ class Gallery:
 
     @single_threaded_blas()
     def identify(
-        self, clips: Clip | Iterable[Clip], far: float | None = None
+        self, clips: AnyClip | Iterable[AnyClip], far: float | None = None
     ) -> list[dict[str, Any]]:
         """Each face track's `clip`, `track`, `start`, `end` (seconds), `subject` and `score`.
 
@@ -189,43 +199,38 @@ class Gallery:
         if (roster := self._roster) is None:
             raise HermlError("The gallery is empty. Enrol someone first.")
         threshold = -np.inf if far is None else _threshold(roster, far)
-        sources, ctx = named_sources(clips), self._model._ctx
-        reports = {key: Report() for key, _ in sources}
-        with ctx.progress("Identifying", len(sources)) as advance:
+        listed, ctx = self._fitted.clips(clips), self._fitted.ctx
+        logs = {clip.key: ReadLog() for clip in listed}
+        with ctx.progress("Identifying", len(listed)) as advance:
 
-            def identify_one(named: tuple[str, Source]) -> list[dict[str, Any]]:
-                rows = self._name_tracks(*named, reports[named[0]], roster, threshold)
+            def identify_one(clip: Clip) -> list[dict[str, Any]]:
+                rows = self._name_tracks(clip, logs[clip.key], roster, threshold)
                 advance(1)
                 return rows
 
-            rows = [row for found in ctx.map_here(identify_one, sources) for row in found]
-        lost = sorted(reports.keys() - {row["clip"] for row in rows})
-        tell(
-            reports,
-            lost,
-            fatal=bool(lost) and not rows and not any(reports[k].searched for k in lost),
-        )
+            rows = [row for found in ctx.map_here(identify_one, listed) for row in found]
+        lost = sorted(logs.keys() - {row["clip"] for row in rows})
+        nothing_read = bool(lost) and not rows and not any(logs[key].searched for key in lost)
+        tell_user(logs, lost, fatal=nothing_read)
         return rows
 
     def _name_tracks(
-        self, key: str, source: Source, report: Report, roster: Roster, threshold: float
+        self, clip: Clip, log: ReadLog, roster: Roster, threshold: float
     ) -> list[dict[str, Any]]:
-        model, found = self._model, list[dict[str, Any]]()
-        for track in model._intake.tracks(key, source, report):
-            person, score = self._nearest(
-                model._describe(model._intake.encode([track.frames], [key])), roster
-            )
+        found = list[dict[str, Any]]()
+        for track in self._fitted.reader.tracks(clip, log):
+            person, score = self._nearest(self._fitted.describe([track.faces], [clip.key]), roster)
             subject = person if score >= threshold else None
             times = {"start": round(track.start, 3), "end": round(track.end, 3)}
             found.append({**times, "subject": subject, "score": score})
         found.sort(key=lambda row: row["start"])
-        return [{"clip": key, "track": number, **row} for number, row in enumerate(found, 1)]
+        return [{"clip": clip.key, "track": number, **row} for number, row in enumerate(found, 1)]
 
     def _nearest(self, probe: SetModels, roster: Roster) -> tuple[str, float]:
-        enrolled, pipeline = self._enrolled, self._model._pipeline
+        enrolled, pipeline = self._enrolled, self._fitted.pipeline
         if enrolled is None or enrolled[0] is not roster:
-            self._enrolled = enrolled = roster, pipeline.enroll(roster.described, self._model._ctx)
-        scores = pipeline.score(probe, enrolled[1], self._model._ctx)[0]
+            self._enrolled = enrolled = roster, pipeline.enroll(roster.described)
+        scores = pipeline.match(probe, enrolled[1])[0]
         best = int(scores.argmax())
         return roster.entries[best].person, float(scores[best])
 
@@ -252,8 +257,7 @@ class Gallery:
 
     @property
     def _registrar(self) -> Registrar:
-        model = self._model
-        return Registrar(model._pipeline, model._state["calibration"]["scores"], model._ctx)
+        return Registrar(self._fitted.pipeline, self._fitted.state["calibration"]["scores"])
 
 
 def _threshold(roster: Roster | None, far: float) -> float:

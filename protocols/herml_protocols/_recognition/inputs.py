@@ -13,16 +13,18 @@ from .._media.images import picture_of
 from .._protocols.matlab import MatlabCells
 from .._protocols.own import read_own_data
 from .._protocols.tree import dataset_of_clips
-from ..hookspecs import Array, Dataset, HermlError
+from ..hookspecs import Array, Dataset, HermlError, ImageSet
 
-Clip: TypeAlias = str | Path | Array | Image.Image | Sequence[str | Path | Array | Image.Image]
+AnyClip: TypeAlias = (
+    str | Path | Array | ImageSet | Image.Image | Sequence[str | Path | Array | Image.Image]
+)
 """A video, a photo, a folder of frames, an `.npy`, what an `.npy` would hold, or pictures."""
-_ONE_CLIP = str | Path | np.ndarray | Image.Image
-Data: TypeAlias = str | Path | Mapping[str, Iterable[Clip]]
+_ONE_CLIP = str | Path | np.ndarray | ImageSet | Image.Image
+Data: TypeAlias = str | Path | Mapping[str, Iterable[AnyClip]]
 """A `<person>/<clip>` tree, an `.npz`, MATLAB cells, or each person's clips."""
 
 
-def named_sources(clips: Clip | Iterable[Clip]) -> list[tuple[str, Source]]:
+def named_sources(clips: AnyClip | Iterable[AnyClip]) -> list[tuple[str, Source]]:
     """Each clip under its path as given, or an array under its position."""
     listed: Iterable[Any] = [clips] if isinstance(clips, _ONE_CLIP) else clips
     return [
@@ -34,6 +36,8 @@ def named_sources(clips: Clip | Iterable[Clip]) -> list[tuple[str, Source]]:
 
 
 def _held_source(key: str, clip: Any) -> Source:
+    if isinstance(clip, ImageSet):
+        return clip
     if isinstance(clip, Image.Image):
         return [clip]
     if isinstance(clip, list | tuple) and any(
@@ -54,7 +58,7 @@ def _picture(key: str, frame: Any) -> Path | Image.Image:
     return frame if isinstance(frame, Image.Image) else picture_of(key, np.asarray(frame))
 
 
-def labelled(data: Data | Clip, name: str | None = None) -> Dataset:
+def labelled(data: Data | AnyClip, name: str | None = None) -> Dataset:
     """The sets of `data`. With a `name`, it is one clip or a folder of clips of that person."""
     if name is not None:
         if not name.strip() or isinstance(data, Mapping):

@@ -1,36 +1,30 @@
 """`Model`: a method fitted on the user's clips, with all that it needs to read new ones."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack
 
 from .._plugins.host import Host, Options
-from .._plugins.recipes import Recipe
 from .._runtime.spool import resident_within
 from .._runtime.store import replacing
-from .._scoring.old_pipeline import Pipeline, model_sets, restore_models
 from .._scoring.thresholds import threshold_at
-from ..hookspecs import Floats, HermlError, SetModels, Sets, State, single_threaded_blas
+from ..hookspecs import Floats, HermlError, single_threaded_blas
 from .files import read_file, write_file
-from .inputs import Clip, Data, labelled, named_sources
-from .intake import Intake
+from .fitted import Fitted
+from .inputs import AnyClip, Data, labelled
 from .training import train
 
 
 class Model:
     """Made by `Model.fit` or `Model.load`. It never changes afterwards.
 
-    A clip is a video, a photo, a folder of frames, an `.npy`, or an array: (n, d) vectors or
-    (n, height, width[, 3]) cropped images. The keywords are the command line's flags, with
-    `progress` and `plugins` as in `run`.
+    A clip is a video, a photo, a folder of frames, an `.npy`, a Pillow image or a list of them, an
+    `ImageSet`, or an array: (n, d) vectors, (n, height, width[, 3]) images, or one photo. The
+    keywords are the command line's flags, with `progress` and `plugins` as in `run`.
     """
 
-    def __init__(self, state: State, host: Host) -> None:
-        self._state, self._ctx = state, host.ctx
-        parts = {role: host.registry.restore(role, part) for role, part in state["parts"].items()}
-        self._recipe = Recipe(name=state["method"], **parts)
-        self._intake = Intake(state["reading"], host)
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted, self._state = fitted, fitted.state
 
     @classmethod
     @single_threaded_blas()
@@ -53,13 +47,13 @@ class Model:
         with resident_within(host.ctx.memory_limit):
             state = train(labelled(data), method, host)
         host.use_cache(None)
-        return cls(state, host.without_flags())
+        return cls(Fitted(state, host.without_flags()))
 
     @classmethod
     def load(cls, path: str | Path, **options: Unpack[Options]) -> "Model":
         """Open a model file. Reading flags must agree with it, but for `detector` and paths."""
         state = read_file(Path(path), "model")
-        return cls(state, Host.of(options, state["seed"]))
+        return cls(Fitted(state, Host.of(options, state["seed"])))
 
     def save(self, path: str | Path) -> None:
         """Write the model, whole or not at all, to a file that only this user can read."""
@@ -69,7 +63,7 @@ class Model:
         """Write the encoder that the model trained as an ONNX file, for use as `encoder`."""
         if Path(path).suffix != ".onnx":
             raise HermlError(f"The file's name must end in .onnx, unlike {path}.")
-        content = self._intake.encoder_as_onnx()
+        content = self._fitted.encoder_as_onnx()
         with replacing(Path(path), private=True) as file:
             file.write(content)
 
@@ -90,11 +84,12 @@ class Model:
         }
 
     @single_threaded_blas()
-    def similarity(self, clips: Iterable[Clip], others: Iterable[Clip]) -> Floats:
+    def similarity(self, clips: Iterable[AnyClip], others: Iterable[AnyClip]) -> Floats:
         """The (clips, others) scores of the dominant tracks; higher is more alike."""
-        return self._compare(*self._ctx.map_here(self._describe_clips, [clips, others]))
+        fitted = self._fitted
+        return fitted.compare(*fitted.ctx.map_here(fitted.describe_clips, [clips, others]))
 
-    def verify(self, first: Clip, second: Clip, far: float | None = None) -> dict[str, Any]:
+    def verify(self, first: AnyClip, second: AnyClip, far: float | None = None) -> dict[str, Any]:
         """Whether two clips show one person: `same`, `score` and `threshold`.
 
         `far` is the share of different-person pairs to accept. Without it, both kinds of error
@@ -113,26 +108,7 @@ class Model:
         score = float(self.similarity([first], [second])[0, 0])
         return {"same": score >= threshold, "score": score, "threshold": threshold}
 
-    @cached_property
-    def _pipeline(self) -> Pipeline:
-        return Pipeline.restore(self._recipe, self._state["metric"]).symmetric()
 
-    def _describe(self, sets: Sets) -> SetModels:
-        """The sets as the matcher takes them."""
-        return self._pipeline.transform(model_sets(self._recipe, sets, self._ctx), self._ctx)
-
-    def _compare(self, rows: SetModels, columns: SetModels) -> Floats:
-        return self._pipeline.score(rows, self._pipeline.enroll(columns, self._ctx), self._ctx)
-
-    def _likeness_to_training(self, described: SetModels) -> Floats | None:
-        """Scores against one set of each training person, if the model keeps them."""
-        exemplars = self._state["training"].get("exemplars")
-        return self._compare(described, self._restore_described(exemplars)) if exemplars else None
-
-    def _restore_described(self, state: State) -> SetModels:
-        return restore_models(self._recipe, state)
-
-    def _describe_clips(self, clips: Iterable[Clip]) -> SetModels:
-        sources = named_sources(clips)
-        arrays = self._ctx.map_here(lambda named: self._intake.dominant(*named), sources)
-        return self._describe(self._intake.encode(arrays, [key for key, _ in sources]))
+def fitted_of(model: Model) -> Fitted:
+    """What a gallery and the Bob adapter work with, kept off the model's public surface."""
+    return model._fitted

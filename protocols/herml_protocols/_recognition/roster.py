@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._scoring.old_pipeline import Pipeline
-from ..hookspecs import Context, Floats, Indices, SetModels, State
+from ..hookspecs import Floats, Indices, SetModels, State
+from ..pipeline import Pipeline
 
 _ROWS_AT_ONCE = 512
 # Stand-ins replace a score only where both sets have one, so chance affects one pair in a hundred.
@@ -45,7 +45,6 @@ class Registrar:
     pipeline: Pipeline
     held_out: Floats | None
     """Among the training sets, which the model itself scores too cleanly."""
-    ctx: Context
 
     def add(self, old: Roster | None, entries: Sequence[Entry], described: SetModels) -> Roster:
         roster = Roster(entries, described, np.empty(0))
@@ -72,10 +71,10 @@ class Registrar:
         people = np.array([numbers.setdefault(e.person, len(numbers)) for e in roster.entries])
         stand_ins = np.array([entry.stand_in for entry in roster.entries])
         contents = np.unique([entry.digest for entry in roster.entries], return_inverse=True)[1]
-        templates = self.pipeline.enroll(roster.described[columns], self.ctx)
+        templates = self.pipeline.enroll(roster.described[columns])
         best = []
         for block in np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1):
-            scores = self.pipeline.score(roster.described[block], templates, self.ctx)
+            scores = self.pipeline.match(roster.described[block], templates)
             if self.held_out is not None:
                 left, right = stand_ins[block], stand_ins[columns]
                 trained = np.ix_(left >= 0, right >= 0)

@@ -1,48 +1,67 @@
-"""Scores of training sets that a metric has not seen, on which thresholds are set.
+"""Scores of training sets under metrics that have not seen them. All thresholds are set on these.
 
 A metric scores its own training sets far too cleanly, and test sets must play no part.
 """
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
 import numpy as np
 
-from ..hookspecs import Context, Flags, Floats, Indices, SetModels, Supervision, warn
-from .measures import Roc
-from .old_pipeline import Pipeline
+from ..hookspecs import Context, HermlError, Indices, SetModels, Supervision, warn
+from ..pipeline import Pipeline
+
+Scores = TypeVar("Scores")
 
 
-def accuracy_threshold(
-    fitted: Pipeline, models: SetModels, supervision: Supervision, contents: Indices, ctx: Context
-) -> float:
-    """The threshold that is most accurate on held-out training pairs.
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    fitted: Pipeline
+    models: SetModels
+    supervision: Supervision
+    groups: Sequence[Indices]
+    """The sets to hold out in turn: none if nothing is learned, or if none can be spared."""
 
-    Sets with equal `contents` are copies, and a pair of them is no evidence.
-    """
-    everyone = np.arange(len(models))
-    folds = supervision.folds_by_person(ctx.seed) if fitted.learner else []
-    if not fitted.can_hold_out(folds, supervision):
-        folds = []
-    if fitted.learner and not folds:
-        warn(
-            "There are too few training people to hold some out, so the threshold is set on the "
-            "training pairs themselves, and accuracy may suffer."
-        )
+    @classmethod
+    def of(
+        cls,
+        fitted: Pipeline,
+        models: SetModels,
+        supervision: Supervision,
+        groups: Sequence[Indices],
+        otherwise: str,
+    ) -> "HeldOut":
+        """Warns with `otherwise` unless the learner accepts what each group leaves to train on."""
+        held_out = cls(replace(fitted.symmetric(), encoder=None), models, supervision, groups)
+        if fitted.learner and groups and all(map(held_out._can_spare, groups)):
+            return held_out
+        if fitted.learner:
+            warn(otherwise)
+        return replace(held_out, groups=[])
 
-    def score(held: Indices) -> tuple[Floats, Flags, Flags]:
-        pipeline = fitted
-        if folds:
-            rest = np.setdiff1d(everyone, held)
-            pipeline = fitted.fit(models[rest], supervision.take(rest), ctx)
-        pairs, same = supervision.take(held).as_pairs()
-        transformed = pipeline.transform(models[held], ctx)
-        scores = pipeline.score(transformed, pipeline.enroll(transformed, ctx), ctx, pairs)
-        return scores, same, np.not_equal(*contents[held][pairs].T)
+    def score(self, score: Callable[[Pipeline, Indices], Scores], ctx: Context) -> list[Scores]:
+        """`score(pipeline, held)` for each group or, with none, once for all the sets."""
+        groups = self.groups or [np.arange(len(self.models))]
+        with ctx.progress("Calibrating", len(groups)) as advance:
 
-    scored = ctx.map(score, folds or [everyone])
-    scores, same, distinct = map(np.concatenate, zip(*scored, strict=True))
-    if len(np.unique(same[distinct])) == 2:
-        scores, same = scores[distinct], same[distinct]
-    elif not distinct.all():
-        warn("The threshold is set on pairs of copies, for want of others, so accuracy may suffer.")
-    # Holding people out drops more different-person pairs than same, so restore their shares.
-    same_share = 0.5 if supervision.same is None else float(supervision.same.mean())
-    return Roc.of(scores, same).most_accurate_threshold(same_share)
+            def score_group(held: Indices) -> Scores:
+                pipeline, rest = self.fitted, self._rest(held)
+                if self.groups:
+                    pipeline = pipeline.refit(self.models[rest], self.supervision.take(rest))
+                scores = score(pipeline, held)
+                advance(1)
+                return scores
+
+            return ctx.map(score_group, groups)
+
+    def _rest(self, held: Indices) -> Indices:
+        return np.setdiff1d(np.arange(len(self.models)), held)
+
+    def _can_spare(self, held: Indices) -> bool:
+        rest = self.supervision.take(self._rest(held))
+        try:
+            self.fitted.check(rest)
+        except HermlError:
+            return False
+        return rest.has_both_kinds

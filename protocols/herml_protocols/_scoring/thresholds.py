@@ -1,10 +1,13 @@
-"""The threshold that lets a chosen share of wrong matches pass."""
+"""Thresholds: the most accurate one, and one that lets a chosen share of wrong matches pass."""
 
 import math
 
 import numpy as np
 
-from ..hookspecs import Floats, HermlError
+from ..hookspecs import Context, Flags, Floats, HermlError, Indices, SetModels, Supervision, warn
+from ..pipeline import Pipeline
+from .held_out import HeldOut
+from .measures import Roc
 
 
 def threshold_at(far: float, wrong: Floats, what: str, remedy: str) -> float:
@@ -26,3 +29,35 @@ def threshold_at(far: float, wrong: Floats, what: str, remedy: str) -> float:
         )
     rank = min(count, math.floor(far * (count + 1)))
     return float(np.nextafter(np.partition(wrong, -rank)[-rank], np.inf))
+
+
+def accuracy_threshold(
+    fitted: Pipeline, models: SetModels, supervision: Supervision, contents: Indices, ctx: Context
+) -> float:
+    """The threshold that is most accurate on held-out training pairs.
+
+    Sets with equal `contents` are copies, and a pair of them is no evidence.
+    """
+    otherwise = (
+        "There are too few training people to hold some out, so the threshold is set on the "
+        "training pairs themselves, and accuracy may suffer."
+    )
+    groups = supervision.folds_by_person(ctx.seed)
+
+    def score(pipeline: Pipeline, held: Indices) -> tuple[Floats, Flags, Flags]:
+        pairs, same = supervision.take(held).as_pairs()
+        return (
+            pipeline.score(models[held], pairs=pairs),
+            same,
+            np.not_equal(*contents[held][pairs].T),
+        )
+
+    scored = HeldOut.of(fitted, models, supervision, groups, otherwise).score(score, ctx)
+    scores, same, distinct = map(np.concatenate, zip(*scored, strict=True))
+    if len(np.unique(same[distinct])) == 2:
+        scores, same = scores[distinct], same[distinct]
+    elif not distinct.all():
+        warn("The threshold is set on pairs of copies, for want of others, so accuracy may suffer.")
+    # Holding people out drops more different-person pairs than same, so restore their shares.
+    same_share = 0.5 if supervision.same is None else float(supervision.same.mean())
+    return Roc.of(scores, same).most_accurate_threshold(same_share)

@@ -33,30 +33,31 @@ _DECISIONS = {
 
 
 @dataclass
-class Report:
+class ReadLog:
     """Of one clip."""
 
     notes: list[str] = field(default_factory=list)
     unreadable: list[Path] = field(default_factory=list)
     searched: bool = False
     """Whether any image of it was searched for faces."""
+    is_video: bool = False
     look: str | None = None
 
 
-def tell(reports: Mapping[str, Report], lost: Sequence[str], fatal: bool) -> None:
-    """Warn of all that the reports hold or, if `fatal`, raise why the `lost` clips gave nothing."""
-    faceless = [key for key in lost if reports[key].searched]
-    unreadable = [key for key in lost if not reports[key].searched]
+def tell_user(logs: Mapping[str, ReadLog], lost: Sequence[str], fatal: bool) -> None:
+    """Warn of all that the logs hold or, if `fatal`, raise why the `lost` clips gave nothing."""
+    faceless = [key for key in lost if logs[key].searched]
+    unreadable = [key for key in lost if not logs[key].searched]
     if fatal and faceless:
         raise HermlError(f"No face was found in {some_of(faceless)}. {_NO_FACE_ADVICE}")
     if fatal:
-        reasons = some_of(reports[unreadable[0]].notes, 3)
+        reasons = some_of(logs[unreadable[0]].notes, 3)
         raise HermlError(
             f"Nothing could be read from {some_of(unreadable)}{': ' * bool(reasons)}{reasons}."
         )
-    _tell_notes(reports)
-    _tell_looks(reports)
-    if files := [path for report in reports.values() for path in report.unreadable]:
+    _tell_notes(logs)
+    _tell_looks(logs)
+    if files := [path for log in logs.values() for path in log.unreadable]:
         warn(f"{len(files)} file(s) could not be read, and are left out: {some_of(files)}.")
     if unreadable:
         warn(f"{len(unreadable)} set(s) have no readable frame: {some_of(unreadable)}.")
@@ -66,10 +67,10 @@ def tell(reports: Mapping[str, Report], lost: Sequence[str], fatal: bool) -> Non
         )
 
 
-def _tell_notes(reports: Mapping[str, Report]) -> None:
+def _tell_notes(logs: Mapping[str, ReadLog]) -> None:
     keys_by_note = defaultdict(list)
-    for key, report in reports.items():
-        for note in dict.fromkeys(report.notes):
+    for key, log in logs.items():
+        for note in dict.fromkeys(log.notes):
             keys_by_note[note].append(key)
     for note, keys in keys_by_note.items():
         subject = (
@@ -78,8 +79,8 @@ def _tell_notes(reports: Mapping[str, Report]) -> None:
         warn(f"{subject}: {note.rstrip('.')}.")
 
 
-def _tell_looks(reports: Mapping[str, Report]) -> None:
-    keys = {look: [k for k, report in reports.items() if report.look == look] for look in Look}
+def _tell_looks(logs: Mapping[str, ReadLog]) -> None:
+    keys = {look: [k for k, log in logs.items() if log.look == look] for look in Look}
     for look in filter(keys.get, Look):
         # Beside loose pictures, one with no face is more likely a miss than a crop.
         say = warn if look is Look.FACELESS and keys[Look.LOOSE] else inform

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from .._scoring.measures import Roc
-from .._scoring.old_pipeline import Pipeline
-from ..hookspecs import Context, Floats, Indices, SetModels, State, Supervision, warn
+from ..hookspecs import Context, Floats, Indices, SetModels, State, Supervision
+from ..pipeline import Pipeline
+from .held_out import HeldOut
+from .measures import Roc
 
 # With three folds, the refitted metrics were weak enough to halve the false-accept rate asked for.
 _FOLDS = 6
@@ -21,8 +22,16 @@ def calibrate(
         order = random.permutation(supervision.people.max() + 1)[supervision.people]
         kept = np.sort(np.argsort(order, kind="stable")[:_MOST_UNTRAINED_SETS])
         models, supervision, clips = models[kept], supervision.take(kept), clips[kept]
-    folds = _person_folds(fitted, supervision, ctx.seed) if fitted.learner else []
-    scores = _held_out_scores(fitted, models, supervision, folds, ctx)
+
+    def against_all(pipeline: Pipeline, held: Indices) -> Floats:
+        transformed = pipeline.transform(models)
+        return pipeline.match(transformed[held], pipeline.enroll(transformed))
+
+    # Row i scores set i against every set, under a metric that never saw its person.
+    held_out = _held_out(fitted, models, supervision, ctx.seed)
+    scores, folds = np.vstack(held_out.score(against_all, ctx)), held_out.groups
+    if folds:
+        scores = scores[np.argsort(np.concatenate(folds))]
 
     mates = supervision.people[:, None] == supervision.people
     # Parts of one clip are no new evidence, so each clip gives one set to different-person pairs.
@@ -51,37 +60,12 @@ def calibrate(
     }
 
 
-def _person_folds(fitted: Pipeline, supervision: Supervision, seed: int) -> list[Indices]:
-    """Groups of people to hold out in turn: at least two each or, below 6 people, one each."""
+def _held_out(fitted: Pipeline, models: SetModels, supervision: Supervision, seed: int) -> HeldOut:
+    """In groups of at least two people or, below 6 people, of one."""
     count = int(supervision.people.max()) + 1
-    folds = supervision.deal_people(min(_FOLDS, count // 2) if count >= 6 else count, seed)
-    if fitted.can_hold_out(folds, supervision):
-        return folds
-    warn(
+    groups = supervision.deal_people(min(_FOLDS, count // 2) if count >= 6 else count, seed)
+    otherwise = (
         "Too few people have several clips for any to be held out. Thresholds are set on the "
         "training scores, which are too clean, so more strangers will pass than --far says."
     )
-    return []
-
-
-def _held_out_scores(
-    fitted: Pipeline,
-    models: SetModels,
-    supervision: Supervision,
-    folds: list[Indices],
-    ctx: Context,
-) -> Floats:
-    """Row i scores set i against every set, under a metric that never saw its person."""
-    everyone = np.arange(len(models))
-    groups = folds or [everyone]
-    with ctx.progress("Calibrating", len(groups)) as advance:
-
-        def rows(held: Indices) -> Floats:
-            rest = np.setdiff1d(everyone, held)
-            pipeline = fitted.fit(models[rest], supervision.take(rest), ctx) if folds else fitted
-            transformed = pipeline.transform(models, ctx)
-            scores = pipeline.score(transformed[held], pipeline.enroll(transformed, ctx), ctx)
-            advance(1)
-            return scores
-
-        return np.vstack(ctx.map(rows, groups))[np.argsort(np.concatenate(groups))]
+    return HeldOut.of(fitted, models, supervision, groups, otherwise)

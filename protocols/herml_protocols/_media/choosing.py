@@ -1,0 +1,69 @@
+"""From the user's flags, over a protocol's or a model's settings, to a detector and an encoder."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._contracts.declarations import OptionValue
+from .._plugins.host import Host
+from .._plugins.recipes import Choice
+from .._plugins.specs import parse_part, parse_spec
+from ..hookspecs import Detector, Encoder, HermlError, State, warn
+
+Defaults = Mapping[str, OptionValue]
+
+
+def choose_detector(host: Host, defaults: Defaults) -> Choice[Detector]:
+    name, given = parse_spec(host.flags.get("detector") or "auto")
+    # Crops are all kept by default, but a limit that the user gives holds for every clip.
+    limit = {"max_crops": given["max_frames"]} if "max_frames" in given else {}
+    return host.registry.settle("detector", name, {**limit, **given}, defaults)
+
+
+def choose_encoder(
+    host: Host, defaults: Mapping[str, Defaults], usual: str = "pixels"
+) -> Choice[Encoder]:
+    """`defaults` are by the encoder's name. `--size` and `--equalize` are options of `pixels`."""
+    name, given = parse_part("encoder", host.flags.get("encoder") or usual)
+    name, size = host.registry.find("encoder", name).name, host.flags.get("size")
+    flags: dict[str, Any] = {
+        "size": "x".join(map(str, size)) if isinstance(size, tuple) else size,
+        "equalize": host.flags.get("equalize"),
+    }
+    flags = {option: value for option, value in flags.items() if value is not None}
+    if flags and name != "pixels":
+        raise HermlError(f"--size and --equalize belong to the pixel encoder; {name} sets its own.")
+    if twice := sorted(flags.keys() & given.keys()):
+        raise HermlError(f"Give {twice[0]} once: as a flag, or as the encoder's option.")
+    return host.registry.settle("encoder", name, {**flags, **given}, defaults.get(name))
+
+
+def recall_encoder(host: Host, stored: State) -> Choice[Encoder]:
+    """A model's. Flags may change only where its files are."""
+    fitted = host.registry.restore("encoder", stored)
+    encoder = choose_encoder(host, {fitted.part.name: fitted.options}, fitted.part.name)
+    changed = [
+        f"{option.name}={fitted.options[option.name]}"
+        for option in fitted.part.options
+        if not option.is_path and encoder.options.get(option.name) != fitted.options[option.name]
+    ]
+    if encoder.part is not fitted.part or changed:
+        raise HermlError(
+            f"The model was fitted with --encoder {fitted.part.name}"
+            f"{':' * bool(changed)}{','.join(changed)}, which it remembers. Drop the flags."
+        )
+    return encoder
+
+
+def recall_detector(host: Host, stored: State) -> Choice[Detector]:
+    """A model's, unless the user names another."""
+    if not host.flags.get("detector"):
+        return host.registry.restore("detector", stored)
+    was = stored["options"]
+    now = choose_detector(host, {name: was[name] for name in ("finder", "thorough") if name in was})
+    before, after = was.get("finder", stored["name"]), now.options.get("finder", now.part.name)
+    if before != after and not {before, after} & {"none", "auto"}:
+        warn(
+            f"The model was fitted on faces cut by {before}, and {after} cuts them otherwise, so "
+            f"scores will be lower. Drop --detector, or fit with {after}."
+        )
+    return now

@@ -1,0 +1,246 @@
+"""`Reader`: from any clip to the frames that an encoder takes, for every command."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from .._plugins.host import Host
+from .._plugins.plain_classes import with_defaults
+from .._plugins.recipes import Choice, Recipe
+from .._plugins.specs import parse_spec
+from .._runtime.messages import some_of
+from ..hookspecs import (
+    Dataset,
+    Detector,
+    Encoder,
+    HermlError,
+    ImageSet,
+    Spool,
+    State,
+    TrainableEncoder,
+    in_waves,
+    require_memory,
+    warn,
+)
+from .choosing import Defaults, choose_detector, choose_encoder, recall_detector, recall_encoder
+from .clips import Clip, as_clip
+from .crops import Framing
+from .encoding import SETS_A_WAVE, CachedEncoder
+from .read_log import ReadLog, tell_user
+from .search import FaceSearch
+from .tracking import Track
+
+
+@dataclass(frozen=True, eq=False)
+class ReadSets:
+    """Those of a dataset's sets that could be read."""
+
+    positions: list[int]
+    """Where each lies in the dataset."""
+    keys: list[str]
+    sets: list[ImageSet]
+    logs: Mapping[str, ReadLog]
+    """Of every set that was tried."""
+
+    @property
+    def unreadable_sets(self) -> list[str]:
+        read = set(self.keys)
+        return [key for key in self.logs if key not in read]
+
+    @property
+    def unreadable_files(self) -> list[str]:
+        return [str(path) for log in self.logs.values() for path in log.unreadable]
+
+    @property
+    def has_images(self) -> bool:
+        return any(each.frames.ndim > 2 for each in self.sets)
+
+
+@dataclass(eq=False)
+class Reader:
+    """The settings that all commands share, and a model remembers. Weights load on first use."""
+
+    host: Host
+    detector: Choice[Detector]
+    encoder: Choice[Encoder]
+    normalize: bool
+    features: Path | None
+    """The folder whose `.npy` files stand for the clips."""
+
+    @classmethod
+    def of(
+        cls,
+        host: Host,
+        encoders: Mapping[str, Defaults] | None = None,
+        detector: Defaults | None = None,
+    ) -> "Reader":
+        """By the user's flags, over a protocol's defaults."""
+        features, normalize = host.flags.get("features"), host.flags.get("normalize", False)
+        chosen = choose_detector(host, detector or {}), choose_encoder(host, encoders or {})
+        return cls(host, *chosen, normalize, Path(features) if features else None)
+
+    @classmethod
+    def restore(cls, host: Host, stored: State) -> "Reader":
+        """The one that gave `describe`. Flags may change only its detector, and where files are."""
+        if host.flags.get("normalize") and not stored["normalize"]:
+            raise HermlError("The model was fitted without --normalize. Drop that flag.")
+        features = host.flags.get("features") or stored["features"]
+        chosen = recall_detector(host, stored["detector"]), recall_encoder(host, stored["encoder"])
+        return cls(host, *chosen, stored["normalize"], Path(features) if features else None)
+
+    def for_method(self, recipe: Recipe) -> "Reader":
+        """With the method's own encoder, if it has one."""
+        if recipe.encoder is None:
+            return self
+        flags = self.host.flags
+        if flags.get("size") or flags.get("encoder") or flags.get("equalize") is not None:
+            warn(
+                f"{recipe.name} has its own encoder, so --size, --equalize and --encoder do not "
+                "apply to it. Give that encoder's options to the method, as NAME:key=value."
+            )
+        return replace(self, encoder=recipe.encoder)
+
+    @cached_property
+    def framing(self) -> Framing:
+        return Framing.of(self.encoder.built)
+
+    @cached_property
+    def search(self) -> FaceSearch:
+        weights = str(self.encoder.options.get("weights", ""))
+        return FaceSearch.of(self.detector, self.host.registry, self.framing.crop, weights)
+
+    @property
+    def weights(self) -> str | None:
+        return with_defaults(self.encoder.built, Encoder).fingerprint
+
+    def built_encoder(self) -> Encoder:
+        """For the pipeline. A pretrained network is slow, so its vectors are worth keeping."""
+        encoder = self.encoder.built
+        is_pretrained = self.weights is not None and not isinstance(encoder, TrainableEncoder)
+        return CachedEncoder(encoder, self.vectors_key) if is_pretrained else encoder
+
+    def describe(self) -> dict[str, Any]:
+        detector = self.detector.describe()
+        if self.search.judges_crops:  # so that a model keeps the one that `auto` stood for
+            detector["options"]["finder"] = self.search.name
+        return {
+            "detector": detector,
+            "encoder": self.encoder.describe(),
+            "weights": self.weights,
+            "normalize": self.normalize,
+        }
+
+    @cached_property
+    def frames_key(self) -> str:
+        """All that decides the frames."""
+        found_by = self.search.name, self.search.detector.fingerprint
+        return json.dumps([self.detector.key(), found_by, vars(self.framing)])
+
+    @cached_property
+    def vectors_key(self) -> str:
+        """All that decides their vectors."""
+        encoder, digest = self.encoder.built, ""
+        if isinstance(encoder, TrainableEncoder):
+            digest = with_defaults(encoder, TrainableEncoder).inputs_digest
+        return json.dumps([self.frames_key, self.encoder.key(), self.describe(), digest])
+
+    def with_features(self, dataset: Dataset, used: Sequence[int]) -> Dataset:
+        """The dataset with its files of features as sources, if there are any."""
+        if self.features is None:
+            return dataset
+        files = [self.features / f"{key}.npy" for key in dataset.keys]
+        if missing := [f"{dataset.keys[i]}.npy" for i in used if not files[i].is_file()]:
+            raise HermlError(f"{self.features} lacks {len(missing)} file(s): {some_of(missing)}.")
+        return replace(dataset, sources=files)
+
+    def tracks(self, clip: Clip, log: ReadLog) -> Iterator[Track]:
+        yield from clip.tracks(self.search, self.framing, log)
+        if log.searched and self.search.shortfall:
+            log.notes.append(self.search.shortfall)
+
+    def dominant(self, clip: Clip, log: ReadLog) -> ImageSet | None:
+        """The most prominent track's faces, if there are any."""
+        best, count = None, 0
+        for track in self.tracks(clip, log):
+            count += 1
+            if best is None or track.prominence > best.prominence:
+                best = track
+        if best and count > 1 and best.end:
+            span = f"from {best.start:.1f} to {best.end:.1f} s"
+            log.notes.append(f"it has {count} face tracks, and the dominant one is used, {span}")
+        elif count > 1:
+            log.notes.append("it shows several faces, and the most prominent one is used")
+        return best.faces if best else None
+
+    def read(
+        self, dataset: Dataset, used: Sequence[int], digests: Mapping[int, str] | None = None
+    ) -> ReadSets:
+        """Each used set's dominant track. What is damaged is named and left out.
+
+        Given their `digests`, decoded sets are cached.
+        """
+        ctx, keys = self.host.ctx, dataset.keys
+        self._require_room(self.outlines(dataset, used))
+        with ctx.progress("Reading", len(used)) as advance:
+
+            def read_one(position: int) -> tuple[ImageSet | None, ReadLog]:
+                clip = as_clip(keys[position], dataset.sources[position])
+                found = self._read_cached(clip, (digests or {}).get(position))
+                advance(1)
+                return found
+
+            spool, columns, logs = Spool(ctx), {}, {}
+            results = in_waves(partial(ctx.map_here, read_one), used, SETS_A_WAVE)
+            for position, (faces, log) in zip(used, results, strict=True):
+                logs[keys[position]] = log
+                if faces is not None:
+                    spool.append(faces.frames)
+                    columns[position] = faces.columns
+        sets = [ImageSet(f, **c) for f, c in zip(spool.arrays(), columns.values(), strict=True)]
+        read = ReadSets(list(columns), [keys[position] for position in columns], sets, logs)
+        tell_user(logs, read.unreadable_sets, fatal=not sets)
+        return read
+
+    def outlines(self, dataset: Dataset, used: Sequence[int]) -> list[tuple[int, int]]:
+        return [as_clip(dataset.keys[i], dataset.sources[i]).outline(self.search) for i in used]
+
+    def warn_of_idle_flags(self, read: ReadSets) -> None:
+        flags = self.host.flags
+        if (
+            flags.get("size") or flags.get("equalize") or flags.get("encoder")
+        ) and not read.has_images:
+            warn("The sets are vectors already, so --size, --equalize and --encoder do nothing.")
+        name, given = parse_spec(self.host.flags.get("detector") or "auto")
+        idle = {name.lower(), *given} - {"auto", "none", "max_frames", "max_crops"}
+        if any(log.searched or log.look for log in read.logs.values()):
+            idle &= {"fps"}
+        if any(log.is_video for log in read.logs.values()):
+            idle -= {"fps"}
+        if idle:
+            what = "no video" if idle == {"fps"} else "nothing to search for faces"
+            warn(f"The data has {what}, so --detector's {some_of(sorted(idle))} does nothing.")
+
+    def _require_room(self, outlines: Sequence[tuple[int, int]]) -> None:
+        count = sum(frames for frames, dimension in outlines if not dimension)
+        width, height = self.framing.size
+        # Colour frames are held as they are; grey ones are taken to be encoded pixel by pixel.
+        size = count * width * height * (3 if self.framing.colour else 9)
+        what = f"{count:,} frames of {width}x{height}"
+        require_memory(self.host.ctx, size, what, "Use a smaller --size", spooled=True)
+
+    def _read_cached(self, clip: Clip, digest: str | None) -> tuple[ImageSet | None, ReadLog]:
+        def read() -> State:
+            faces = self.dominant(clip, log := ReadLog())
+            # By position, so that the entry stays true when the data moves.
+            unreadable = list(map(clip.files.index, log.unreadable))
+            found = None if faces is None else {"frames": faces.frames, **faces.columns}
+            return {"log": {**vars(log), "unreadable": unreadable}, "faces": found}
+
+        keep = digest and clip.files
+        state = self.host.ctx.cached(f"{digest}{self.frames_key}", read) if keep else read()
+        log = ReadLog(**state["log"])
+        log.unreadable = [clip.files[position] for position in state["log"]["unreadable"]]
+        return ImageSet(**state["faces"]) if state["faces"] else None, log

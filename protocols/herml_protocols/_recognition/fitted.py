@@ -1,0 +1,139 @@
+"""A model's state at work: what `Model`, `Gallery` and the Bob adapter are built on."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from .._contracts.plans import Source
+from .._media.clips import Clip, as_clip
+from .._media.onnx_files import with_crop
+from .._media.read_log import ReadLog, tell_user
+from .._media.reader import Reader
+from .._plugins.host import Host
+from .._plugins.plain_classes import with_defaults
+from .._plugins.recipes import Recipe
+from .._runtime.messages import inform
+from ..hookspecs import (
+    Array,
+    Dataset,
+    Floats,
+    HermlError,
+    ImageSet,
+    SetModels,
+    State,
+    TrainableEncoder,
+)
+from ..pipeline import Pipeline, pipeline_of
+from .inputs import AnyClip, named_sources
+
+
+class Fitted:
+    """Reads new clips exactly as the training clips were read, and scores them."""
+
+    def __init__(self, state: State, host: Host) -> None:
+        self.state, self.ctx, self._stored = state, host.ctx, state["reading"]
+        parts = {role: host.registry.restore(role, part) for role, part in state["parts"].items()}
+        self._recipe = Recipe(name=state["method"], **parts)
+        self.reader = Reader.restore(host, self._stored)
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        """Without the encoder, whose weights are loaded when the first image needs them."""
+        state = {
+            **self.state.get("tuned", {}),
+            **{name: self._stored.get(name) for name in ("dimension", "scale")},
+            "metric": self.state["metric"],
+        }
+        unfitted = pipeline_of(self._recipe, normalize=self.reader.normalize, ctx=self.ctx)
+        return unfitted.restore(state).symmetric()
+
+    @cached_property
+    def whole_pipeline(self) -> Pipeline:
+        weights, encoder = self.reader.weights, self.reader.encoder.built
+        # Format 1 has no digest of an ONNX file's side files, which follows the plus.
+        if self._stored["weights"] not in (weights, str(weights).partition("+")[0]):
+            raise HermlError(
+                f"The {self.reader.encoder.part.name} encoder's weights are not the ones that this "
+                "model was fitted with."
+            )
+        if isinstance(encoder, TrainableEncoder):
+            encoder = encoder.restore(self._stored["encoder_state"])
+        return replace(self.pipeline, encoder=encoder)
+
+    def encoder_as_onnx(self) -> bytes:
+        encoder = self._stored["encoder_state"] is not None and self.whole_pipeline.encoder
+        if not isinstance(encoder, TrainableEncoder) or not (
+            network := with_defaults(encoder, TrainableEncoder).to_onnx()
+        ):
+            raise HermlError(
+                f"The model's encoder, {self.reader.encoder.part.name}, has no trained network to "
+                "export. Fit with an encoder that learns; `herml list` shows them."
+            )
+        return with_crop(bytes(network), "aligned" if self.reader.search.name == "yunet" else "any")
+
+    def describe(self, sets: Sequence[ImageSet], keys: Sequence[str]) -> SetModels:
+        """Sets that have been read, as the matcher takes them."""
+        images = [key for key, each in zip(keys, sets, strict=True) if each.frames.ndim > 2]
+        if images and not self._stored["from_images"]:
+            raise HermlError(
+                f"The model was fitted on feature vectors, and {images[0]} holds images. "
+                "Give its features, as an .npy."
+            )
+        lacks_scale = not (images or self._stored.get("scale") or self._stored["normalize"])
+        if lacks_scale and any(_are_levels(each.frames) for each in sets):
+            inform(
+                "The model does not record whether it was fitted on uint8, which is divided by "
+                "255. Give vectors of the type that it was fitted on, or fit it again."
+            )
+        return (self.whole_pipeline if images else self.pipeline).transform(sets, keys)
+
+    def describe_clips(self, clips: Iterable[AnyClip]) -> SetModels:
+        """Their dominant tracks. Unlike a dataset, this leaves none out."""
+
+        def dominant(clip: Clip) -> ImageSet:
+            faces = self.reader.dominant(clip, log := ReadLog())
+            tell_user({clip.key: log}, [clip.key] * (faces is None), fatal=faces is None)
+            assert faces is not None
+            return faces
+
+        listed = self.clips(clips)
+        return self.describe(self.ctx.map_here(dominant, listed), [clip.key for clip in listed])
+
+    def compare(self, rows: SetModels, columns: SetModels) -> Floats:
+        return self.pipeline.match(rows, self.pipeline.enroll(columns))
+
+    def clips(self, clips: AnyClip | Iterable[AnyClip]) -> list[Clip]:
+        found = [as_clip(key, self._as_photo(source)) for key, source in named_sources(clips)]
+        return [self._features_of(clip) for clip in found]
+
+    def dataset(self, dataset: Dataset) -> Dataset:
+        """With its files of features as sources, unless it holds arrays itself."""
+        dataset = replace(dataset, sources=list(map(self._as_photo, dataset.sources)))
+        if all(clip.is_held for clip in map(as_clip, dataset.keys, dataset.sources)):
+            return dataset
+        return self.reader.with_features(dataset, range(len(dataset.keys)))
+
+    def _as_photo(self, source: Source) -> Source:
+        """To a model of images, 8-bit levels that cannot be its vectors are one grey photo."""
+        if isinstance(source, np.ndarray) and source.ndim == 2 and source.dtype == np.uint8:
+            is_photo = self._stored["from_images"] and source.shape[1] != self._stored["dimension"]
+            return source[None] if is_photo else source
+        return source
+
+    def _features_of(self, clip: Clip) -> Clip:
+        """Under `--features`, a clip stands for `<its folder>/<name>.npy`, or `<name>.npy`."""
+        if (folder := self.reader.features) is None or clip.is_held:
+            return clip
+        path = Path(clip.key).absolute()
+        name = f"{path.name if path.is_dir() else path.stem}.npy"
+        for file in (folder / path.parent.name / name, folder / name):
+            if file.is_file():
+                return as_clip(clip.key, file)
+        raise HermlError(f"{folder} has no {name}, the features of {clip.key}.")
+
+
+def _are_levels(vectors: Array) -> bool:
+    return np.array_equal(vectors, vectors.clip(0, 255).round())
