@@ -3,7 +3,38 @@
 Import it from the module of a part, not from that of the hooks, since it loads Pillow.
 """
 
-from ._media.files import entries, images_in
-from ._media.loaders import read_images
+from ._contracts.plans import Loader, Source
+from ._datasets.bob_lists import plan_of_bob_lists
+from ._datasets.matlab import MatlabCells
+from ._datasets.own import read_own_data
+from ._datasets.splits import first_folds, plan_of_pairs, plan_of_roles, read_pairs, read_roles
+from ._formats.csv_files import read_records
+from ._formats.mat_files import read_matlab
+from ._media.files import entries, find_below, images_in, is_video
+from ._media.loaders import ImageWindows, VideoWindows, Window, read_images, thinned
+from ._runtime.messages import some_of
 
-__all__ = ["entries", "images_in", "read_images"]
+__all__ = [
+    "ImageWindows",
+    "Loader",
+    "MatlabCells",
+    "Source",
+    "VideoWindows",
+    "Window",
+    "entries",
+    "find_below",
+    "first_folds",
+    "images_in",
+    "is_video",
+    "plan_of_bob_lists",
+    "plan_of_pairs",
+    "plan_of_roles",
+    "read_images",
+    "read_matlab",
+    "read_own_data",
+    "read_pairs",
+    "read_records",
+    "read_roles",
+    "some_of",
+    "thinned",
+]

@@ -21,7 +21,7 @@ def test_the_real_partitions(tmp_path, plan):
     drawn = plan("cox", lists, features=features)
     people, keys = np.array(drawn.dataset.people), np.array(drawn.dataset.keys)
     assert (len(drawn.folds), drawn.missing) == (10, [])
-    assert drawn.published["herml-sgm"]["COX-21", "rank1"] == 0.92
+    assert drawn.official
     for fold in drawn.folds:
         assert (len(fold.train), len(set(people[fold.train]))) == (900, 300)
         assert not fold.supervision.same_people

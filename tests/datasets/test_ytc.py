@@ -20,7 +20,7 @@ def test_trials_on_the_real_names(disjoint, features, plan):
     drawn = plan(f"ytc:disjoint={disjoint}", features)
     keys, people = np.array(drawn.dataset.keys), np.array(drawn.dataset.people)
     assert (len(keys), len(set(people)), len(drawn.folds)) == (1910, 47, 10)
-    assert (bool(drawn.published), drawn.missing) == (not disjoint, [])
+    assert (drawn.official, drawn.missing) == (not disjoint, [])
     shared = []
     for fold in drawn.folds:
         test = fold.tests["YTC"]

@@ -32,7 +32,7 @@ def test_the_real_pairs_from_text_and_from_matlab(tmp_path, plan):
     for fold, sets in zip(drawn.folds, tested, strict=True):
         assert len(fold.supervision.pairs) == 4500
         assert not set(people[sets]) & set(people[fold.train])
-    assert drawn.published["cdl"]["YTF", "accuracy"] == 0.6494
+    assert drawn.official
 
     table = loadmat(lists / "Youtube_splits.mat")["m"]
     variables = {"video_names": np.array(names, dtype=object)[:, None], "Splits": table}

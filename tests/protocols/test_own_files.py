@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from herml_protocols import Gallery, HermlError, Model, _runner, extract, report, run
-from herml_protocols._protocols.demo import write_demo_data
+from herml_protocols._api.demo import write_demo_data
 from herml_protocols._runtime.store import replacing
 from synthetic import people_sets, write_npz, write_tree
 

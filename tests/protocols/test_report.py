@@ -57,7 +57,7 @@ def test_the_page_in_a_browser(muddled, browser):
             table: document.querySelector("#results").innerText,
         }"""
     )
-    assert {"CMC", "Spread over folds", "Timings", "Fusion weights"} < set(seen["headings"])
+    assert {"CMC", "Spread over folds", "Timings", "Chosen in training"} < set(seen["headings"])
     assert (len(seen["images"]) > 10, min(seen["images"]) > 0, seen["fetched"]) == (True, True, 0)
     assert set(NAMES[:2]) < set(seen["people"]) <= set(NAMES)
     rank1 = measure(json.loads((muddled / "a/results.json").read_text()), "rank1", "herml")

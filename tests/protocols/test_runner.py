@@ -163,10 +163,11 @@ def test_a_clip_filed_under_two_people_is_called_by_its_key(tmp_path):
     data = write_npz(tmp_path / "d.npz", [*sets, sets[9]], [*labels, 0])
     rows = [f"1,{k},train" for k in range(2, 33)] + ["1,0,gallery", "1,1,probe"]
     (tmp_path / "s.csv").write_text("\n".join(["fold,set_id,role", *rows]))
-    with pytest.warns(
-        HermlWarning, match="copies of others: 9 = 32|Sets '9' and '32' are identical"
-    ):
+    with pytest.warns(HermlWarning) as caught:
         run("identification", data, splits=tmp_path / "s.csv")
+    said = " ".join(str(each.message) for each in caught)
+    assert "copies of others: 9 = 32" in said
+    assert "Sets '9' and '32' are identical" in said
 
 
 def test_a_rate_that_the_pairs_cannot_support_is_not_reported(npz):

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
+from .._datasets.matlab import MatlabCells
+from .._datasets.own import read_own_data
 from .._media.encoding import encode_sets
 from .._media.reader import Reader
 from .._plugins.host import Host, Options
-from .._protocols.matlab import MatlabCells
-from .._protocols.own import read_own_data
 from ..hookspecs import Array, Floats
 
 

@@ -7,11 +7,14 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
+from .._datasets.splits import MOST_FOLDS
 from .._evaluation.assessment import assess, unenrolled_probes
 from .._evaluation.experiment import Experiment
 from .._evaluation.folder import FORMAT, RESULTS, RunFolder
 from .._evaluation.mistakes import face_strip, worst_mistakes
+from .._evaluation.offered_measures import OfferedMeasures
 from .._evaluation.plain import plain
+from .._evaluation.published import published_rates
 from .._evaluation.score_files import MOST_BY_DEFAULT, count_scores
 from .._media.reader import Reader
 from .._plugins.host import Host, Options
@@ -34,8 +37,6 @@ from ..hookspecs import (
     single_threaded_blas,
     warn,
 )
-
-_MOST_FOLDS = 1000
 
 
 @single_threaded_blas()
@@ -67,8 +68,8 @@ def run(
     host = Host.of(options, seed, ClusterContext if scheduler else HostContext)
     ctx, registry = host.ctx, host.registry
     chosen, recipes = registry.choose("protocol", protocol), _recipes(methods, registry)
-    if folds is not None and not 1 <= folds <= _MOST_FOLDS:
-        raise HermlError(f"--folds must be from 1 to {_MOST_FOLDS}, not {folds}.")
+    if folds is not None and not 1 <= folds <= MOST_FOLDS:
+        raise HermlError(f"--folds must be from 1 to {MOST_FOLDS}, not {folds}.")
     file, features = (
         None if path is None else Path(path) for path in (splits, options.get("features"))
     )
@@ -76,10 +77,10 @@ def run(
         raise HermlError(f"There is no folder of features {features}.")
     request = SplitRequest(file=file, folds=folds, seed=seed, features=features)
     plan: Plan = chosen.built.plan(Path(data), request)
-    if not 1 <= len(plan.folds) <= _MOST_FOLDS:
+    if not 1 <= len(plan.folds) <= MOST_FOLDS:
         raise HermlError(
             f"{splits or protocol} has {len(plan.folds):,} folds, and a run takes from 1 to "
-            f"{_MOST_FOLDS:,}. --folds K takes the first K."
+            f"{MOST_FOLDS:,}. --folds K takes the first K."
         )
     if cache is None and out is not None:
         cache = Path(out, "cache")
@@ -99,6 +100,10 @@ def run(
             "path": str(data),
             "missing": list(plan.missing),
             "unenrolled_probes": unenrolled_probes(plan),
+            "columns": {
+                name: dict(zip(map(str, plan.dataset.keys), map(str, values), strict=True))
+                for name, values in plan.dataset.columns.items()
+            },
         },
         "options": {
             "splits": splits and str(splits),
@@ -112,15 +117,15 @@ def run(
         },
         "seed": ctx.seed,
         "versions": {**host.versions, "python": platform.python_version()},
-        "published": {"source": plan.published_in, "results": []} if plan.published else None,
+        "published": None,
         "methods": {},
     }
-    experiment = Experiment(plan, Reader.of(host, {"pixels": plan.pixels}, plan.detector))
+    experiment = Experiment(plan, Reader.of(host, plan.encoder_defaults, plan.detector))
     cluster = ctx.connected(str(scheduler)) if isinstance(ctx, ClusterContext) else nullcontext()
     with nullcontext() if out is None else results_folder(Path(out)) as folder:
         output = RunFolder(folder, plan, file, report_files()) if folder else None
         with cluster, resident_within(ctx.memory_limit):
-            comparison = _Comparison(results, plan, experiment, output)
+            comparison = _Comparison(results, plan, experiment, output, registry)
             comparison.run(recipes, _folds_to_save(plan, scores) if output else 0)
         if folder:
             write_report(read_entries([folder.path]), folder)
@@ -153,9 +158,11 @@ class _Comparison:
         plan: Plan,
         experiment: Experiment,
         output: RunFolder | None,
+        registry: Registry,
     ) -> None:
         self._results, self._plan, self._experiment = results, plan, experiment
-        self._output = output
+        self._output, self._registry = output, registry
+        self._measures = OfferedMeasures(registry)
         self._errors: dict[str, Exception] = {}
         self._faces: dict[str, str] = {}
 
@@ -207,7 +214,7 @@ class _Comparison:
     def _add(self, recipe: Recipe, folds_to_save: int) -> None:
         plan, name, results = self._plan, recipe.name, self._results
         scored, seconds = self._experiment.run(recipe)
-        rows, curves = assess(plan, scored)
+        rows, curves = assess(plan, scored, self._measures)
         mistakes = worst_mistakes(plan, scored)
         files = self._output.stage_scores(name, scored[:folds_to_save]) if self._output else []
         results["results"] += [{"method": name, **row} for row in rows]
@@ -220,9 +227,8 @@ class _Comparison:
             "mistakes": plain(mistakes),
             "score_files": files,
         }
-        for (experiment, measure), rate in plan.published.get(name.lower(), {}).items():
-            row = {"method": name, "experiment": experiment, "measure": measure, "mean": rate}
-            results["published"]["results"].append(row)
+        offered = self._registry.offers["method"]
+        results["published"] = published_rates(plan, results["methods"], offered)
         read = self._experiment.read(recipe)
         shown = {each["key"] for mistake in mistakes for each in mistake["sets"]}
         for key, each in zip(read.keys, read.sets, strict=True):

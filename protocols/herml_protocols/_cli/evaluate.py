@@ -81,7 +81,7 @@ def report(
 
 def demo(out: Out = Path("herml-demo")) -> None:
     """Identify synthetic image sets. Needs no data and no download."""
-    from .._protocols.demo import DESCRIPTION, write_demo_data
+    from .._api.demo import DESCRIPTION, write_demo_data
 
     echo(DESCRIPTION)
     echo("The first run also compiles the kernels, which takes a little longer.")

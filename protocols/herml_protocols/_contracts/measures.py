@@ -13,6 +13,7 @@ class Measure:
     """
 
     lower_is_better: bool = False
+    """Whether its rates count errors, so that tables mark the lowest as the best."""
 
     def of_identification(
         self, scores: Floats, probe_people: Array, gallery_people: Array
@@ -23,5 +24,8 @@ class Measure:
     def of_verification(
         self, scores: Floats, same: Flags, threshold: float | None
     ) -> Mapping[str, float]:
-        """One score for each pair, of both kinds. `threshold` was set on the training part."""
+        """One score for each pair, in any order. Both kinds of pair occur.
+
+        `threshold` was set on the training part. It is None where the test has no accuracy.
+        """
         return {}

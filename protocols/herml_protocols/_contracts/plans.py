@@ -7,15 +7,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from .arrays import Array, Flags, Indices
+import numpy as np
+
+from .aliases import with_alias
+from .arrays import Array, Flags, Indices, State
 from .declarations import OptionValue
+from .errors import HermlError
 from .image_set import ImageSet
 from .supervision import Supervision
 
 if TYPE_CHECKING:
     from PIL.Image import Image
-
-MOST_FOLDS = 1000
 
 
 class Loader(ABC):
@@ -35,7 +37,10 @@ class Loader(ABC):
 
     @abstractmethod
     def load(self, aspect: float, unreadable: list[Path], notes: list[str]) -> Iterable[Array]:
-        """Each frame: a vector, or a uint8 image of about this width over height."""
+        """Give each frame: a vector, or a uint8 image whose width over height is about `aspect`.
+
+        Add a file that cannot be read to `unreadable`, and say what is amiss in `notes`.
+        """
 
 
 Source: TypeAlias = Array | ImageSet | Path | Sequence["Path | Image"] | Loader
@@ -58,12 +63,30 @@ class Dataset:
     """
 
     keys: Sequence[str]
+    """Each set's name in messages, splits files and score files."""
     people: Sequence[str]
+    """Whom each set shows."""
     sources: Sequence[Source]
+    """Each set's frames, or where to read them."""
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """More about the sets, such as their camera: by name, one text for each set. They are copied
+    to the results and the score files."""
 
     def __post_init__(self) -> None:
         if (people := list(map(Spellings().first, self.people))) != list(self.people):
             object.__setattr__(self, "people", people)
+        for name, values in self.columns.items():
+            if len(values) != len(self.keys):
+                raise HermlError(
+                    f"The column {name} has {len(values)} values for {len(self.keys)} sets."
+                )
+
+    def sets_by_person(self) -> list[Indices]:
+        """The positions of each person's sets, with the people in order of first appearance."""
+        groups: dict[str, list[int]] = {}
+        for position, person in enumerate(self.people):
+            groups.setdefault(person, []).append(position)
+        return [np.array(group) for group in groups.values()]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -74,6 +97,7 @@ class Identification:
     probes: Indices
 
 
+@with_alias("sigset", "matrix")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Verification:
     """Tell whether each of the (P, 2) pairs of positions in the dataset shows one person."""
@@ -82,8 +106,9 @@ class Verification:
     same: Flags
     with_accuracy: bool = True
     """Accuracy needs a threshold from training, and says little where few pairs are the same."""
-    sigset: tuple[str, Indices] | None = None
-    """The name and the sets of a BEE sigset that is both query and target, to save a matrix."""
+    matrix: tuple[str, Indices] | None = None
+    """If the pairs are cells of a square matrix: its name, and its rows' sets in order. The scores
+    are then saved as that matrix too."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -95,6 +120,14 @@ class Fold:
     supervision: Supervision
     """About the sets of `train`, in that order."""
     tests: Mapping[str, Identification | Verification]
+
+    def digest_fields(self) -> State:
+        """What tells this fold from others. Results store its digest, so its keys are fixed."""
+        tests = [
+            (name, {"sigset" if key == "matrix" else key: v for key, v in vars(test).items()})
+            for name, test in self.tests.items()
+        ]
+        return {**vars(self), "supervision": vars(self.supervision), "tests": tests}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -108,14 +141,15 @@ class SplitRequest:
     """If given, the host reads each set from `<features>/<key>.npy`, and not from its source."""
 
 
+@with_alias("pixels", "encoder_defaults", "pixels")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Plan:
     """A whole evaluation."""
 
     dataset: Dataset
     folds: Sequence[Fold]
-    pixels: Mapping[str, OptionValue] = field(default_factory=dict)
-    """The protocol's defaults for the pixel encoder's `size` and `equalize`."""
+    encoder_defaults: Mapping[str, Mapping[str, OptionValue]] = field(default_factory=dict)
+    """The protocol's defaults for encoders' options, as in `{"pixels": {"size": "32x40"}}`."""
     splits: Sequence[Sequence[str]] = ()
     """The splits as a header and rows, which the host saves as `splits.csv`."""
     detector: Mapping[str, OptionValue] = field(default_factory=dict)
@@ -125,9 +159,13 @@ class Plan:
     missing: Sequence[str] = ()
     """What a partial copy of a dataset lacks, in words. The results are then marked partial."""
     published: Mapping[str, Mapping[tuple[str, str], float]] = field(default_factory=dict)
-    """For a full run: published rates by method, and then by experiment and measure."""
+    """Published rates to show, by method and then by experiment and measure. They come before a
+    method's own."""
     published_in: str = ""
+    """Their source."""
     has_features: bool = False
     """Whether the sources are those of `SplitRequest.features` already, and are to be kept."""
     about: str = ""
     """What a reader of the results must know of the experiments."""
+    official: bool = False
+    """Whether this is a benchmark's whole standard run, so that `Method.published` compares."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime.messages import inform, some_of
-from .._scoring.measures import Roc, rank_hits
+from .._scoring.measures import FALSE_ACCEPT_RATES, Rates, Roc, rank_hits
 from ..hookspecs import (
     Array,
     Flags,
@@ -20,22 +20,20 @@ from ..hookspecs import (
     Verification,
     warn,
 )
+from .offered_measures import OfferedMeasures
 
-_RANKS, _LAST_RANK = (1, 5), 50
-_FALSE_ACCEPT_RATES = (0.1, 0.01)
+_CMC_GRID = np.arange(1, 51)
 _ROC_GRID = np.logspace(-6, 0, 121)
 _JACKKNIFE_GROUPS = 10
-_LOPSIDED = 0.8  # of the pairs being of one kind
-
-Measures = dict[str, float]
+_UNBALANCED = 0.8  # the share of pairs of one kind from which accuracy misleads
 
 
 @dataclass(frozen=True)
 class _Judged:
     """One test of one fold."""
 
-    measures: Callable[[Flags], Measures]
-    """The measures, among those of the dataset's sets that are flagged."""
+    rates: Callable[[Flags], Rates]
+    """The rates among those of the dataset's sets that the mask keeps."""
     curve: Floats
 
 
@@ -60,7 +58,7 @@ def unenrolled_probes(plan: Plan) -> list[str]:
 
 
 def assess(
-    plan: Plan, scored: Sequence[State]
+    plan: Plan, scored: Sequence[State], measures: OfferedMeasures
 ) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
     """Rows of measures and a curve for each experiment, over the folds that have it."""
     people = np.unique(plan.dataset.people, return_inverse=True)[1]
@@ -69,23 +67,24 @@ def assess(
         tests = [plan.folds[position].tests[name] for position in positions]
         results = [scored[position] for position in positions]
         judged = [
-            _judge_ranks(test, fold["scores"][name], people)
+            _judge_ranks(test, fold["scores"][name], people, measures)
             if isinstance(test, Identification)
-            else _judge_pairs(test, fold["scores"][name], fold["threshold"])
+            else _judge_pairs(test, fold["scores"][name], fold["threshold"], measures)
             for test, fold in zip(tests, results, strict=True)
         ]
         everyone = np.ones(len(people), dtype=bool)
-        by_fold = [each.measures(everyone) for each in judged]
+        by_fold = [each.rates(everyone) for each in judged]
         extras: dict[str, Any] = {}
         if plan.pooled and len(judged) > 1:
-            judged = [_pooled(tests, [fold["scores"][name] for fold in results])]
-            extras["pooled"] = judged[0].measures(everyone)
+            judged = [_pooled(tests, [fold["scores"][name] for fold in results], measures)]
+            extras["pooled"] = judged[0].rates(everyone)
         if len(by_fold) == 1:
             extras["jackknife"] = _jackknife(judged[0], people)
         for measure in by_fold[0]:
             if all(measure in fold for fold in by_fold):
                 more = {key: found[measure] for key, found in extras.items() if measure in found}
                 summary = _summary([fold[measure] for fold in by_fold])
+                more["lower_is_better"] = measures.lower_is_better[measure]
                 rows.append({"experiment": name, "measure": measure, **summary, **more})
         curves.append({"experiment": name, **_mean_curve(kind, [each.curve for each in judged])})
         if kind == "roc":
@@ -125,7 +124,7 @@ def _summary(folds: list[float]) -> dict[str, Any]:
 def _mean_curve(kind: str, curves: list[Floats]) -> dict[str, Any]:
     """The folds' mean, where all of them support it."""
     mean = np.mean(curves, axis=0)
-    x = np.arange(1, _LAST_RANK + 1) if kind == "cmc" else _ROC_GRID
+    x = _CMC_GRID if kind == "cmc" else _ROC_GRID
     known = np.isfinite(mean)
     return {"kind": kind, "x": x[known].tolist(), "y": mean[known].tolist()}
 
@@ -133,51 +132,58 @@ def _mean_curve(kind: str, curves: list[Floats]) -> dict[str, Any]:
 def _jackknife(judged: _Judged, people: Array) -> dict[str, list[float]]:
     """Each measure with a tenth of the people left out in turn: one fold's evidence of spread."""
     groups = people % _JACKKNIFE_GROUPS
-    samples = [judged.measures(groups != group) for group in np.unique(groups)]
+    samples = [judged.rates(groups != group) for group in np.unique(groups)]
     shared = [name for name in samples[0] if all(name in sample for sample in samples)]
     return {name: [sample[name] for sample in samples] for name in shared}
 
 
-def _judge_ranks(test: Identification, scores: Floats, people: Array) -> _Judged:
+def _judge_ranks(
+    test: Identification, scores: Floats, people: Array, measures: OfferedMeasures
+) -> _Judged:
     probes, gallery = people[test.probes], people[test.gallery]
-    enrolled, ranks = np.isin(probes, gallery), np.arange(1, _LAST_RANK + 1)
-    hits = rank_hits(scores[enrolled], probes[enrolled], gallery, ranks)
+    enrolled = np.isin(probes, gallery)
 
-    def measures(counted: Flags) -> Measures:
-        rows = hits[counted[test.probes[enrolled]]]
-        return {f"rank{k}": float(rows[:, k - 1].mean()) for k in _RANKS if len(rows)}
-
-    return _Judged(measures, np.where(ranks <= len(np.unique(gallery)), hits.mean(axis=0), np.nan))
-
-
-def _judge_pairs(test: Verification, scores: Floats, threshold: float | None) -> _Judged:
-    def measures(counted: Flags) -> Measures:
-        kept = counted[test.pairs].all(axis=1)
-        same, found = test.same[kept], {}
-        if same.all() or not same.any():
+    def rates(counted: Flags) -> Rates:
+        if not (kept := enrolled & counted[test.probes]).any():
             return {}
-        if threshold is not None and test.with_accuracy:
-            found["accuracy"] = float(np.mean((scores[kept] >= threshold) == same))
-        roc = Roc.of(scores[kept], same)
-        found |= {"auc": roc.auc(), "eer": roc.eer()}
-        supported = [far for far in _FALSE_ACCEPT_RATES if np.sum(~same) >= round(1 / far)]
-        return found | {f"tar@far={far}": roc.tar_at(far) for far in supported}
+        # Each measure gets copies, which it may change.
+        return measures.rates(
+            lambda each: each.of_identification(scores[kept], probes[kept], gallery.copy())
+        )
 
-    whole, least = Roc.of(scores, test.same), (1 - 1e-9) / np.sum(~test.same)
+    curve = rank_hits(scores[enrolled], probes[enrolled], gallery, _CMC_GRID).mean(axis=0)
+    return _Judged(rates, np.where(len(np.unique(gallery)) >= _CMC_GRID, curve, np.nan))
+
+
+def _judge_pairs(
+    test: Verification, scores: Floats, threshold: float | None, measures: OfferedMeasures
+) -> _Judged:
+    order = np.argsort(scores)  # every ROC sorts the scores, which is quick once they are in order
+    pairs, same, scores = test.pairs[order], test.same[order], scores[order]
+    threshold = threshold if test.with_accuracy else None
+
+    def rates(counted: Flags) -> Rates:
+        kept = counted[pairs].all(axis=1)
+        if same[kept].all() or not same[kept].any():
+            return {}
+        return measures.rates(lambda m: m.of_verification(scores[kept], same[kept], threshold))
+
+    whole, least = Roc.of(scores, same), (1 - 1e-9) / np.sum(~same)
     curve = [whole.tar_at(far) if far >= least else np.nan for far in _ROC_GRID]
-    return _Judged(measures, np.array(curve))
+    return _Judged(rates, np.array(curve))
 
 
-def _pooled(tests: Sequence[Any], scores: Sequence[Floats]) -> _Judged:
+def _pooled(tests: Sequence[Any], scores: Sequence[Floats], measures: OfferedMeasures) -> _Judged:
     pairs, same = (np.concatenate([getattr(t, part) for t in tests]) for part in ("pairs", "same"))
-    return _judge_pairs(Verification(pairs=pairs, same=same), np.concatenate(scores), None)
+    whole = Verification(pairs=pairs, same=same)
+    return _judge_pairs(whole, np.concatenate(scores), None, measures)
 
 
-def _warn_if_accuracy_misleads(name: str, tests: Sequence[Any], by_fold: list[Measures]) -> None:
+def _warn_if_accuracy_misleads(name: str, tests: Sequence[Any], by_fold: list[Rates]) -> None:
     measured = ["accuracy" in fold for fold in by_fold]
     same = statistics.fmean(test.same.mean() for test in tests)
     share, kind = max((same, "one person"), (1 - same, "different people"))
-    if all(measured) and share >= _LOPSIDED:
+    if all(measured) and share >= _UNBALANCED:
         warn(
             f"In {name}, {share:.1%} of the pairs show {kind}, so always saying so has that "
             "accuracy. Judge by eer or auc, or balance the pairs."
@@ -186,8 +192,8 @@ def _warn_if_accuracy_misleads(name: str, tests: Sequence[Any], by_fold: list[Me
         warn(f"The accuracy of {name} is left out, as only {sum(measured)} fold(s) measure it.")
 
 
-def _warn_of_unsupported_rates(by_fold: list[Measures]) -> None:
-    for far in _FALSE_ACCEPT_RATES:
+def _warn_of_unsupported_rates(by_fold: list[Rates]) -> None:
+    for far in FALSE_ACCEPT_RATES:
         if not all(f"tar@far={far}" in fold for fold in by_fold):
             warn(
                 f"tar@far={far} cannot be measured: it takes {round(1 / far)} different-person "

@@ -43,8 +43,7 @@ def _with_keys(fold: Fold, keys: Sequence[str]) -> Fold:
 
 
 def _digest_fold(fold: Fold) -> str:
-    tests = [(name, vars(test)) for name, test in fold.tests.items()]
-    return digest_state({**vars(fold), "supervision": vars(fold.supervision), "tests": tests})
+    return digest_state(fold.digest_fields())
 
 
 class Experiment:

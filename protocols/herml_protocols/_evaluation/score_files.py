@@ -8,15 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from .._formats.bee import write_mask, write_scores
-from .._formats.tables import as_csv
+from .._formats.csv_files import as_csv
 from .._runtime.store import replacing
 from ..hookspecs import Dataset, Floats, Identification, Indices, Plan, State, Verification
 
 MOST_BY_DEFAULT = 5_000_000
 # Before version 8, Bob called the probe's column probe_key.
-_HEADER = (
-    "probe_template_id,probe_key,probe_subject_id,bio_ref_subject_id,bio_ref_template_id,score\n"
-)
+_HEADER = "probe_template_id,probe_key,probe_subject_id,bio_ref_subject_id,bio_ref_template_id,"
 _ROWS_AT_ONCE = 100_000
 
 
@@ -45,7 +43,7 @@ def score_file_names(plan: Plan, folds: int) -> list[str]:
         for number, fold in enumerate(plan.folds[:folds], 1)
         for name, test in fold.tests.items()
         for ending in (".csv", ".mtx", "-mask.mtx")
-        if ending == ".csv" or (isinstance(test, Verification) and test.sigset)
+        if ending == ".csv" or (isinstance(test, Verification) and test.matrix)
     ]
 
 
@@ -55,7 +53,7 @@ def write_score_files(paths: Iterator[Path], plan: Plan, scored: Sequence[State]
         for name, test in fold.tests.items():
             scores = _finite(result["scores"][name])
             _write_csv(next(paths), plan.dataset, test, scores.ravel())
-            if isinstance(test, Verification) and test.sigset:
+            if isinstance(test, Verification) and test.matrix:
                 write_scores(next(paths), test, scores)
                 write_mask(next(paths), test)
 
@@ -77,23 +75,31 @@ def _finite(scores: Floats) -> Floats:
     return scores.clip(min=2 * lowest - 1)
 
 
+def _cells(texts: Iterable[str]) -> list[str]:
+    return [as_csv([[text]])[:-1] for text in texts]
+
+
 def _write_csv(
     path: Path, dataset: Dataset, test: Identification | Verification, scores: Floats
 ) -> None:
     pairs, contrary = _comparisons(dataset, test)
-    keys, people = (
-        [as_csv([[text]])[:-1] for text in texts] for texts in (dataset.keys, dataset.people)
-    )
+    keys, people = (_cells(texts) for texts in (dataset.keys, dataset.people))
+    # A column whose name Bob uses itself gets a suffix, so that the header has no name twice.
+    names = [n + "_column" * (f"probe_{n}" in _HEADER.split(",")) for n in dataset.columns]
+    header = [f"{side}_{name}" for side in ("probe", "bio_ref") for name in names]
+    cells = [_cells(texts) for texts in dataset.columns.values()]
+    described = ["".join(f"{column[i]}," for column in cells) for i in range(len(keys))]
     probes = [f"{key},{key},{person}," for key, person in zip(keys, people, strict=True)]
 
     def line(probe: int, reference: int, is_contrary: bool, score: float) -> str:
         subject = people[reference]
         if is_contrary:  # Bob has no label column: a pair is genuine when its subjects are equal
             subject = "(another person)" if subject == people[probe] else people[probe]
-        return f"{probes[probe]}{subject},{keys[reference]},{score!r}\n"
+        more = described[probe] + described[reference]
+        return f"{probes[probe]}{subject},{keys[reference]},{more}{score!r}\n"
 
     with replacing(path) as file:
-        file.write(_HEADER.encode())
+        file.write((_HEADER + as_csv([[*header, "score"]])).encode(errors="backslashreplace"))
         for start in range(0, len(scores), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
             columns = (*pairs[rows].T.tolist(), contrary[rows].tolist(), scores[rows].tolist())

@@ -6,6 +6,7 @@ from .._runtime.shapes import NUMBER
 
 _RATE = {"method": str, "experiment": str, "measure": str, "mean": NUMBER}
 _SPREAD = {"std": (NUMBER, None), "sem": (NUMBER, None), "folds": [NUMBER]}
+_OPTIONAL = {"pooled?": NUMBER, "jackknife?": [NUMBER], "lower_is_better?": bool}
 _PART = {"name": str, "options": dict}
 _SET = {"role": str, "key": (str, int), "person": object, "score": (NUMBER, None)}
 _METHOD = {
@@ -18,7 +19,7 @@ _METHOD = {
 }
 RESULTS_SHAPE = {
     "format": int,
-    "results": [{**_RATE, **_SPREAD, "pooled?": NUMBER, "jackknife?": [NUMBER]}],
+    "results": [{**_RATE, **_SPREAD, **_OPTIONAL}],
     "partial": bool,
     "failed": {str: str},
     "skipped": {str: str},

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from .csv_files import Row, read_text, without_decimals
 from .spreadsheets import refuse_rounded, warn_of_equal_numbers
-from .tables import Row, read_text, without_decimals
 
 
 def read_labels(path: Path) -> list[str]:

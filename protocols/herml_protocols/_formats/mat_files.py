@@ -2,7 +2,6 @@
 
 import math
 import zlib
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,16 +12,23 @@ from ..hookspecs import Array, HermlError
 Value: TypeAlias = "Array | str | Cell | None"
 """A numeric array, text, a cell array, or None for any other class."""
 _MOST_VALUES_A_BYTE = 1032  # the best that deflate can do
+_DAMAGED = (OSError, ValueError, TypeError, LookupError, RuntimeError, zlib.error)
 
 
-@dataclass(frozen=True)
-class Cell:
-    items: list[Value]
-    """In MATLAB's linear order: down the columns."""
-    rows: int
+class Cell(list[Value]):
+    """A cell array with this many rows, in MATLAB's linear order: down the columns."""
+
+    def __init__(self, items: list[Value], rows: int) -> None:
+        super().__init__(items)
+        self.rows = rows
 
 
-def read_variables(path: Path) -> dict[str, Value]:
+def read_matlab(path: Path) -> dict[str, Value]:
+    """Read the variables of a `.mat` file of any version, by name.
+
+    Numbers come as arrays in MATLAB's own orientation, text as `str`, a cell array as a list that
+    runs down its columns, and anything else as None.
+    """
     import h5py
     from scipy.io import loadmat, whosmat
     from scipy.io.matlab import MatReadError
@@ -33,24 +39,16 @@ def read_variables(path: Path) -> dict[str, Value]:
                 return {name: _from_hdf5(file[name]) for name in file if not name.startswith("#")}
         for name, shape, kind in whosmat(path):
             if kind in ("cell", "struct"):  # these are filled in before any of them is read
-                _check_claim(name, shape, path)
+                _check_declared_shape(name, shape, path)
         variables = loadmat(path)
         return {name: _from_scipy(v) for name, v in variables.items() if not name.startswith("__")}
     except (MemoryError, OverflowError):
         raise HermlError(f"{path} is damaged, or too large for the memory.") from None
-    except (
-        OSError,
-        ValueError,
-        TypeError,
-        LookupError,
-        RuntimeError,
-        MatReadError,
-        zlib.error,
-    ) as error:
+    except (*_DAMAGED, MatReadError) as error:
         raise HermlError(f"{path} is not a readable MATLAB file: {error}") from None
 
 
-def _check_claim(name: str, shape: tuple[int, ...], path: Path) -> None:
+def _check_declared_shape(name: str, shape: tuple[int, ...], path: Path) -> None:
     if math.prod(map(int, shape)) > _MOST_VALUES_A_BYTE * path.stat().st_size:
         raise ValueError(f"{name} claims the shape {shape}, which the file is too small to hold.")
 
@@ -75,7 +73,7 @@ def _from_hdf5(node: Any) -> Value:
         return None
     if node.attrs.get("MATLAB_empty"):  # its data is then its shape
         return np.empty((0, 0))
-    _check_claim(node.name, node.shape[::-1], Path(node.file.filename))
+    _check_declared_shape(node.name, node.shape[::-1], Path(node.file.filename))
     kind, data = node.attrs.get("MATLAB_class"), np.asarray(node)
     if kind == b"cell":
         return Cell([_from_hdf5(node.file[ref]) for ref in data.ravel()], data.shape[-1])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .._runtime.messages import some_of
 from ..hookspecs import warn
-from .tables import Row
+from .csv_files import Row
 
 _REMEDY = "Import that column as text, and save the file again."
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?(e[+-]?\d{1,3})?", re.I)

@@ -1,5 +1,6 @@
 """Which files in a folder count, and in what order."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -21,6 +22,7 @@ _SYSTEM_NAME = re.compile(
     r"|Icon\r|.*:Zone\.Identifier",
     re.I | re.S,
 )
+_DEEPEST = 5
 
 
 def natural_key(text: str) -> tuple[list[str | int], str]:
@@ -40,6 +42,7 @@ def is_image(path: Path) -> bool:
 
 
 def is_video(path: Path) -> bool:
+    """Whether the path has the suffix of a video, and is no folder."""
     return bool(_VIDEO_SUFFIX.fullmatch(path.suffix)) and not path.is_dir()
 
 
@@ -95,3 +98,22 @@ def warn_of_left_out(paths: Sequence[Path]) -> None:
             f"{len(paths):,} file(s) or folder(s) are left out: {some_of(paths)}. A set is a "
             "video, a photo, an .npy, or the images in one folder."
         )
+
+
+def find_below(root: Path, pattern: str, skip: str = "") -> list[Path]:
+    """Find the files and folders whose whole names match a regular expression, in any case.
+
+    The search goes five folders deep, and enters no match and no folder that matches `skip`.
+    The shallowest come first.
+    """
+    found: list[Path] = []
+    for folder, folders, files in os.walk(root, followlinks=True):
+        matches = [n for n in folders + files if n[0] != "." and re.fullmatch(pattern, n, re.I)]
+        found += [Path(folder, name) for name in matches]
+        is_deepest = len(Path(folder).relative_to(root).parts) >= _DEEPEST
+        folders[:] = [
+            name
+            for name in folders
+            if not (is_deepest or name in matches or re.fullmatch(rf"\..*|{skip}", name, re.I))
+        ]
+    return sorted(found, key=lambda path: (len(path.parts), natural_key(str(path))))

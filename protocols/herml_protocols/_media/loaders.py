@@ -1,7 +1,6 @@
-"""Sets whose faces are where a dataset's own lists say, and sets of supplied descriptors."""
+"""Sets whose faces are where a dataset's own lists say, and plain lists of images."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -38,20 +37,22 @@ def read_images(paths: Iterable[Path], size: tuple[int, int], colour: bool) -> A
 
 
 class Window(NamedTuple):
-    """A crop, in complex coordinates of the image."""
+    """Where to cut a face from a picture. The pixel (x, y) is the complex number `x + y * 1j`."""
 
     centre: complex
+    """The middle of the crop."""
     height: complex
     """Its length is the height, and its angle is the crop's turn."""
 
     @classmethod
     def about_eyes(cls, first: complex, second: complex) -> "Window":
+        """The window that puts two eyes level, at their usual place in a crop."""
         left, right = sorted((first, second), key=lambda eye: eye.real)
         height = (right - left) / _EYE_DISTANCE
         return cls((left + right) / 2 + 1j * _EYES_ABOVE_CENTRE * height, height)
 
     def cut(self, picture: Image.Image, aspect: float) -> Array:
-        """At the image's own resolution, and black beyond its edge."""
+        """The RGB crop, `aspect` times as wide as high. It is black beyond the picture's edge."""
         rows = int(np.clip(round(abs(self.height)), 1, 2 * max(picture.size)))
         size, step = (max(1, round(rows * aspect)), rows), self.height / rows
         corner = self.centre - step * complex(*size) / 2
@@ -59,11 +60,14 @@ class Window(NamedTuple):
 
 
 def thinned(items: Sequence[Item], most: int) -> list[Item]:
+    """At most `most` of the items, evenly spread and in order. With 0, all of them."""
     return [items[position] for position in spread_evenly(len(items), most or len(items))]
 
 
 @dataclass(frozen=True)
 class ImageWindows(Loader):
+    """A set of faces cut from image files. With no files, it is known to have no face."""
+
     files: Sequence[Path]
     windows: Sequence[Window] | float
     """One for each file, or the share of its height that a central window takes."""
@@ -88,11 +92,10 @@ class ImageWindows(Loader):
         notes += faults.notes()
 
 
-NO_FACE = ImageWindows((), ())
-
-
 @dataclass(frozen=True)
 class VideoWindows(Loader):
+    """A set of faces cut from some frames of a video, which is the only one of `files`."""
+
     files: Sequence[Path]
     windows: Mapping[int, Window]
     """By frame, counted from 1."""
@@ -116,39 +119,3 @@ class VideoWindows(Loader):
             return
         if count < len(self.windows):
             notes.append(f"only {count} of its {len(self.windows)} listed frames could be read")
-
-
-@dataclass(frozen=True)
-class Descriptors(Loader):
-    """A MATLAB variable with one column a frame."""
-
-    files: Sequence[Path]
-    variable: str
-    most: int
-
-    @property
-    def settings(self) -> str:
-        return f"{self.variable} {self.most}"
-
-    def outline(self) -> tuple[int, int]:
-        from scipy.io import whosmat
-
-        with suppress(Exception):  # a fault is named when the set is read
-            dimension, count = {name: shape for name, shape, _ in whosmat(self.files[0])}[
-                self.variable
-            ]
-            return min(count, self.most or count), dimension
-        return 0, 0
-
-    def load(self, aspect: float, unreadable: list[Path], notes: list[str]) -> list[Array]:
-        from scipy.io import loadmat
-
-        try:
-            columns = loadmat(self.files[0], variable_names=[self.variable])[self.variable]
-            frames = columns.T.astype(np.float64)
-        except Exception as error:  # a damaged file raises errors of many kinds
-            unreadable.append(self.files[0])
-            notes.append(f"{self.variable} cannot be read from it: {error!r}")
-            return []
-        halved = frames.astype(np.float32)  # histogram counts lose nothing by it
-        return thinned(halved if np.array_equal(halved, frames) else frames, self.most)

@@ -1,12 +1,11 @@
-"""The host's own protocols and encoders, offered through the hooks like any plugin's."""
+"""The host's own parts, offered through the hooks like any plugin's."""
 
 from collections.abc import Sequence
 
-from ..hookspecs import Detector, Encoder, EvaluationProtocol, Option, Part, hookimpl
+from ..hookspecs import Detector, Encoder, EvaluationProtocol, Measure, Option, Part, hookimpl
 from .benchmark_parts import BENCHMARKS
 from .media_parts import DETECTORS, ENCODERS
 
-DRAWN_PAIRS = 300
 MATLAB_OPTIONS = (
     Option("variables", "", "MATLAB: the cell arrays to read, joined by + (default: all)"),
     Option("labels", "", "MATLAB: their label vectors, joined by +, or a text file of labels"),
@@ -44,10 +43,7 @@ def herml_protocols() -> Sequence[Part[EvaluationProtocol]]:
             "Tell same-person pairs of sets from others, on your own data",
             [
                 Option(
-                    "pairs",
-                    DRAWN_PAIRS,
-                    "Drawn splits: pairs of each kind a fold, at most",
-                    at_least=1,
+                    "pairs", 300, "Drawn splits: pairs of each kind a fold, at most", at_least=1
                 ),
                 *MATLAB_OPTIONS,
             ],
@@ -64,3 +60,15 @@ def herml_encoders() -> Sequence[Part[Encoder]]:
 @hookimpl
 def herml_detectors() -> Sequence[Part[Detector]]:
     return DETECTORS
+
+
+@hookimpl
+def herml_measures() -> Sequence[Part[Measure]]:
+    home = "herml_protocols._scoring.measures"
+    return (
+        Part("rank", f"{home}:RankRates", "Probes whose person comes first, or in the first five"),
+        Part("accuracy", f"{home}:Accuracy", "Pairs judged rightly, at a threshold from training"),
+        Part("auc", f"{home}:AreaUnderRoc", "The area under the ROC curve"),
+        Part("eer", f"{home}:EqualErrorRate", "The equal error rate"),
+        Part("tar", f"{home}:TrueAcceptRates", "True accepts, at 10% and 1% of false accepts"),
+    )

@@ -1,20 +1,14 @@
 """The check of a dataset's lists and files, which reports every problem at once."""
 
-import os
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from .._contracts.plans import Source
-from .._media.files import images_in, natural_key
-from .._runtime.messages import some_of
 from ..hookspecs import HermlError, Plan, SplitRequest, warn
-from .published import PUBLISHED, SOURCE
+from ..toolkit import Source, images_in, some_of
 
 _MOST_LISTED = 30
-_DEEPEST = 5
 
 
 class Audit:
@@ -67,12 +61,10 @@ class Audit:
         if problems or self._deviations:
             warn(f"The results are partial. {' '.join(problems + self._deviations)}")
 
-    def marked(self, plan: Plan, as_published: bool) -> Plan:
-        """The plan with what it lacks or, if it is the paper's experiment, the paper's figures."""
-        plan = replace(plan, missing=self._missing + self._deviations, has_features=True)
-        if plan.missing or not as_published:
-            return plan
-        return replace(plan, published=PUBLISHED[self._protocol], published_in=SOURCE)
+    def marked(self, plan: Plan, official: bool) -> Plan:
+        """The plan with what it lacks. It is official only if it lacks nothing."""
+        missing = self._missing + self._deviations
+        return replace(plan, missing=missing, has_features=True, official=official and not missing)
 
 
 def frames_in(folder: Path) -> Source | None:
@@ -82,18 +74,3 @@ def frames_in(folder: Path) -> Source | None:
 
 def has_content(file: Path) -> bool:
     return file.is_file() and file.stat().st_size > 0
-
-
-def find_below(root: Path, pattern: str, skip: str = "") -> list[Path]:
-    """The files and folders whose names match, in any case; not within them, nor within `skip`."""
-    found: list[Path] = []
-    for folder, folders, files in os.walk(root, followlinks=True):
-        matches = [n for n in folders + files if n[0] != "." and re.fullmatch(pattern, n, re.I)]
-        found += [Path(folder, name) for name in matches]
-        is_deepest = len(Path(folder).relative_to(root).parts) >= _DEEPEST
-        folders[:] = [
-            name
-            for name in folders
-            if not (is_deepest or name in matches or re.fullmatch(rf"\..*|{skip}", name, re.I))
-        ]
-    return sorted(found, key=lambda path: (len(path.parts), natural_key(str(path))))

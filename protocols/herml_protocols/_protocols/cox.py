@@ -5,17 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from .._contracts.plans import Source
-from .._formats.tables import read_records
-from .._media.files import entries
-from .._runtime.messages import some_of
 from ..hookspecs import Dataset, Fold, HermlError, Identification, Plan, SplitRequest, Supervision
-from .audit import Audit, find_below, frames_in
-from .published import CAMERA_PAIRS
-from .split_files import first_folds
+from ..toolkit import Source, entries, find_below, first_folds, read_records, some_of
+from .audit import Audit, frames_in
 
 _PEOPLE, _TRIALS, _TRAINING_PEOPLE = 1000, 10, 300
-_CAMERAS = "123"
+_CAMERAS, _CAMERA_PAIRS = "123", ("12", "13", "23", "21", "31", "32")
 _FRAME_FOLDERS = r"cam\d|still"
 
 Trial = tuple[list[str], list[str]]
@@ -50,7 +45,7 @@ class Cox:
         plan = Plan(
             dataset=dataset,
             folds=[_fold(name, trial, dataset) for name, trial in zip(names, trials, strict=False)],
-            pixels={"size": "32x40", "equalize": True},
+            encoder_defaults={"pixels": {"size": "32x40", "equalize": True}},
             about="COX-ij takes camera i as the gallery, and camera j as the probes.",
         )
         return audit.marked(plan, len(names) == _TRIALS)
@@ -141,7 +136,7 @@ def _fold(name: str, trial: Trial, dataset: Dataset) -> Fold:
     people, cameras = np.array(dataset.people), np.array([key[3] for key in dataset.keys])
     train, tested = np.flatnonzero(np.isin(people, trial[0])), np.isin(people, trial[1])
     tests = {}
-    for pair in CAMERA_PAIRS:
+    for pair in _CAMERA_PAIRS:
         gallery, probes = (np.flatnonzero(tested & (cameras == camera)) for camera in pair)
         probes = probes[np.isin(people[probes], people[gallery])]
         if len(probes):  # a partial copy may lack a camera

@@ -8,9 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from .._contracts.plans import Source
-from .._formats.bee import IGNORED, MATCH, read_mask, read_sigset
-from .._runtime.messages import some_of
 from ..hookspecs import (
     Dataset,
     Fold,
@@ -21,9 +18,11 @@ from ..hookspecs import (
     Verification,
     warn,
 )
-from .audit import Audit, find_below
+from ..toolkit import Source, find_below, some_of
+from .audit import Audit
 from .idle_options import refuse_options
 from .pasc_faces import VIDEO_NAME, Faces
+from .pasc_lists import read_mask, read_sigset
 
 _VIDEOS = 1401
 _EXPERIMENTS = ("control", "handheld")
@@ -88,11 +87,11 @@ class Pasc:
         plan = Plan(
             dataset=dataset,
             folds=[fold],
-            pixels={"size": "64x80", "equalize": False},
+            encoder_defaults={"pixels": {"size": "64x80", "equalize": False}},
             # Videos without listed detections are the detector's to thin.
             detector={"max_frames": self._max_frames} if self._max_frames else {},
         )
-        return audit.marked(plan, as_published=True)
+        return audit.marked(plan, official=True)
 
     def _paths(self, data: Path, audit: Audit) -> dict[str, Path]:
         for name, path in self._given.items():
@@ -148,8 +147,8 @@ def _test(
     people = np.unique([person for person, _ in sigset], return_inverse=True)[1]
     same, counted = people[:, None] == people, ~np.eye(len(sigset), dtype=bool)
     if mask_file:
-        mask = read_mask(mask_file, len(sigset))
-        same, counted = mask == MATCH, counted & (mask != IGNORED)
+        same, unmasked = read_mask(mask_file, len(sigset))
+        counted &= unmasked
     same, counted = same[present][:, present], counted[present][:, present]
     sets = np.array([positions[key] for _, key in sigset if key in positions], dtype=np.intp)
     return Verification(
@@ -157,5 +156,5 @@ def _test(
         same=same[counted],
         with_accuracy=False,
         # A matrix that lacks rows must not pass for the sigset's own.
-        sigset=(path.name if present.all() else f"part-of-{path.name}", sets),
+        matrix=(path.name if present.all() else f"part-of-{path.name}", sets),
     )

@@ -5,17 +5,26 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from .._contracts.plans import Source
-from .._formats.tables import read_records
-from .._media.clips import load_array
-from .._media.files import images_in, is_video
-from .._media.loaders import NO_FACE, ImageWindows, VideoWindows, Window, thinned
-from .audit import Audit, find_below, has_content
+import numpy as np
+
+from ..toolkit import (
+    ImageWindows,
+    Source,
+    VideoWindows,
+    Window,
+    find_below,
+    images_in,
+    is_video,
+    read_records,
+    thinned,
+)
+from .audit import Audit, has_content
 
 VIDEO_NAME = r"\d+d\d+"
 _FRAME = re.compile(r"(?:.*[/\\])?([^/\\]+)-(\d{1,9})\.\w+")
 # Without eyes the box must serve, and a crop by the eyes is about this many boxes high.
 _BOXES_HIGH = 1.25
+_NO_FACE = ImageWindows((), ())
 
 
 class Faces:
@@ -31,10 +40,13 @@ class Faces:
         sources: dict[str, Source] = {}
         for key in keys:
             if file := self._audit.features_of(key):
-                with self._audit.noting_errors():
-                    sources[key] = file if load_array(key, file).size else NO_FACE
+                try:
+                    is_empty = np.lib.format.open_memmap(file, mode="r").size == 0
+                    sources[key] = _NO_FACE if is_empty else file
+                except (OSError, ValueError, EOFError) as error:
+                    self._audit.fault(f"{file} is not a readable .npy of numbers: {error}")
             elif self._windows is not None and key not in self._windows:
-                sources[key] = NO_FACE
+                sources[key] = _NO_FACE
         return sources
 
     def from_videos(self, keys: Sequence[str], roots: Sequence[Path]) -> dict[str, Source]:
@@ -53,7 +65,7 @@ class Faces:
         windows = dict(sorted(self._windows.get(key, {}).items()))
         if not path.is_dir():
             kept = thinned(list(windows.items()), self._max_frames)
-            return VideoWindows([path], dict(kept)) if kept else NO_FACE
+            return VideoWindows([path], dict(kept)) if kept else _NO_FACE
         files = {int(m[2]): file for file in images_in(path) if (m := _FRAME.fullmatch(file.name))}
         numbers = thinned([number for number in windows if number in files], self._max_frames)
         return ImageWindows([files[n] for n in numbers], [windows[n] for n in numbers])

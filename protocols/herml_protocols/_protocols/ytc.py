@@ -7,13 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from .._contracts.plans import Source
-from .._media.files import entries, is_clip, is_image
 from ..hookspecs import Dataset, HermlError, Indices, Plan, SplitRequest
+from ..toolkit import Source, entries, is_video, plan_of_roles, read_roles
 from .audit import Audit, frames_in, has_content
-from .identification import Roles, plan_of_roles, read_roles
+from .identification import Roles
 from .idle_options import GIVEN_SPLITS, refuse_options
-from .own import sets_by_person
 
 _CLIPS, _PEOPLE, _TRIALS = 1910, 47, 10
 _GALLERY, _PROBES = 3, 6
@@ -91,7 +89,7 @@ class YouTubeCelebrities:
 
     def _draw(self, dataset: Dataset, videos: Indices, random: np.random.Generator) -> Roles:
         gallery, probes = set(), set()
-        for clips in map(random.permutation, sets_by_person(dataset)):
+        for clips in map(random.permutation, dataset.sets_by_person()):
             # In a partial copy, a person's few clips are shared in the same proportion.
             size = min(_GALLERY, -(-len(clips) * _GALLERY // (_GALLERY + _PROBES)))
             enrolled, rest = clips[:size], clips[size:]
@@ -110,10 +108,9 @@ class YouTubeCelebrities:
 
 def _clips_below(root: Path, folder: Path) -> Iterator[_Clip]:
     """Clips with YTC's names at either of two levels, and any others in a person's folder."""
-    for path in filter(is_clip, entries(folder)):
-        if is_image(path):
+    for path in entries(folder):
+        if not ((is_folder := path.is_dir()) or is_video(path) or path.suffix.lower() == ".npy"):
             continue
-        is_folder = path.is_dir()
         name = path.name if is_folder else path.stem
         match = _NAME.fullmatch(name)
         if folder is root and not match:

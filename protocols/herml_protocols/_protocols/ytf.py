@@ -5,16 +5,22 @@ from pathlib import Path
 
 import numpy as np
 
-from .._contracts.plans import Source
-from .._formats.tables import read_records
-from .._media.files import entries, images_in
-from .._media.loaders import Descriptors, ImageWindows, Window, thinned
-from .._runtime.messages import some_of
 from ..hookspecs import Dataset, HermlError, Plan, SplitRequest, Verification, warn
+from ..toolkit import (
+    ImageWindows,
+    Source,
+    Window,
+    entries,
+    images_in,
+    plan_of_pairs,
+    read_records,
+    some_of,
+    thinned,
+)
 from .audit import Audit, has_content
 from .idle_options import refuse_options
-from .verification import plan_of_pairs
-from .ytf_pairs import Pair, read_pairs
+from .ytf_descriptors import Descriptors
+from .ytf_pairs import Pair, listed_pairs
 
 _FOLDS, _PAIRS = 10, 5000
 _ENLARGEMENT = 2.2  # an aligned image is the face box, this many times as large
@@ -46,7 +52,7 @@ class YouTubeFaces:
         if data.absolute().name in _FOLDERS.values():
             root = data.absolute().parent
         with audit.noting_errors():
-            pairs = read_pairs(splits.file, root, self.labels == "corrected", audit)
+            pairs = listed_pairs(splits.file, root, self.labels == "corrected", audit)
         keys = sorted({key for pair in pairs for key in (pair.first, pair.second)})
         kind, sources = "features", dict[str, Source]()
         with audit.noting_errors():
@@ -63,8 +69,8 @@ class YouTubeFaces:
         people = [key.partition("/")[0] for key in sources]
         dataset = Dataset(keys=list(sources), people=people, sources=list(sources.values()))
         plan = replace(
-            plan_of_pairs(dataset, _tests(pairs, dataset), splits.folds, "YTF"),
-            pixels={"size": "24x40", "equalize": False},
+            plan_of_pairs(dataset, _tests(pairs, dataset), "YTF", splits.folds),
+            encoder_defaults={"pixels": {"size": "24x40", "equalize": False}},
             pooled=True,
             about=f"Source: {kind}. Labels: {self.labels}.",
         )

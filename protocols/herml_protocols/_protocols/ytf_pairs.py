@@ -6,14 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._contracts.declarations import TRUTH_WORDS
-from .._formats.mat_files import Cell, read_variables
-from .._formats.tables import read_records
-from .._media.files import entries
 from ..hookspecs import HermlError, warn
+from ..toolkit import entries, read_matlab, read_records
 from .audit import Audit
 
 _KEY = re.compile(r"[^/.][^/]*/\d+")
+_LABELS = {"1": True, "0": False, "true": True, "false": False, "yes": True, "no": False}
 
 
 class Pair(NamedTuple):
@@ -24,7 +22,7 @@ class Pair(NamedTuple):
     where: str
 
 
-def read_pairs(given: Path | None, root: Path, corrected: bool, audit: Audit) -> list[Pair]:
+def listed_pairs(given: Path | None, root: Path, corrected: bool, audit: Audit) -> list[Pair]:
     path = given or _find(root, corrected)
     if path.suffix.lower() != ".mat":
         pairs = _from_text(path, corrected, audit)
@@ -63,21 +61,21 @@ def _from_text(path: Path, corrected: bool, audit: Audit) -> list[Pair]:
             or width not in (5, 6)
             or not re.fullmatch(r"\d{1,9}", fields[0])
             or not all(map(_KEY.fullmatch, keys))
-            or (label := fields[5 if corrected else 4].lower()) not in TRUTH_WORDS
+            or (label := fields[5 if corrected else 4].lower()) not in _LABELS
         ):
             audit.fault(
                 f"{path}, line {line}: expected a fold, a number, two videos as Person/0 and the "
                 f"label 1 or 0, not {', '.join(fields)[:100]!r}."
             )
         else:
-            pairs.append(Pair(int(fields[0]), keys[0], keys[1], TRUTH_WORDS[label], f"line {line}"))
+            pairs.append(Pair(int(fields[0]), keys[0], keys[1], _LABELS[label], f"line {line}"))
     return pairs
 
 
 def _from_matlab(path: Path) -> list[Pair]:
-    variables = read_variables(path)
+    variables = read_matlab(path)
     names, table = variables.get("video_names"), variables.get("Splits")
-    keys = [str(name).replace("\\", "/") for name in names.items] if isinstance(names, Cell) else []
+    keys = [str(name).replace("\\", "/") for name in names] if isinstance(names, list) else []
     if not (
         isinstance(table, np.ndarray)
         and table.ndim == 3

@@ -8,6 +8,7 @@ from typing import IO, Any, Unpack
 
 import numpy as np
 
+from .._datasets.tree import dataset_of_clips, read_tree
 from .._media.clips import Clip, as_clip
 from .._media.encoding import encode_sets
 from .._media.files import clips_in, entries, is_clip, is_video
@@ -15,7 +16,6 @@ from .._media.read_log import ReadLog, tell_user
 from .._media.reader import Reader
 from .._media.tracking import Track
 from .._plugins.host import Host, Options
-from .._protocols.tree import dataset_of_clips, read_tree
 from .._runtime.owned import OwnedFolder
 from .._runtime.store import create
 from ..hookspecs import Dataset, HermlError, TrainableEncoder, single_threaded_blas

@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image
 
 from .._contracts.plans import Source
+from .._datasets.matlab import MatlabCells
+from .._datasets.own import read_own_data
+from .._datasets.tree import dataset_of_clips
 from .._media.files import clip_source, clips_in, is_array, is_image, is_video
 from .._media.images import picture_of
-from .._protocols.matlab import MatlabCells
-from .._protocols.own import read_own_data
-from .._protocols.tree import dataset_of_clips
 from ..hookspecs import Array, Dataset, HermlError, ImageSet
 
 AnyClip: TypeAlias = (

@@ -2,19 +2,22 @@
 
 import base64
 import statistics
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from .._runtime.shapes import NUMBER, misfit
+from .._runtime.messages import some_of
+from .._runtime.shapes import NUMBER
 from .differences import Difference
 from .entries import Entry, headline_columns
 from .names import PLOTS
 from .tables import measure_name, results_tables
 
 _MOST_FOR_ALL_PAIRS = 4
+_MOST_CHOSEN = 40
 
 
 @cache
@@ -46,9 +49,10 @@ def render_page(
             if each.column in headlines and (all_pairs or each.baseline is entries[0])
         ],
         plots={PLOTS[name]: base64.b64encode(plots[name]["svg"]).decode() for name in plots},
+        most_chosen=_MOST_CHOSEN,
         timings={entry.label: _timings(entry) for entry in entries},
         cached={e.label: sum(bool(f.get("cached")) for f in e.details["folds"]) for e in entries},
-        weights={entry.label: found for entry in entries if (found := _weights(entry))},
+        chosen={entry.label: found for entry in entries if (found := _chosen(entry))},
     )
 
 
@@ -67,17 +71,36 @@ def _timings(entry: Entry) -> dict[str, float]:
     return {**entry.details["seconds"], **each}
 
 
-def _weights_in(chosen: Any) -> dict[str, float]:
-    """A plugin may record anything. Numbers by name, or in a list, are shown."""
-    weights = chosen.get("weights") if isinstance(chosen, dict) else None
-    if isinstance(weights, list):
-        weights = {f"part {number}": weight for number, weight in enumerate(weights, 1)}
-    return {} if misfit(weights, {str: NUMBER}) else dict(weights or {})
+def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each single value within nested mappings and lists, with the names that lead to it."""
+    if isinstance(value, dict | list):
+        for name, each in value.items() if isinstance(value, dict) else enumerate(value, 1):
+            yield from _leaves(each, (*path, str(name)))
+    elif path or value is not None:
+        yield path, value
 
 
-def _weights(entry: Entry) -> dict[str, tuple[float, float, float]]:
-    """The mean, least and greatest weight of each fused part over the folds."""
-    folds = [_weights_in(fold["chosen"]) for fold in entry.details["folds"]]
-    by_part = {part: [fold.get(part, 0.0) for fold in folds] for each in folds for part in each}
-    spreads = {part: (statistics.fmean(ws), min(ws), max(ws)) for part, ws in by_part.items()}
-    return spreads if len(spreads) > 1 else {}
+def _chosen(entry: Entry) -> list[dict[str, Any]]:
+    """A row for each thing that the method chose. Numbers that belong together get bars."""
+    by_path: dict[tuple[str, ...], list[Any]] = {}
+    for fold in entry.details["folds"]:
+        for path, value in _leaves(fold["chosen"]):
+            by_path.setdefault(path, []).append(value)
+    means = {
+        path: statistics.fmean(values)
+        for path, values in list(by_path.items())[:_MOST_CHOSEN]
+        if all(type(value) in NUMBER for value in values)
+    }
+    rows = []
+    for path, values in by_path.items():
+        row = {"name": ": ".join(path), "mean": means.get(path), "bar": None}
+        if path in means:
+            row["folds"] = " to ".join(dict.fromkeys(f"{end(values):.3g}" for end in (min, max)))
+            group = [abs(mean) for other, mean in means.items() if other[:-1] == path[:-1]]
+            if len(path) > 1 and len(group) > 1 and max(group) > 0:
+                row["bar"] = abs(means[path]) / max(group)
+        else:
+            counts = Counter("none" if value is None else str(value) for value in values)
+            row["folds"] = some_of(f"{value} in {count}" for value, count in counts.most_common())
+        rows.append(row)
+    return rows

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._formats.tables import as_csv
+from .._formats.csv_files import as_csv
 from .differences import Difference
 from .entries import Column, Entry, columns_of, headline_columns
 
@@ -43,7 +43,7 @@ class Table:
 
 
 def measure_name(measure: str) -> str:
-    return _NAMES.get(measure) or measure.replace("rank", "Rank-").replace(
+    return _NAMES.get(measure) or re.sub(r"^rank(?=\d)", "Rank-", measure).replace(
         "tar@far=", "TAR at FAR "
     )
 
@@ -64,7 +64,9 @@ def _table(entries: Sequence[Entry], columns: list[Column]) -> Table:
         cells = []
         for column, found in zip(columns, rates, strict=True):
             rivals = [rate for each, rate in found.items() if each.run.shares_data_with(entry.run)]
-            best = (min if column[1] == "eer" else max)(rivals, default=None)
+            # Where a stored row does not say, only the EER counts errors.
+            is_error = entry.rows.get(column, {}).get("lower_is_better", column[1] == "eer")
+            best = (min if is_error else max)(rivals, default=None)
             text = _text(entry.rows[column]) if entry in found else ""
             cells.append(Cell(text, len(rivals) > 1 and found.get(entry) == best))
         lines.append(Line(entry.label, cells))

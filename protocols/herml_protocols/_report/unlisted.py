@@ -16,7 +16,7 @@ from pathlib import Path
 
 from .._evaluation.folder import FACES, RESULTS, SPLITS
 from .._evaluation.score_files import looks_like_scores
-from .._formats.tables import as_csv
+from .._formats.csv_files import as_csv
 from .entries import Entry, Run, read_results
 from .names import PAGE, PLOTS
 

@@ -7,7 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..hookspecs import Array, Flags, Floats
+from ..hookspecs import Array, Flags, Floats, Measure
+
+FALSE_ACCEPT_RATES = (0.1, 0.01)
+_RANKS = (1, 5)
+
+Rates = dict[str, float]
 
 
 def rank_hits(scores: Floats, probe_people: Array, gallery_people: Array, ranks: Array) -> Floats:
@@ -34,16 +39,18 @@ class Roc:
 
     @classmethod
     def of(cls, scores: Floats, same: Flags) -> "Roc":
-        thresholds = np.append(np.inf, np.unique(scores[np.isfinite(scores)])[::-1])
+        from sklearn.metrics import roc_curve
 
-        def accepted(group: Floats) -> Floats:
-            return (len(group) - np.searchsorted(np.sort(group), thresholds)) / len(group)
-
-        return cls(thresholds, accepted(scores[~same]), accepted(scores[same]))
+        # scikit-learn refuses infinity, so failed comparisons get a lowest point, which is dropped.
+        lowest = np.finfo(scores.dtype).min
+        far, tar, thresholds = roc_curve(same, scores.clip(min=lowest), drop_intermediate=False)
+        kept = thresholds > lowest
+        return cls(thresholds[kept], far[kept], tar[kept])
 
     def auc(self) -> float:
-        far, tar = np.append(self.far, 1), np.append(self.tar, 1)
-        return float(np.sum(np.diff(far) * (tar[1:] + tar[:-1]) / 2))
+        from sklearn.metrics import auc
+
+        return float(auc(np.append(self.far, 1), np.append(self.tar, 1)))
 
     def tar_at(self, far: float) -> float:
         """The best true-accept rate whose false-accept rate is at most `far`."""
@@ -71,3 +78,37 @@ class Roc:
         if point == 0 and len(self.thresholds) > 1:
             return float(np.nextafter(self.thresholds[1], np.inf))
         return float(self.thresholds[point : point + 2].mean())
+
+
+class RankRates(Measure):
+    def of_identification(
+        self, scores: Floats, probe_people: Array, gallery_people: Array
+    ) -> Rates:
+        hits = rank_hits(scores, probe_people, gallery_people, np.array(_RANKS))
+        return {f"rank{k}": float(each.mean()) for k, each in zip(_RANKS, hits.T, strict=True)}
+
+
+class Accuracy(Measure):
+    def of_verification(self, scores: Floats, same: Flags, threshold: float | None) -> Rates:
+        if threshold is None:
+            return {}
+        return {"accuracy": float(np.mean((scores >= threshold) == same))}
+
+
+class AreaUnderRoc(Measure):
+    def of_verification(self, scores: Floats, same: Flags, threshold: float | None) -> Rates:
+        return {"auc": Roc.of(scores, same).auc()}
+
+
+class EqualErrorRate(Measure):
+    lower_is_better = True
+
+    def of_verification(self, scores: Floats, same: Flags, threshold: float | None) -> Rates:
+        return {"eer": Roc.of(scores, same).eer()}
+
+
+class TrueAcceptRates(Measure):
+    def of_verification(self, scores: Floats, same: Flags, threshold: float | None) -> Rates:
+        roc = Roc.of(scores, same)
+        supported = (far for far in FALSE_ACCEPT_RATES if np.sum(~same) >= round(1 / far))
+        return {f"tar@far={far}": roc.tar_at(far) for far in supported}

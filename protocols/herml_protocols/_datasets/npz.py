@@ -3,19 +3,23 @@
 import zipfile
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from .._contracts.image_set import FRAME_COLUMNS
 from .._contracts.plans import Spellings
 from .._media.files import natural_key
-from .._runtime.messages import some_of
-from ..hookspecs import Array, Dataset, HermlError
+from .._runtime.messages import inform, some_of
+from ..hookspecs import Array, Dataset, HermlError, ImageSet
 
 _CONTENT = "It needs `images` or `features`, with `subject` and `set_id` for each row."
+_DAMAGED = (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 def read_npz(path: Path) -> Dataset:
-    frames, subjects, set_ids = _arrays(path)
+    arrays, others = _arrays(path)
+    frames, subjects, set_ids = _checked(path, arrays)
     rows_of: dict[str, list[int]] = {}
     for row, key in enumerate(set_ids):
         rows_of.setdefault(key, []).append(row)
@@ -26,27 +30,68 @@ def read_npz(path: Path) -> Dataset:
                 f"In {path}, set {key!r} has rows of several people: {some_of(owners)}. "
                 "A set_id must be unique across people."
             )
+    sets = [rows_of[key] for key in keys]
+    per_frame, per_set = _columns(path, others, frames, sets)
+    whole = ImageSet(frames, **per_frame)
     return Dataset(
         keys=keys,
-        people=[subjects[rows_of[key][0]] for key in keys],
-        sources=[frames[rows_of[key]] for key in keys],
+        people=[subjects[rows[0]] for rows in sets],
+        sources=[whole.take(rows) if per_frame else frames[rows] for rows in sets],
+        columns=per_set,
     )
 
 
-def _arrays(path: Path) -> tuple[Array, list[str], list[str]]:
+def _columns(
+    path: Path, others: dict[str, Array | None], frames: Array, sets: list[list[int]]
+) -> tuple[dict[str, Array], dict[str, list[str]]]:
+    """The other arrays that describe each frame, and those that describe each set."""
+    per_frame, per_set, unused = dict[str, Array](), {}, []
+    for name, array in others.items():
+        if array is None or array.size != len(frames):
+            unused.append(f"`{name}` (not one number or text for each row)")
+        elif (column := name.lower()) in FRAME_COLUMNS:
+            try:
+                per_frame |= ImageSet(frames, **{column: array.ravel()}).columns
+            except HermlError:
+                unused.append(f"`{name}` (not all finite numbers)")
+        else:
+            texts = _as_texts(array)
+            if all(texts[row] == texts[rows[0]] for rows in sets for row in rows):
+                per_set[name] = [texts[rows[0]] for rows in sets]
+            else:
+                unused.append(f"`{name}` (varies within a set)")
+    if unused:
+        inform(f"{len(unused)} array(s) of {path} are not used: {some_of(unused, 20)}.")
+    return per_frame, per_set
+
+
+def _arrays(path: Path) -> tuple[dict[str, Array], dict[str, Array | None]]:
+    """Those that make the sets, and the others."""
     wanted = ("images", "features", "subject", "set_id")
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             names = archive.files
             arrays = {n.lower(): np.asarray(archive[n]) for n in names if n.lower() in wanted}
+            others = {n: _if_readable(archive, n) for n in names if n.lower() not in wanted}
     except (MemoryError, OverflowError) as error:
         raise HermlError(f"{path} is damaged, or too large for the memory: {error}.") from None
-    except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGED as error:
         advice = " Save text with dtype str, not object." if "pickle" in str(error) else ""
         raise HermlError(f"{path} is not a readable .npz: {error}.{advice}") from None
     if len(arrays) != 3 or not {"subject", "set_id"} <= set(arrays):
         raise HermlError(f"{path} holds {', '.join(names) or 'nothing'}. {_CONTENT}")
+    return arrays, others
 
+
+def _if_readable(archive: Any, name: str) -> Array | None:
+    try:
+        return np.asarray(archive[name])
+    except (*_DAMAGED, MemoryError, OverflowError):
+        return None
+
+
+def _checked(path: Path, arrays: dict[str, Array]) -> tuple[Array, list[str], list[str]]:
+    """The frames, and each row's person and set."""
     kind = "images" if "images" in arrays else "features"
     frames = arrays[kind]
     if frames.ndim not in ((3, 4) if kind == "images" else (2,)) or len(frames) == 0:
@@ -65,12 +110,14 @@ def _arrays(path: Path) -> tuple[Array, list[str], list[str]]:
 
 
 def as_names(values: Array, where: str) -> list[str]:
-    """Labels as text. Whole numbers read alike whether they were stored as integers or not."""
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        raise HermlError(f"{where}: entry {np.argmin(np.isfinite(values))} is NaN or infinite.")
+    return _as_texts(values)
+
+
+def _as_texts(values: Array) -> list[str]:
+    """Whole numbers read alike whether they were stored as integers or not."""
     items = values.ravel().tolist()
     if values.dtype.kind == "S":
         return [item.decode(errors="backslashreplace") for item in items]
-    if values.dtype.kind != "f":
-        return [str(item) for item in items]
-    if not np.isfinite(values).all():
-        raise HermlError(f"{where}: entry {np.argmin(np.isfinite(values))} is NaN or infinite.")
-    return [str(int(item) if item.is_integer() else item) for item in items]
+    return [str(int(x) if isinstance(x, float) and x.is_integer() else x) for x in items]

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from .._contracts.plans import Source, Spellings
+from .._formats.csv_files import Row, read_table
 from .._formats.spreadsheets import refuse_rounded, spreadsheet_cause, warn_of_equal_numbers
-from .._formats.tables import Row, read_table
 from .._media.clips import load_array
 from .._media.files import entries, is_array, is_image, is_video
 from .._runtime.messages import some_of
@@ -33,15 +33,19 @@ _LISTS = {
 }
 
 
-def find_bob_protocol(data: Path, request: SplitRequest) -> "BobProtocol | None":
-    """The protocol that `--splits` names or, with its files in or above it, that DATA is."""
+def plan_of_bob_lists(data: Path, request: SplitRequest, verification: bool = False) -> Plan | None:
+    """Plan an identification, or a verification, from a protocol folder of Bob's CSV lists.
+
+    That folder is `request.file`, or else `data` itself, with the listed files in or above it.
+    Gives None if it holds no such lists.
+    """
     folder = request.file or data
     if not any(_list(folder, "enroll", group)[0] for group in _GROUPS):
         return None
     if (request.folds or 1) > 1:
         raise HermlError("A Bob protocol has one fold: drop --folds.")
     roots = [data] if request.file else [data, *data.absolute().parents[:2]]
-    return BobProtocol(folder, [request.features] if request.features else roots)
+    return _BobLists(folder, [request.features] if request.features else roots).plan(verification)
 
 
 def _list(folder: Path, role: str, group: str) -> tuple[Path | None, bool]:
@@ -51,7 +55,7 @@ def _list(folder: Path, role: str, group: str) -> tuple[Path | None, bool]:
 
 
 @dataclass
-class BobProtocol:
+class _BobLists:
     """Rows that share a template are one set. A row with no template is a set by itself."""
 
     folder: Path

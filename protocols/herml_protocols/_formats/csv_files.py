@@ -40,11 +40,12 @@ def read_text(path: Path) -> str:
 
 
 def read_records(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """The numbered rows of a list that is read by position, with any separator.
+    """Read a list whose columns have no names: each row's line number, and its fields.
 
-    A title or a header may come first. Data has a number as its second field; so has a first row
-    whose first cell is damaged, which must not pass for a header.
+    Commas, semicolons, tabs, bars or blanks may part the fields, and rows may differ in length.
+    Titles are skipped, up to the first row that is one whole number or has a number second.
     """
+    # `read_table` tells its separator by the header, which the benchmarks' lists do not have.
     started = False
     for number, line in enumerate(read_text(path).split("\n"), 1):
         separator = next((mark for mark in ";\t|," if mark in line.strip()), None)
@@ -81,7 +82,9 @@ def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ())
                 path, line, {column: named.get(column, "") for column in (*columns, *optional)}
             )
             line = start + 2 + reader.line_num
-            if not any(cells) or all(_plain(row.values[column]) == column for column in columns):
+            if not any(cells) or all(
+                _column_name(row.values[column]) == column for column in columns
+            ):
                 continue  # a blank row, or the header of a file that was appended
             if any(cells[len(header) :]):
                 raise row.error(f"it has {len(cells)} fields, and the header has {len(header)}.")
@@ -101,7 +104,7 @@ def _find_header(
     for number, line in enumerate(lines[:_HEADER_WITHIN]):
         for separator in _SEPARATORS:
             cells = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True))
-            header = [_plain(cell) for cell in cells]
+            header = [_column_name(cell) for cell in cells]
             if set(columns) <= set(header):
                 return number, separator, header
     first = next((line for line in lines if line.strip()), "")
@@ -111,7 +114,7 @@ def _find_header(
     )
 
 
-def _plain(name: str) -> str:
+def _column_name(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().casefold())
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._formats.label_files import read_labels
-from .._formats.mat_files import Cell, Value, read_variables
+from .._formats.mat_files import Cell, Value, read_matlab
 from .._media.images import holds_levels
 from .._plugins.builtin import MATLAB_OPTIONS
 from .._runtime.messages import inform
@@ -21,12 +21,16 @@ _LABEL_LIKE = re.compile(r"lab|lbl|class|subj|person|gnd|truth|target|(^|_)(y|id
 
 @dataclass(frozen=True)
 class MatlabCells:
-    """Which variables hold the sets, and where their labels come from."""
+    """How `read_own_data` finds the sets of a MATLAB file, and their people."""
 
     variables: str = ""
+    """The cell arrays of matrices to read, joined by +. By default, all."""
     labels: str = ""
+    """Their label vectors, joined by +, or a file of labels."""
     per_person: int = 0
+    """Without labels: the sets lie in order of person, this many each."""
     frames: str = "auto"
+    """Where a matrix has its frames: `columns`, `rows` or `auto`."""
 
     def given(self) -> dict[str, Any]:
         """The options that differ from their defaults."""
@@ -35,6 +39,7 @@ class MatlabCells:
         }
 
     def updated(self, options: Mapping[str, object]) -> "MatlabCells":
+        """A copy with more options, which are checked and may be given as text."""
         if twice := sorted(self.given().keys() & options.keys()):
             raise HermlError(f"The option {twice[0]} is given twice.")
         return Part("A MATLAB file", MatlabCells, options=MATLAB_OPTIONS).create(
@@ -43,7 +48,7 @@ class MatlabCells:
 
     def read(self, path: Path) -> Dataset:
         """Set `k` of the cell array `X` has the key `X/k`, counted from 1."""
-        stored = read_variables(path)
+        stored = read_matlab(path)
         cells = self._cells(path, stored)
         matrices = {f"{name}/{k}": m for name in cells for k, m in enumerate(cells[name], 1)}
         people = self._people(path, stored, {name: len(each) for name, each in cells.items()})
@@ -89,7 +94,7 @@ class MatlabCells:
     def _in_order(self, name: str, cell: Value) -> list[str]:
         """People by position: runs of a vector of cells, or the rows or columns of a matrix."""
         assert isinstance(cell, Cell)
-        count, each = len(cell.items), self.per_person
+        count, each = len(cell), self.per_person
         rows, columns = cell.rows, count // cell.rows
         if count % each or (min(rows, columns) > 1 and (rows == each) == (columns == each)):
             raise HermlError(
@@ -111,7 +116,7 @@ class MatlabCells:
                         f"variables={'+'.join(counts)}."
                     )
                 return read_labels(file)
-            names, path, stored = [], file, read_variables(file)
+            names, path, stored = [], file, read_matlab(file)
         vectors = {n: each for n, v in stored.items() if (each := _as_labels(v, f"{path}, {n}"))}
         if not names:  # take labels unasked only where their names and lengths leave no doubt
             likely = [name for name in vectors if self.labels or _LABEL_LIKE.search(name)]
@@ -135,10 +140,8 @@ def _names(text: str) -> list[str]:
 def _as_sets(value: Value) -> list[Array]:
     if not isinstance(value, Cell):
         return []
-    matrices = [cell for cell in value.items if isinstance(cell, np.ndarray)]
-    return (
-        matrices if len(matrices) == len(value.items) and any(m.size > 1 for m in matrices) else []
-    )
+    matrices = [cell for cell in value if isinstance(cell, np.ndarray)]
+    return matrices if len(matrices) == len(value) and any(m.size > 1 for m in matrices) else []
 
 
 def _as_labels(value: Value, where: str) -> list[str]:
@@ -148,7 +151,7 @@ def _as_labels(value: Value, where: str) -> list[str]:
         )
     if not isinstance(value, Cell):
         return []
-    labels = [[cell] if isinstance(cell, str) else _as_labels(cell, where) for cell in value.items]
+    labels = [[cell] if isinstance(cell, str) else _as_labels(cell, where) for cell in value]
     return [each[0] for each in labels] if all(len(each) == 1 for each in labels) else []
 
 

@@ -1,0 +1,147 @@
+"""Folds of roles or of pairs: read from a `--splits` file, and made into a plan."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from .._contracts.declarations import TRUTH_WORDS
+from .._formats.csv_files import Row, read_table, without_decimals
+from .._runtime.messages import some_of
+from ..hookspecs import (
+    Dataset,
+    Fold,
+    HermlError,
+    Identification,
+    Plan,
+    Supervision,
+    Verification,
+    warn,
+)
+from .set_finder import SetFinder
+
+MOST_FOLDS = 1000
+_ROLE_COLUMNS, _PAIR_COLUMNS = ("fold", "set_id", "role"), ("fold", "set_a", "set_b", "same")
+_ROLES = ("train", "gallery", "probe")
+_VERDICTS = {**TRUTH_WORDS, "1.0": True, "0.0": False, "same": True, "different": False}
+
+
+def _rows_by_fold(path: Path, columns: Sequence[str], count: int | None) -> dict[str, list[Row]]:
+    """The file's rows, by fold, in order of first appearance. `count` of them are to be run."""
+    folds: dict[str, list[Row]] = {}
+    for row in read_table(path, columns):
+        name = without_decimals(row.values["fold"].casefold())
+        folds.setdefault(name.lstrip("0") or "0" if name.isdigit() else name, []).append(row)
+    first_folds(list(folds), count, str(path))
+    return folds
+
+
+def first_folds(
+    names: Sequence[str], count: int | None, source: str = "the splits file"
+) -> Sequence[str]:
+    """The folds that `--folds` asks for: the first `count`, or all. Errors name the `source`."""
+    if count is None and len(names) > MOST_FOLDS:
+        raise HermlError(
+            f"There are {len(names):,} folds in {source}, and the limit is {MOST_FOLDS:,}. Is the "
+            "fold column right? --folds K runs the first K."
+        )
+    if count is not None and count > len(names):
+        raise HermlError(f"--folds is {count}, but {source} has only {len(names)}.")
+    return names[:count]
+
+
+def read_roles(
+    path: Path, dataset: Dataset, count: int | None = None
+) -> dict[str, dict[str, set[int]]]:
+    """Read the first `count` folds of a `fold,set_id,role` file, as `plan_of_roles` takes them."""
+    finder, folds = SetFinder(dataset.keys), {}
+    for name, rows in _rows_by_fold(path, _ROLE_COLUMNS, count).items():
+        roles = {role: set[int]() for role in _ROLES}
+        for row in rows:
+            role = row.values["role"]
+            if role.lower() not in roles:
+                raise row.error(f"the role {role!r} is not train, gallery or probe.")
+            roles[role.lower()].add(finder.find(row, "set_id"))
+        for role in ("gallery", "probe"):
+            if not roles[role]:
+                raise rows[0].error(f"fold {name}, which starts here, has no {role} set.")
+        if leaked := sorted(roles["probe"] & (roles["train"] | roles["gallery"])):
+            warn(
+                f"In fold {name}, {len(leaked)} probe(s) are also training or gallery sets, which "
+                f"flatters the results: {some_of(dataset.keys[i] for i in leaked)}."
+            )
+        folds[name] = roles
+    return {name: folds[name] for name in first_folds(list(folds), count)}
+
+
+def plan_of_roles(
+    dataset: Dataset, folds: Mapping[str, Mapping[str, Iterable[int]]], experiment: str
+) -> Plan:
+    """Plan an identification from the role of each set in each fold.
+
+    `folds` holds positions in the dataset: `{"1": {"train": ..., "gallery": ..., "probe": ...}}`.
+    """
+    planned, rows = [], list[Sequence[str]]([_ROLE_COLUMNS])
+    for name, roles in folds.items():
+        sets = {role: np.array(sorted(roles[role]), dtype=np.intp) for role in _ROLES}
+        rows += [(name, dataset.keys[i], role) for role in _ROLES for i in sets[role]]
+        train, gallery, probes = sets.values()
+        supervision = Supervision.from_labels(
+            (dataset.people[i] for i in train), same_people=set(gallery) <= set(train)
+        )
+        tests = {experiment: Identification(gallery=gallery, probes=probes)}
+        planned.append(Fold(name=name, train=train, supervision=supervision, tests=tests))
+    return Plan(dataset=dataset, folds=planned, splits=rows)
+
+
+def read_pairs(path: Path, dataset: Dataset, count: int | None = None) -> dict[str, Verification]:
+    """Read all folds of a `fold,set_a,set_b,same` file, as `plan_of_pairs` takes them.
+
+    The file must have the `count` folds that are to be tested.
+    """
+    finder, tests = SetFinder(dataset.keys), {}
+    for name, rows in _rows_by_fold(path, _PAIR_COLUMNS, count).items():
+        pairs, same = [], []
+        for row in rows:
+            verdict = row.values["same"]
+            if verdict.lower() not in _VERDICTS:
+                raise row.error(f"same is {verdict!r}, and must be 1 or 0 (or true or false).")
+            pairs.append((finder.find(row, "set_a"), finder.find(row, "set_b")))
+            same.append(_VERDICTS[verdict.lower()])
+        if len(set(same)) == 1:
+            raise rows[0].error(
+                f"fold {name}, which starts here, has only "
+                f"{'same' if same[0] else 'different'}-person pairs. It needs both kinds."
+            )
+        named_alike = [dataset.people[first] == dataset.people[second] for first, second in pairs]
+        if np.mean(np.equal(named_alike, same)) < 0.5:
+            warn(f"In {path}, most verdicts contradict the data's people. Does 1 mean the same?")
+        tests[name] = Verification(pairs=np.array(pairs, dtype=np.intp), same=np.array(same))
+    return tests
+
+
+def plan_of_pairs(
+    dataset: Dataset, tests: Mapping[str, Verification], experiment: str, count: int | None = None
+) -> Plan:
+    """Plan a verification from each fold's pairs, given by the fold's name.
+
+    Each of the first `count` folds is tested after training on the pairs of all other folds.
+    """
+    rows = [
+        (name, dataset.keys[first], dataset.keys[second], str(int(same)))
+        for name, test in tests.items()
+        for (first, second), same in zip(test.pairs, test.same, strict=True)
+    ]
+    folds = [_fold_of_pairs(name, tests, experiment) for name in first_folds(list(tests), count)]
+    return Plan(dataset=dataset, folds=folds, splits=[_PAIR_COLUMNS, *rows])
+
+
+def _fold_of_pairs(name: str, tests: Mapping[str, Verification], experiment: str) -> Fold:
+    others = [test for other, test in tests.items() if other != name]
+    pairs = np.concatenate([np.empty((0, 2), dtype=np.intp), *(test.pairs for test in others)])
+    same = np.concatenate([np.empty(0, dtype=bool), *(test.same for test in others)])
+    train, positions = np.unique(pairs, return_inverse=True)
+    if np.isin(tests[name].pairs, train).any():
+        warn("Some sets occur in several folds, so training sees sets that are then tested.")
+    supervision = Supervision.from_pairs(len(train), positions.reshape(-1, 2), same)
+    return Fold(name=name, train=train, supervision=supervision, tests={experiment: tests[name]})
