@@ -106,6 +106,7 @@ METHODS = (
         modeler="gaussian",
         learner="fusion",
         matcher="product",
+        in_demo=True,
     ),
     Method(
         "herml-sgm",
@@ -113,6 +114,7 @@ METHODS = (
         modeler="gaussian",
         learner="logdet",
         matcher="euclidean",
+        in_demo=True,
     ),
     Method(
         "herml-gmm",
@@ -121,12 +123,20 @@ METHODS = (
         learner="logdet",
         matcher="euclidean",
     ),
-    Method("mean-cosine", "The cosine of set means; no training", modeler="mean", matcher="cosine"),
+    Method(
+        "mean-cosine",
+        "The cosine of set means; no training",
+        modeler="mean",
+        matcher="cosine",
+        in_demo=True,
+        is_fallback=True,
+    ),
     Method(
         "mean-lda",
         "Shrinkage LDA on frames, then the cosine of set means",
         modeler="moments",
         learner="lda",
         matcher="cosine",
+        in_demo=True,
     ),
 )

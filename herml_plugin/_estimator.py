@@ -31,6 +31,7 @@ from herml_protocols.hookspecs import (
 )
 
 from . import _catalogue
+from ._common.learning import require_both_kinds
 
 Built = TypeVar("Built")
 
@@ -137,7 +138,7 @@ class HERML(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         """
         sets = Sets(sets)
         supervision = Supervision.from_pairs(len(sets), pairs, same)
-        supervision.require_both_kinds()
+        require_both_kinds(supervision)
         paired = np.unique(check_pairs(pairs, len(sets)))
         self._fit(sets.take(paired), supervision.take(paired), None)
         if hasattr(self, "classes_"):
@@ -184,7 +185,7 @@ class HERML(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
 
     @single_threaded_blas()
     def _fit(self, sets: Sets, supervision: Supervision, labels: Array | None) -> None:
-        supervision.require_both_kinds()
+        require_both_kinds(supervision)
         ctx = self._context(self._seed())
         modeler = self._create(_catalogue.MIXTURE)
         tuned, fixed = self._create(_catalogue.FUSION), self._create(_catalogue.LOGDET)

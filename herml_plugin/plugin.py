@@ -15,6 +15,7 @@ from herml_protocols.hookspecs import (
 from . import _catalogue
 from ._baselines import catalogue as _baselines
 from ._dcrl import catalogue as _dcrl
+from ._published import with_published_rates
 
 __all__ = [
     "herml_encoders",
@@ -27,7 +28,8 @@ __all__ = [
 
 @hookimpl
 def herml_methods() -> Sequence[Method]:
-    return _catalogue.METHODS + _baselines.METHODS + _dcrl.METHODS
+    methods = _catalogue.METHODS + _baselines.METHODS + _dcrl.METHODS
+    return tuple(map(with_published_rates, methods))
 
 
 @hookimpl

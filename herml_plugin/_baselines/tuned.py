@@ -20,6 +20,7 @@ from herml_protocols.hookspecs import (
     Supervision,
 )
 
+from .._common.learning import require_both_kinds
 from .._learners.inner_folds import InnerFold, inner_folds
 
 
@@ -64,7 +65,7 @@ class TunedLearner(ABC):
         """Do the work that all settings share."""
 
     def check(self, supervision: Supervision) -> None:
-        supervision.require_both_kinds()
+        require_both_kinds(supervision)
 
     def settings_for(self, supervision: Supervision) -> list[dict[str, Any]]:
         return self._settings

@@ -17,6 +17,7 @@ from herml_protocols.hookspecs import (
     require_extra,
 )
 
+from .._common.learning import require_both_kinds
 from .stills import digest_stills
 
 _FRAMES_AT_ONCE = 32
@@ -48,7 +49,7 @@ class DcrlEncoder:
             raise UnsuitedError(
                 "Softmax regression needs labels, and this protocol gives only pairs. Use dcrl-ge."
             )
-        supervision.require_both_kinds()
+        require_both_kinds(supervision)
         torch, *_ = (
             require_extra(name, "dcrl", "Training DCRL")
             for name in ("torch", "onnx", "onnxruntime")

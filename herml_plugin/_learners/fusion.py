@@ -8,6 +8,7 @@ import numpy as np
 from herml_protocols.hookspecs import Context, Metric, SetModels, Supervision, warn
 
 from .._catalogue import includes
+from .._common.learning import require_both_kinds
 from .embedding import MEAN, Embedding, EmbeddingMetric
 from .inner_folds import inner_folds
 from .joint_space import JointSpace, require_room_to_learn
@@ -24,7 +25,7 @@ class DiscriminantLearner:
     """Shrinkage LDA on frames, applied to set means."""
 
     takes_pairs = True
-    check = staticmethod(Supervision.require_both_kinds)
+    check = staticmethod(require_both_kinds)
     restore = staticmethod(EmbeddingMetric.restore)
     _untuned_part = DISCRIMINANT
 
@@ -35,7 +36,7 @@ class DiscriminantLearner:
         require_room_for_whitening(dimension, ctx)
 
     def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> EmbeddingMetric:
-        supervision.require_both_kinds()
+        require_both_kinds(supervision)
         require_room_for_whitening(models.floats(MEAN).shape[1], ctx)
         models = models.with_kernels(np.arange(len(models)), ctx)
         split, folds = inner_folds(supervision, self._split, ctx.seed)

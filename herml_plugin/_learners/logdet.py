@@ -2,6 +2,7 @@
 
 from herml_protocols.hookspecs import Context, SetModels, Supervision
 
+from .._common.learning import require_both_kinds
 from .embedding import EmbeddingMetric
 from .joint_space import JointSpace, require_room_to_learn
 from .solver import Solver, warn_if_unsettled
@@ -12,7 +13,7 @@ _SMALLEST_BOUND = 0.01
 
 class LogDetLearner:
     takes_pairs = True
-    check = staticmethod(Supervision.require_both_kinds)
+    check = staticmethod(require_both_kinds)
     restore = staticmethod(EmbeddingMetric.restore)
 
     def __init__(
@@ -24,7 +25,7 @@ class LogDetLearner:
         self._solver = Solver(gamma, max_sweeps, tol)
 
     def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> EmbeddingMetric:
-        supervision.require_both_kinds()
+        require_both_kinds(supervision)
         require_room_to_learn(models, ctx)
         space = JointSpace(models, supervision, ctx, statistics=self._statistics, prior=self._prior)
         space.warn_of_conflicts()

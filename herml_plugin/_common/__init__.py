@@ -1,0 +1,1 @@
+"""What several methods share: modelers, matchers, and the bases of learners."""
