@@ -266,3 +266,10 @@ def test_other_files_and_empty_folders_are_named_and_left_out(tmp_path):
     files, folders = (str(warning.message) for warning in caught)
     assert all(word in files for word in ("2 file(s)", "raw.CR2", "notes.txt"))
     assert all(word in folders for word in ("1 folder(s)", "New folder"))
+
+
+def test_a_stuck_pixel_does_not_darken_twelve_bit_levels():
+    levels = np.random.default_rng(0).integers(256, size=(64, 64))
+    stored = (16 * levels).astype(np.uint16)
+    stored[0, 0], levels[0, 0] = 65535, 255
+    assert np.array_equal(as_shown(Image.fromarray(stored)), levels)

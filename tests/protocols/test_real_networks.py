@@ -106,13 +106,11 @@ def test_sface_and_a_narrow_network_get_the_warp_of_the_whole_frame(tmp_path):
     assert np.abs(levels - np.asarray(aligned(photo))[:, 8:104]).mean() < 2
 
 
-def test_a_person_in_a_video_of_one_frame_every_three_seconds_is_reported(tmp_path):
-    ann, bo = portraits()[:2]
-    gallery = Gallery(Model.fit({"ann": [ann], "bo": [bo]}, "mean-cosine", encoder=real_network()))
-    gallery.enroll({"ann": [ann], "bo": [bo]})
+def test_a_person_in_a_video_of_one_frame_every_three_seconds_is_reported(two_people, tmp_path):
+    bo = portraits()[1]
     empty, scene = np.full((240, 320, 3), 128, np.uint8), scene_with(bo, 80, (320, 240))
     frames = [empty] * 10 + [scene] * 7 + [empty] * 10
-    (row,) = gallery.identify(write_video(tmp_path / "c.mp4", frames, rate=Fraction(1, 3)))
+    (row,) = two_people.identify(write_video(tmp_path / "c.mp4", frames, rate=Fraction(1, 3)))
     assert (row["subject"], row["start"], row["end"]) == ("bo", 30, 48)
 
 
@@ -157,3 +155,36 @@ def test_dlibs_network_finds_its_weights_and_names_the_real_clips():
     gallery.enroll(known)
     probes = {str(clips[-1]): person for person, clips in signers().items() if len(clips) > 2}
     assert {row["clip"]: row["subject"] for row in gallery.identify(probes)} == probes
+
+
+@pytest.fixture
+def two_people(tmp_path):
+    clips = dict(zip(("ann", "bo"), portraits(), strict=False))
+    gallery = Gallery(Model.fit(clips, "mean-cosine", encoder=real_network()))
+    gallery.enroll(clips)
+    return gallery
+
+
+def test_a_grey_photo_as_wide_as_the_embedding_is_still_a_photo(two_people, tmp_path):
+    grey = portraits()[1].convert("L").resize((128, 128))
+    np.save(tmp_path / "grey.npy", grey)
+    rows = two_people.identify([grey, np.asarray(grey), tmp_path / "grey.npy"])
+    assert [(row["subject"], row["score"]) for row in rows] == [("bo", rows[0]["score"])] * 3
+
+
+def test_a_network_says_when_it_gets_no_face(two_people, tmp_path):
+    with pytest.warns(HermlWarning, match="no face is seen in it"):
+        two_people.identify(Image.new("RGB", (200, 200), "grey"))
+    two_people.save(tmp_path / "g")
+    with pytest.warns(HermlWarning, match="cut by yunet, and none cuts them otherwise"):
+        Gallery.load(tmp_path / "g", detector="none")
+
+
+def test_three_frames_of_a_slow_video_are_reported_and_a_glimpse_is_named(two_people, tmp_path):
+    empty, scene = np.full((240, 320, 3), 128, np.uint8), scene_with(portraits()[1], 80, (320, 240))
+    frames = [empty] * 6 + [scene] * 3 + [empty] * 6
+    (row,) = two_people.identify(write_video(tmp_path / "slow.mp4", frames, rate=1))
+    assert (row["subject"], row["start"], row["end"]) == ("bo", 6, 8)
+    with pytest.warns(HermlWarning, match="too briefly to be followed|No face was found") as said:
+        assert not two_people.identify(write_video(tmp_path / "fast.mp4", frames, rate=10))
+    assert "too briefly" in str(said[0].message)

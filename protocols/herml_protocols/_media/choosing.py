@@ -54,16 +54,26 @@ def recall_encoder(host: Host, stored: State) -> Choice[Encoder]:
     return encoder
 
 
-def recall_detector(host: Host, stored: State) -> Choice[Detector]:
-    """A model's, unless the user names another."""
+def recall_detector(host: Host, stored: State, cut_faces: bool) -> Choice[Detector]:
+    """A model's, unless the user names another. `cut_faces` is whether it was used in training."""
     if not host.flags.get("detector"):
         return host.registry.restore("detector", stored)
     was = stored["options"]
     now = choose_detector(host, {name: was[name] for name in ("finder", "thorough") if name in was})
     before, after = was.get("finder", stored["name"]), now.options.get("finder", now.part.name)
-    if before != after and not {before, after} & {"none", "auto"}:
+    if (
+        before == after == "haar"
+        and stored["name"] == "auto"
+        and now.options["thorough"] > was["thorough"]
+    ):
+        before, after = "auto:thorough=false", "thorough=true"
+    if (
+        before != after
+        and "auto" not in (before, after)
+        and (cut_faces or "none" not in (before, after))
+    ):
         warn(
             f"The model was fitted on faces cut by {before}, and {after} cuts them otherwise, so "
-            f"scores will be lower. Drop --detector, or fit with {after}."
+            f"scores may be lower. Drop --detector, or fit and enrol with {after}."
         )
     return now

@@ -92,7 +92,9 @@ class Video(Clip):
     def tracks(self, search: FaceSearch, framing: Framing, log: ReadLog) -> Iterator[Track]:
         try:
             samples = sample_video(self.files[0], search.fps, log.notes)
-            yield from follow_faces(samples, search, framing)
+            for track in follow_faces(samples, search, framing):
+                log.glimpses += track is None
+                yield from [track] if track else []
             log.searched = log.is_video = True
         except UnreadableVideoError as error:
             log.unreadable.append(self.files[0])

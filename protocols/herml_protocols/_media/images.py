@@ -61,7 +61,8 @@ def _eight_bits(stored: Array, remarks: list[str]) -> Array:
     """Files do not say what is white, so it is the least usual range that holds their levels."""
     levels = np.nan_to_num(stored.astype(np.float32), posinf=0, neginf=0)
     is_float = stored.dtype.kind == "f"
-    peak = float(levels.max(initial=0)) / (_OVERSHOOT if is_float else 1)
+    brightest = np.quantile(levels, 0.999, method="lower")  # a few pixels may be stuck at white
+    peak = float(levels.max(initial=0)) / _OVERSHOOT if is_float else float(brightest)
     bits = next((bits for bits in _DEPTHS if peak < 2**bits), 16)
     if peak >= 2**16 or levels.min(initial=0) < (1 - _OVERSHOOT) * peak:
         remarks.append("has levels below 0 or above 65,535, which are clipped")
@@ -119,7 +120,7 @@ def picture_of(key: str, array: Array) -> Image.Image:
     if array.dtype != np.uint8 and not holds_levels(array):
         raise HermlError(
             f"Set {key!r} has {array.dtype} images that are not whole numbers from 0 to 255. "
-            "Convert them to uint8, or flatten them and give them as features."
+            "Scale them so, as uint8. If they are features, flatten them."
         )
     levels = array[..., 0] if array.shape[2:] == (1,) else array
     picture = Image.fromarray(levels.astype(np.uint8, copy=False))

@@ -18,6 +18,7 @@ _NO_FACE_ADVICE = (
 class Look(StrEnum):
     """How small pictures, which may be cropped or not, were judged."""
 
+    TINY = "tiny"
     CROPPED = "cropped"
     UNALIGNED = "unaligned"
     LOOSE = "loose"
@@ -25,6 +26,7 @@ class Look(StrEnum):
 
 
 _DECISIONS = {
+    Look.TINY: "are too small to search, and are taken whole, as crops",
     Look.CROPPED: "look cropped already, and are taken whole",
     Look.UNALIGNED: "look cropped but not aligned, and are aligned for the encoder",
     Look.LOOSE: "do not look cropped, so their faces are cut out",
@@ -41,6 +43,8 @@ class ReadLog:
     searched: bool = False
     """Whether any image of it was searched for faces."""
     is_video: bool = False
+    glimpses: int = 0
+    """Faces that were seen too briefly to be told from false alarms."""
     look: str | None = None
 
 
@@ -48,15 +52,19 @@ def tell_user(logs: Mapping[str, ReadLog], lost: Sequence[str], fatal: bool) -> 
     """Warn of all that the logs hold or, if `fatal`, raise why the `lost` clips gave nothing."""
     faceless = [key for key in lost if logs[key].searched]
     unreadable = [key for key in lost if not logs[key].searched]
-    if fatal and faceless:
-        raise HermlError(f"No face was found in {some_of(faceless)}. {_NO_FACE_ADVICE}")
+    for key in faceless:
+        if logs[key].glimpses:
+            logs[key].notes.append("faces were seen in it, but too briefly to be followed")
     if fatal:
-        reasons = some_of(logs[unreadable[0]].notes, 3)
-        raise HermlError(
-            f"Nothing could be read from {some_of(unreadable)}{': ' * bool(reasons)}{reasons}."
-        )
+        keys = faceless or unreadable
+        reasons = f": {some_of(logs[keys[0]].notes, 3)}" if logs[keys[0]].notes else ""
+        if faceless:
+            raise HermlError(f"No face was found in {some_of(keys)}{reasons}. {_NO_FACE_ADVICE}")
+        raise HermlError(f"Nothing could be read from {some_of(keys)}{reasons}.")
     _tell_notes(logs)
     _tell_looks(logs)
+    if brief := [f"{key} ({log.glimpses})" for key, log in logs.items() if log.glimpses]:
+        inform(f"Faces seen in only a few frames are left out, as false alarms: {some_of(brief)}.")
     if files := [path for log in logs.values() for path in log.unreadable]:
         warn(f"{len(files)} file(s) could not be read, and are left out: {some_of(files)}.")
     if unreadable:

@@ -29,7 +29,7 @@ from .choosing import Defaults, choose_detector, choose_encoder, recall_detector
 from .clips import Clip, as_clip
 from .crops import Framing
 from .encoding import SETS_A_WAVE, CachedEncoder
-from .read_log import ReadLog, tell_user
+from .read_log import Look, ReadLog, tell_user
 from .search import FaceSearch
 from .tracking import Track
 
@@ -88,7 +88,8 @@ class Reader:
         if host.flags.get("normalize") and not stored["normalize"]:
             raise HermlError("The model was fitted without --normalize. Drop that flag.")
         features = host.flags.get("features") or stored["features"]
-        chosen = recall_detector(host, stored["detector"]), recall_encoder(host, stored["encoder"])
+        detector = recall_detector(host, stored["detector"], stored.get("searched", False))
+        chosen = detector, recall_encoder(host, stored["encoder"])
         return cls(host, *chosen, stored["normalize"], Path(features) if features else None)
 
     def for_method(self, recipe: Recipe) -> "Reader":
@@ -157,7 +158,11 @@ class Reader:
         return replace(dataset, sources=files)
 
     def tracks(self, clip: Clip, log: ReadLog) -> Iterator[Track]:
-        yield from clip.tracks(self.search, self.framing, log)
+        count = 0
+        for count, track in enumerate(clip.tracks(self.search, self.framing, log), 1):  # noqa: B007
+            yield track
+        if log.searched and not count and not self.search.thorough:
+            log.notes.append("the detector's option thorough=true also finds close-ups")
         if log.searched and self.search.shortfall:
             log.notes.append(self.search.shortfall)
 
@@ -215,7 +220,7 @@ class Reader:
             warn("The sets are vectors already, so --size, --equalize and --encoder do nothing.")
         name, given = parse_spec(self.host.flags.get("detector") or "auto")
         idle = {name.lower(), *given} - {"auto", "none", "max_frames", "max_crops"}
-        if any(log.searched or log.look for log in read.logs.values()):
+        if any(log.searched or log.look not in (None, Look.TINY) for log in read.logs.values()):
             idle &= {"fps"}
         if any(log.is_video for log in read.logs.values()):
             idle -= {"fps"}

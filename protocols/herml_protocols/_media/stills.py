@@ -113,15 +113,17 @@ class StillReader:
         if not sample or not search.judges_crops:
             return bool(sample)
         side = median(max(each.image.size) for each in (sample if search.thorough else sample[:1]))
-        if not _SURELY_CROPPED < side <= _LARGEST_CROP:
-            return side > _LARGEST_CROP
-        look = self._look_of(sample)
-        if search.thorough:
+        if side > _LARGEST_CROP:
+            return True
+        look = self._look_of(sample) if side > _SURELY_CROPPED else Look.TINY
+        if look == Look.FACELESS and self.framing.crop != "any":
+            self.log.notes.append("no face is seen in it, and the face network gets it whole")
+        elif search.thorough:
             self.log.look = look
         elif look == Look.LOOSE:
             self.log.notes.append(
                 "it does not look cropped, but is taken whole, as all small pictures are under "
-                "thorough=false. To cut its face out, give --detector auto:thorough=true"
+                "thorough=false. To have faces cut out, fit and enrol again without that option"
             )
         return self.log.look == Look.LOOSE
 

@@ -19,6 +19,7 @@ _LONGEST_GAP = 2.0  # seconds that a face may be hidden
 _LEAST_OVERLAP = 0.25
 # A track with fewer detections, or found in less of its own span, is taken for a false alarm.
 _FEWEST_DETECTIONS, _LEAST_PRESENCE = 4, 0.3
+_LONG_ENOUGH = 1.0  # seconds, for a track of fewer detections in a slow video
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +59,15 @@ class _OpenTrack:
         """Whether the face was looked for in vain, and has been away for too long."""
         return sample > self._last_sample + 1 and time - self.end > _LONGEST_GAP
 
-    def is_credible(self, n_samples: int) -> bool:
+    def _is_credible(self, n_samples: int) -> bool:
         span = self._last_sample - self._first_sample + 1
-        fewest = 1 if self.is_sparse else min(_FEWEST_DETECTIONS, n_samples / 2)
+        is_slow = self.is_sparse or self.end - self.start >= _LONG_ENOUGH
+        fewest = 1 if is_slow else min(_FEWEST_DETECTIONS, n_samples / 2)
         return self.detections >= max(fewest, _LEAST_PRESENCE * span)
 
-    def close(self) -> Track:
+    def close(self, n_samples: int) -> Track | None:
+        if not self._is_credible(n_samples):
+            return None
         kept = spread_evenly(len(self._crops), self._most)
         crops, faces, times = zip(*(self._crops[position] for position in kept), strict=True)
         found = ImageSet(np.array(crops), time=times, **quality_of(faces))
@@ -82,8 +86,8 @@ def spread_evenly(count: int, most: int) -> list[int]:
 
 def follow_faces(
     samples: Iterable[Sample], search: FaceSearch, framing: Framing
-) -> Iterator[Track]:
-    """Each track as it ends."""
+) -> Iterator[Track | None]:
+    """Each track as it ends, or None for one that is taken for a false alarm."""
     current: list[_OpenTrack] = []
     finder, number, previous_time = _CheapFinder(search.detector), 0, 0.0
     for number, sample in enumerate(samples, 1):
@@ -93,7 +97,7 @@ def follow_faces(
             track.is_sparse |= is_sparse
         if search.finds_faces:
             ended = [t for t in current if sample.after_cut or t.is_lost(sample.time, number)]
-            yield from (track.close() for track in ended if track.is_credible(number - 1))
+            yield from (track.close(number - 1) for track in ended)
             current = [track for track in current if track not in ended]
 
         faces = finder.faces(sample, [track.face for track in current])
@@ -104,7 +108,7 @@ def follow_faces(
                 owners[position].is_sparse = is_sparse
                 current.append(owners[position])
             owners[position].add(face, sample, number, framing)
-    yield from (track.close() for track in current if track.is_credible(number))
+    yield from (track.close(number) for track in current)
 
 
 class _CheapFinder:

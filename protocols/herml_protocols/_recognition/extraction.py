@@ -18,7 +18,7 @@ from .._media.tracking import Track
 from .._plugins.host import Host, Options
 from .._runtime.owned import OwnedFolder
 from .._runtime.store import create
-from ..hookspecs import Dataset, HermlError, TrainableEncoder, single_threaded_blas
+from ..hookspecs import Dataset, HermlError, TrainableEncoder, single_threaded_blas, warn
 from .contact_sheet import contact_sheet, frame_as_png, sheet_name, shows
 
 _CROP_SIZE = "128x128"
@@ -77,6 +77,8 @@ def _require_apart(videos: Path, dataset: Dataset, out: Path) -> None:
     same_folder = out.exists() and out.samefile(videos)
     if same_folder or any(file in places or file.parent in places for file in inputs):
         raise HermlError(f"--out {out} would put the faces among the input. Choose another.")
+    if out.resolve().is_relative_to(videos.resolve()):
+        warn(f"{out} lies within {videos}, so later commands on that will take it for a person.")
 
 
 def _clips(path: Path) -> Dataset:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from .._contracts.plans import Source
-from .._media.clips import Clip, as_clip
+from .._media.clips import Clip, HeldVectors, as_clip
 from .._media.onnx_files import with_crop
 from .._media.read_log import ReadLog, tell_user
 from .._media.reader import Reader
@@ -55,9 +55,13 @@ class Fitted:
         weights, encoder = self.reader.weights, self.reader.encoder.built
         # Format 1 has no digest of an ONNX file's side files, which follows the plus.
         if self._stored["weights"] not in (weights, str(weights).partition("+")[0]):
+            choice = self.reader.encoder
+            paths = [
+                str(choice.options[option.name]) for option in choice.part.options if option.is_path
+            ]
             raise HermlError(
-                f"The {self.reader.encoder.part.name} encoder's weights are not the ones that this "
-                "model was fitted with."
+                f"The weights of {' '.join([choice.part.name, *paths]).strip()} are not the ones "
+                "that this model was fitted with."
             )
         if isinstance(encoder, TrainableEncoder):
             encoder = encoder.restore(self._stored["encoder_state"])
@@ -106,21 +110,30 @@ class Fitted:
         return self.pipeline.match(rows, self.pipeline.enroll(columns))
 
     def clips(self, clips: AnyClip | Iterable[AnyClip]) -> list[Clip]:
-        found = [as_clip(key, self._as_photo(source)) for key, source in named_sources(clips)]
+        found = [as_clip(key, self._as_photo(key, source)) for key, source in named_sources(clips)]
         return [self._features_of(clip) for clip in found]
 
     def dataset(self, dataset: Dataset) -> Dataset:
         """With its files of features as sources, unless it holds arrays itself."""
-        dataset = replace(dataset, sources=list(map(self._as_photo, dataset.sources)))
+        dataset = replace(dataset, sources=list(map(self._as_photo, dataset.keys, dataset.sources)))
         if all(clip.is_held for clip in map(as_clip, dataset.keys, dataset.sources)):
             return dataset
         return self.reader.with_features(dataset, range(len(dataset.keys)))
 
-    def _as_photo(self, source: Source) -> Source:
-        """To a model of images, 8-bit levels that cannot be its vectors are one grey photo."""
-        if isinstance(source, np.ndarray) and source.ndim == 2 and source.dtype == np.uint8:
-            is_photo = self._stored["from_images"] and source.shape[1] != self._stored["dimension"]
-            return source[None] if is_photo else source
+    def _as_photo(self, key: str, source: Source) -> Source:
+        """To a model of images, 8-bit levels that its encoder cannot give are a grey photo."""
+        clip, stored = as_clip(key, source), self._stored
+        levels = clip.held.frames if isinstance(clip, HeldVectors) else None
+        if (
+            levels is None
+            or levels.ndim != 2
+            or levels.dtype != np.uint8
+            or not stored["from_images"]
+        ):
+            return source
+        if levels.shape[1] != stored["dimension"] or stored["weights"] or stored["encoder_state"]:
+            return levels[None]
+        inform(f"{key} is taken as {len(levels)} flattened frames. Give a grey photo as (1, h, w).")
         return source
 
     def _features_of(self, clip: Clip) -> Clip:

@@ -83,6 +83,8 @@ def _train(dataset: Dataset, recipe: Recipe, reader: Reader) -> State:
             **reader.describe(),
             "encoder_state": learned["encoder"],
             "features": reader.features and str(reader.features.absolute()),
+            "searched": reader.search.finds_faces
+            and any(log.searched for log in read.logs.values()),
             "from_images": read.has_images,
             "dimension": learned["dimension"],
             "scale": learned["scale"],
