@@ -12,7 +12,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from herml_protocols import HermlError, HermlWarning, Pipeline, _runner, report, run
+from herml_protocols import HermlError, HermlWarning, Pipeline, report, run
+from herml_protocols._api import running
 from herml_protocols._report import plots
 from herml_protocols.hookspecs import (
     Dataset,
@@ -91,12 +92,12 @@ def test_whatever_a_plugin_chose_is_recorded(chosen, recorded, tmp_path, monkeyp
 
 
 def test_a_bug_beside_other_methods_keeps_its_traceback(tmp_path, monkeypatch):
-    original = _runner.Experiment.run
+    original = running.Experiment.run
 
     def buggy(self, recipe):
         return original(self, recipe) if recipe.name == "msm" else {}["absent"]
 
-    monkeypatch.setattr(_runner.Experiment, "run", buggy)
+    monkeypatch.setattr(running.Experiment, "run", buggy)
     with pytest.warns(HermlWarning, match=r'test_odd_results.py, line .*"tracebacks" in .*\.json'):
         run_folds({"a": RANKS}, methods=["msm", "cdl"], out=tmp_path)
     results = json.loads((tmp_path / "results.json").read_text())

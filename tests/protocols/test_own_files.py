@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from herml_protocols import Gallery, HermlError, Model, _runner, extract, report, run
+from herml_protocols import Gallery, HermlError, Model, extract, report, run
+from herml_protocols._api import running
 from herml_protocols._api.demo import write_demo_data
 from herml_protocols._runtime.store import replacing
 from synthetic import people_sets, write_npz, write_tree
@@ -56,7 +57,7 @@ def rerun(first_run):
 
 @pytest.fixture
 def no_work(monkeypatch):
-    monkeypatch.setattr(_runner.Experiment, "frames", lambda *_: pytest.fail("The work began."))
+    monkeypatch.setattr(running.Experiment, "read", lambda *_: pytest.fail("The work began."))
 
 
 @pytest.mark.usefixtures("no_work")
@@ -131,14 +132,14 @@ def test_nothing_is_deleted_outside_the_folder_or_through_a_link(listing, out, r
 
 @pytest.mark.parametrize("finished", [0, 1])
 def test_an_interrupted_rerun_leaves_one_runs_files(finished, out, rerun, monkeypatch):
-    before, write = content(out), _runner.RunFolder.write
+    before, write = content(out), running.RunFolder.write
 
     def interrupted(self, results, faces):
         if len(results["methods"]) > finished:
             raise KeyboardInterrupt
         write(self, results, faces)
 
-    monkeypatch.setattr(_runner.RunFolder, "write", interrupted)
+    monkeypatch.setattr(running.RunFolder, "write", interrupted)
     with pytest.raises(KeyboardInterrupt):
         rerun(out, ["msm", "mean-cosine"])
     if finished:
@@ -165,14 +166,14 @@ def test_a_stop_at_any_step_of_the_swap_mixes_no_runs(out, rerun, tmp_path, monk
 
 
 def test_a_second_command_on_a_busy_folder_is_refused(out, rerun, monkeypatch):
-    assess = _runner.assess
+    assess = running.assess
 
     def meanwhile(*arguments):
         with pytest.raises(HermlError, match="Another command is writing"):
             report(out)
         return assess(*arguments)
 
-    monkeypatch.setattr(_runner, "assess", meanwhile)
+    monkeypatch.setattr(running, "assess", meanwhile)
     assert list(rerun(out)["methods"]) == ["mean-cosine"]
 
 
