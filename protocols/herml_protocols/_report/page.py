@@ -101,6 +101,6 @@ def _chosen(entry: Entry) -> list[dict[str, Any]]:
                 row["bar"] = abs(means[path]) / max(group)
         else:
             counts = Counter("none" if value is None else str(value) for value in values)
-            row["folds"] = some_of(f"{value} in {count}" for value, count in counts.most_common())
+            row["folds"] = some_of(f"{value} (in {n})" for value, n in counts.most_common())
         rows.append(row)
     return rows
