@@ -9,9 +9,8 @@ import time
 from pathlib import Path
 
 from herml_protocols import load_sets, run
-from herml_protocols._plugins.registry import Registry
-from herml_protocols._scoring.old_pipeline import Pipeline, model_sets
-from herml_protocols.hookspecs import LocalContext, Sets, Supervision, single_threaded_blas
+from herml_protocols.hookspecs import Sets, Supervision
+from herml_protocols.pipeline import Pipeline
 
 TASKS = {
     "eth80": "eth80.npz",
@@ -43,17 +42,14 @@ def first_fold(data, role):
     return Sets(loaded.sets[p] for p in positions), [loaded.labels[p] for p in positions]
 
 
-@single_threaded_blas()
-def times(recipe, gallery, labels, probes):
+def times(pipeline, gallery, labels, probes):
     """Seconds from frames to an enrolled gallery, and for each probe from frames to scores."""
-    ctx, began = LocalContext(), time.perf_counter()
-    models = model_sets(recipe, gallery, ctx)
-    if recipe.learner:
-        models = models.with_kernels(list(range(len(models))), ctx)
-    fitted = Pipeline.of(recipe).fit(models, Supervision.from_labels(labels, same_people=True), ctx)
-    templates = fitted.enroll(fitted.transform(models, ctx), ctx)
+    supervision, began = Supervision.from_labels(labels, same_people=True), time.perf_counter()
+    prepared, models = pipeline.prepare(gallery, supervision)
+    fitted = prepared.fit(models, supervision)
+    templates = fitted.enroll(fitted.transform(models))
     trained = time.perf_counter()
-    fitted.score(fitted.transform(model_sets(recipe, probes, ctx), ctx), templates, ctx)
+    fitted.match(fitted.transform(probes), templates)
     return trained - began, (time.perf_counter() - trained) / len(probes)
 
 
@@ -65,7 +61,7 @@ def main(data, *methods):
     print("|---" + "|---:" * (len(TASKS) + 2) + "|")
     for method in rates[0]:
         cells = [f"{100 * found[method]:.1f}" if method in found else "" for found in rates]
-        training, probe = times(Registry.load().recipe(method), gallery, labels, probes)
+        training, probe = times(Pipeline.of(method), gallery, labels, probes)
         print(f"| `{method}` | {' | '.join(cells)} | {training:.2f} | {1000 * probe:.2f} |")
 
 

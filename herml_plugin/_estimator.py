@@ -1,6 +1,7 @@
-"""HERML as a scikit-learn estimator: the plugin's own parts, without the host."""
+"""HERML as a scikit-learn estimator."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import replace
 from functools import wraps
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -27,11 +28,12 @@ from herml_protocols.hookspecs import (
     Sets,
     Supervision,
     check_pairs,
-    single_threaded_blas,
 )
+from herml_protocols.pipeline import Pipeline
 
-from . import _catalogue
+from ._common.catalogue import EUCLIDEAN, MIXTURE, PRODUCT
 from ._common.learning import require_both_kinds
+from ._herml.catalogue import FUSION, LOGDET
 
 Built = TypeVar("Built")
 
@@ -155,8 +157,7 @@ class HERML(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
                 "predict needs labels, and this model was fitted on pairs. Use similarity or "
                 "score_pairs, or call fit."
             )
-        embedded = self._embed(_either(X=X, probes=probes))
-        scores = self._matcher.score(embedded, self._templates, self._context())
+        scores = self._pipeline().match(self._embed(_either(X=X, probes=probes)), self._templates)
         nearest: Array = self._labels[scores.argmax(axis=1)]
         return nearest
 
@@ -173,48 +174,49 @@ class HERML(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         self, sets: Iterable[ArrayLike], other: Iterable[ArrayLike] | None = None
     ) -> Floats:
         """(N, M) scores against `other` (by default, `sets`). Higher is more alike."""
-        rows, ctx = self._embed(sets), self._context()
-        columns = rows if other is None else self._embed(other)
-        return self._matcher.score(rows, self._matcher.enroll(columns, ctx), ctx)
+        return self._pipeline().score(
+            self._checked(sets), None if other is None else self._checked(other)
+        )
 
     def score_pairs(self, sets: Iterable[ArrayLike], pairs: ArrayLike) -> Floats:
         """The similarity of each of the (P, 2) pairs of positions in `sets`."""
-        models, ctx = self._embed(sets), self._context()
-        pairs = check_pairs(pairs, len(models))
-        return self._matcher.score(models, self._matcher.enroll(models, ctx), ctx, pairs)
+        return self._pipeline().score(self._checked(sets), pairs=pairs)
 
-    @single_threaded_blas()
     def _fit(self, sets: Sets, supervision: Supervision, labels: Array | None) -> None:
-        require_both_kinds(supervision)
-        ctx = self._context(self._seed())
-        modeler = self._create(_catalogue.MIXTURE)
-        tuned, fixed = self._create(_catalogue.FUSION), self._create(_catalogue.LOGDET)
+        tuned, fixed = self._create(FUSION), self._create(LOGDET)
         tune = Option("tune", True, "").parse(self.tune)
-        learner = tuned if tune else fixed
-        matcher = self._create(_catalogue.PRODUCT if tune else _catalogue.EUCLIDEAN)
-        models = modeler.model(sets, ctx).with_kernels(np.arange(len(sets)), ctx)
-        metric = learner.fit(models, supervision, ctx)
-        embedded = metric.transform(models, ctx)
-        self._templates = matcher.enroll(embedded, ctx)
+        pipeline, models = Pipeline(
+            modeler=self._create(MIXTURE),
+            learner=tuned if tune else fixed,
+            matcher=self._create(PRODUCT if tune else EUCLIDEAN),
+            ctx=self._context(self._seed()),
+        ).prepare(sets, supervision)
+        pipeline = pipeline.fit(models, supervision)
+        embedded = pipeline.transform(models)
+        self._templates, self._labels = pipeline.enroll(embedded), labels
         self._n_features_out = embedded.field("vector").shape[1]
-        state = metric.state()
-        self._metric = learner.restore(state)  # lets go of the training kernels
-        self._modeler, self._matcher, self._labels = modeler, matcher, labels
-        self.chosen_ = state["chosen"]
-        self.n_features_in_, self._scale = sets.dimension, sets.scale
+        # Restoring lets go of the training kernels.
+        self._fitted = replace(pipeline.restore(pipeline.state()), ctx=None)
+        self.chosen_ = pipeline.chosen
+        self.n_features_in_, self._has_uint8 = sets.dimension, sets.has_uint8
 
-    @single_threaded_blas()
-    def _embed(self, sets: Iterable[ArrayLike]) -> SetModels:
+    def _pipeline(self) -> Pipeline:
         check_is_fitted(self)
-        sets, ctx = Sets(sets), self._context()
+        return replace(self._fitted, ctx=self._context())
+
+    def _embed(self, sets: Iterable[ArrayLike]) -> SetModels:
+        return self._pipeline().transform(self._checked(sets))
+
+    def _checked(self, sets: Iterable[ArrayLike]) -> Sets:
+        sets = Sets(sets)
         if sets.dimension != self.n_features_in_:
             raise HermlError(
                 f"Set 0 has {sets.dimension} values a frame, but HERML was fitted on "
                 f"{self.n_features_in_}."
             )
-        if self._scale["uint8"]:
+        if self._has_uint8:
             sets.refuse_unscaled("the training sets were")
-        return self._metric.transform(self._modeler.model(sets.on_scale(self._scale), ctx), ctx)
+        return sets
 
     def _create(self, part: Part[Built]) -> Built:
         return part.create(**{option.name: getattr(self, option.name) for option in part.options})

@@ -16,8 +16,8 @@ from herml_protocols.hookspecs import (
     single_threaded_blas,
 )
 
-from ._catalogue import GAMMA, GAUSSIAN, MAX_SWEEPS, TOL
-from ._learners.solver import LearnedMetric, Solver, warn_if_unsettled, warn_of_conflicts
+from ._common.catalogue import GAMMA, GAUSSIAN, MAX_SWEEPS, TOL
+from ._common.solver import LearnedMetric, Solver, warn_if_unsettled, warn_of_conflicts
 
 
 @single_threaded_blas()

@@ -12,10 +12,11 @@ from herml_protocols.hookspecs import (
     hookimpl,
 )
 
-from . import _catalogue
-from ._baselines import catalogue as _baselines
+from ._common import catalogue as _common
 from ._dcrl import catalogue as _dcrl
+from ._herml import catalogue as _herml
 from ._published import with_published_rates
+from ._rivals import catalogue as _rivals
 
 __all__ = [
     "herml_encoders",
@@ -28,23 +29,23 @@ __all__ = [
 
 @hookimpl
 def herml_methods() -> Sequence[Method]:
-    methods = _catalogue.METHODS + _baselines.METHODS + _dcrl.METHODS
+    methods = _herml.METHODS + _rivals.METHODS + _dcrl.METHODS
     return tuple(map(with_published_rates, methods))
 
 
 @hookimpl
 def herml_set_modelers() -> Sequence[Part[SetModeler]]:
-    return _catalogue.MODELERS + _baselines.MODELERS + _dcrl.MODELERS
+    return _common.MODELERS + _rivals.MODELERS + _dcrl.MODELERS
 
 
 @hookimpl
 def herml_metric_learners() -> Sequence[Part[MetricLearner]]:
-    return _catalogue.LEARNERS + _baselines.LEARNERS + _dcrl.LEARNERS
+    return _herml.LEARNERS + _rivals.LEARNERS + _dcrl.LEARNERS
 
 
 @hookimpl
 def herml_matchers() -> Sequence[Part[Matcher]]:
-    return _catalogue.MATCHERS + _baselines.MATCHERS
+    return _common.MATCHERS + _rivals.MATCHERS
 
 
 @hookimpl

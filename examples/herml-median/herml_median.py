@@ -15,6 +15,7 @@ from herml_protocols.hookspecs import (
     HermlError,
     Identification,
     Method,
+    Metric,
     MetricLearner,
     Option,
     Part,
@@ -28,28 +29,24 @@ from herml_protocols.hookspecs import (
 )
 
 
-class MedianModeler:
+class MedianModeler(SetModeler):
     def model(self, sets: Sequence[Floats], ctx: Context) -> SetModels:
         medians = ctx.map(lambda frames: np.median(frames, axis=0), sets)
         return SetModels({"mean": np.array(medians)})  # the field that other plugins' parts read
 
 
 @dataclass
-class Scaling:
+class Scaling(Metric):
     centre: Floats
     spread: Floats
 
     def transform(self, models: SetModels, ctx: Context) -> SetModels:
         return SetModels({"vector": (models.field("mean") - self.centre) / self.spread})
 
-    def state(self) -> State:
-        return {"centre": self.centre, "spread": self.spread}
-
 
 @dataclass
-class ScalingLearner:
+class ScalingLearner(MetricLearner):
     floor: float
-    takes_pairs = False
 
     def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> Scaling:
         supervision.require_both_kinds()
@@ -61,7 +58,7 @@ class ScalingLearner:
         return Scaling(**state)
 
 
-class Sessions:
+class Sessions(EvaluationProtocol):
     """Files <person>/<session>.npy. Each session is probed in turn, against all the others."""
 
     def plan(self, data: Path, splits: SplitRequest) -> Plan:

@@ -2,7 +2,7 @@
 
 from herml_protocols.hookspecs import Encoder, Method, MetricLearner, Option, Part, SetModeler
 
-from .._catalogue import RIDGE
+from .._common.catalogue import RIDGE
 
 ENCODERS: tuple[Part[Encoder], ...] = (
     Part(

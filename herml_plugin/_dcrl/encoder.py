@@ -13,6 +13,7 @@ from herml_protocols.hookspecs import (
     HermlError,
     State,
     Supervision,
+    TrainableEncoder,
     UnsuitedError,
     require_extra,
 )
@@ -24,7 +25,7 @@ _FRAMES_AT_ONCE = 32
 
 
 @dataclass(frozen=True, eq=False)
-class DcrlEncoder:
+class DcrlEncoder(TrainableEncoder):
     scheme: str
     pretrain_epochs: int
     epochs: int
@@ -41,7 +42,7 @@ class DcrlEncoder:
     colour = True
 
     @cached_property
-    def inputs_digest(self) -> str:
+    def inputs_digest(self) -> str:  # type: ignore[override]
         return digest_stills(self.stills) if self.stills else ""
 
     def check(self, supervision: Supervision) -> None:
@@ -61,7 +62,7 @@ class DcrlEncoder:
         if any(frames.ndim != 4 for frames in sets):
             raise UnsuitedError("DCRL learns from images, and these sets are vectors already.")
         self.check(supervision)
-        from .onnx_graph import as_onnx
+        from .network import as_onnx
         from .training import Trainer
 
         network, histories = Trainer(self, sets, supervision, ctx).train()

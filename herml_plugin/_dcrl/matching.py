@@ -10,6 +10,8 @@ from herml_protocols.hookspecs import (
     Context,
     Floats,
     HermlError,
+    MetricLearner,
+    SetModeler,
     SetModels,
     Sets,
     State,
@@ -17,15 +19,16 @@ from herml_protocols.hookspecs import (
     require_memory,
 )
 
-from .._matchers.pairwise import require_same_dimension
-from .._matchers.vectors import unit_rows
-from .._modelers.gaussian import ridge_for
-from .._modelers.moments import SMALLER_FRAMES, moments
-from .._modelers.tabulate import tabulate
+from .._common.gaussian import ridge_for
+from .._common.learning import StoredMetric
+from .._common.moments import SMALLER_FRAMES, moments
+from .._common.pairwise import require_same_dimension
+from .._common.tabulate import tabulate
+from .._common.vectors import unit_rows
 
 
 @dataclass(frozen=True)
-class LogCovarianceModeler:
+class LogCovarianceModeler(SetModeler):
     """`vector` is the diagonal of log C and then its upper triangle, times the root of 2."""
 
     ridge: float
@@ -55,7 +58,7 @@ def _traceless(models: SetModels) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class LogCentring:
+class LogCentring(StoredMetric):
     centre: Floats | None
     """None leaves the logarithms as they are."""
 
@@ -65,12 +68,9 @@ class LogCentring:
         require_same_dimension(models.floats("vector").shape[1], len(self.centre))
         return SetModels({"vector": unit_rows(_traceless(models) - self.centre)})
 
-    def state(self) -> State:
-        return {"centre": self.centre}
-
 
 @dataclass(frozen=True)
-class LogCentringLearner:
+class LogCentringLearner(MetricLearner):
     distance: str
 
     takes_pairs = True
@@ -83,4 +83,4 @@ class LogCentringLearner:
         return LogCentring(_traceless(models).mean(axis=0))
 
     def restore(self, state: State) -> LogCentring:
-        return LogCentring(state["centre"])
+        return LogCentring.restore(state)

@@ -1,5 +1,8 @@
 """The network of the supplement's Table 1, after a fixed normalisation of local contrast."""
 
+from io import BytesIO
+from threading import Lock
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import max_pool2d, relu
@@ -8,6 +11,7 @@ HEIGHT, WIDTH, FEATURES = 55, 47, 160
 _BLUR = 5.0  # pixels
 # Added to the local variance, so that flat regions do not become noise. Levels run from -1 to 1.
 CONTRAST_FLOOR = 1e-3
+_EXPORTING = Lock()  # the exporter keeps global state
 
 
 def blur_matrix(size: int) -> Tensor:
@@ -51,3 +55,20 @@ class Network(nn.Module):
         joined = torch.cat([maps.flatten(1), relu(self.conv4(maps)).flatten(1)], dim=1)
         responses: Tensor = self.full(joined)
         return responses
+
+
+def as_onnx(network: Network) -> bytes:
+    """The network as an ONNX model, for any runtime since 2021."""
+    file = BytesIO()
+    with _EXPORTING:
+        torch.onnx.export(
+            network,
+            (torch.zeros(1, 3, HEIGHT, WIDTH),),
+            file,  # type: ignore[arg-type]
+            input_names=["images"],
+            output_names=["features"],
+            dynamic_axes={"images": {0: "n"}, "features": {0: "n"}},
+            opset_version=13,
+            dynamo=False,
+        )
+    return file.getvalue()

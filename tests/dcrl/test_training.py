@@ -9,8 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from harness import create
 from herml_plugin._dcrl.augmentation import as_input
-from herml_plugin._dcrl.network import Network
-from herml_plugin._dcrl.onnx_graph import as_onnx
+from herml_plugin._dcrl.network import Network, as_onnx
 from herml_plugin._dcrl.stage import Stage
 from herml_protocols import HermlError, HermlWarning, run
 from herml_protocols._runtime.host_context import HostContext
@@ -162,7 +161,7 @@ def test_changed_stills_meet_no_stale_cache(tree, tmp_path):
     before = losses()
     write_tree(tmp_path / "stills", ["dee"])
     (tmp_path / "stills/dee/cut.JPG").write_bytes(b"\xff\xd8")
-    with pytest.warns(HermlWarning, match=r"1 still\(s\) could not be read, such as .*cut.JPG"):
+    with pytest.warns(HermlWarning, match=r"1 unreadable image.*cut.JPG"):
         assert losses() != before
 
 

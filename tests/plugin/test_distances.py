@@ -10,8 +10,8 @@ from scipy.stats import multivariate_normal
 from sklearn.svm import SVC
 
 from harness import Fitted, create
-from herml_plugin._modelers.patches import Manifold
 from herml_plugin._numerics.diagonal_mixture import fit_diagonal_mixture
+from herml_plugin._rivals.mda import Manifold
 from herml_protocols.hookspecs import SetModels
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from harness import METHODS, Fitted, create
-from herml_protocols.hookspecs import Ragged, SetModels, Supervision
+from herml_protocols.hookspecs import Ragged, SetModels
+from herml_protocols.pipeline import Pipeline
 from synthetic import people_sets
 
 SETS, LABELS = people_sets(people=6, sets=2, dimension=8)
@@ -24,13 +24,12 @@ LAYOUTS = {
 
 
 def scores(method, change):
-    fitted = Fitted(method)
-    models, ctx = change(fitted.modeler.model(SETS, fitted.ctx)), fitted.ctx
-    if name := METHODS[method].learner:
-        learner = create("metric_learners", name, cost="1", bandwidth="1")
-        models = learner.fit(models, Supervision.from_labels(LABELS), ctx).transform(models, ctx)
-    templates, pairs = fitted.matcher.enroll(models, ctx), np.array([[0, 1], [4, 9]])
-    return np.append(*(fitted.matcher.score(models, templates, ctx, p) for p in (None, pairs)))
+    pipeline = Pipeline.of(
+        {"ssdml": "ssdml:cost=1", "maxmd": "maxmd:bandwidth=1"}.get(method, method)
+    )
+    models = change(pipeline.model(SETS))
+    fitted = pipeline.fit(models, LABELS)
+    return np.append(fitted.score(models), fitted.score(models, pairs=[[0, 1], [4, 9]]))
 
 
 @pytest.mark.parametrize("method", ["chisd", "maxmd", "ssdml"])

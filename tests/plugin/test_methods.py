@@ -1,9 +1,9 @@
-"""One contract for every method, run as another harness would: by pluggy, without the host."""
+"""One contract for every method."""
 
-import copy
 import functools
 import json
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,9 +12,10 @@ from scipy.linalg import subspace_angles
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from harness import METHODS, Fitted, create
-from herml_plugin._learners.whitening import Whitenings
+from herml_plugin._herml.whitening import Whitenings
 from herml_protocols._runtime.store import load_state, save_state
 from herml_protocols.hookspecs import HermlError, LocalContext, SetModels, Supervision
+from herml_protocols.pipeline import Pipeline
 from synthetic import all_pairs, people_sets
 
 LEARNING = [name for name, method in METHODS.items() if method.learner]
@@ -104,12 +105,21 @@ def test_pairs_alone_are_enough_for_new_people(name):
 
 @pytest.mark.parametrize("name", LEARNING)
 def test_a_stored_metric_scores_as_it_did(name, tmp_path):
-    fitted = copy.copy(trained(name))
-    before, state = fitted.scores(PROBES, TRAIN), fitted.metric.state()
-    json.dumps(state["chosen"], allow_nan=False)
-    save_state(tmp_path / "metric", state)
-    fitted.metric = fitted.learner.restore(load_state(tmp_path / "metric"))
-    assert_array_equal(fitted.scores(PROBES, TRAIN), before)
+    fitted = trained(name)
+    json.dumps(fitted.chosen, allow_nan=False)
+    save_state(tmp_path / "state", fitted.state())
+    restored = Pipeline.of(name).restore(load_state(tmp_path / "state"))
+    assert_array_equal(restored.score(PROBES, TRAIN), fitted.scores(PROBES, TRAIN))
+
+
+@pytest.mark.parametrize("name", ["sgm", "gda", "mda", "lmkml"])
+def test_a_learner_called_directly_tunes_itself_as_the_pipeline_does(name):
+    fitted = trained(name)
+    learner = create("metric_learners", METHODS[name].learner)
+    metric = learner.fit(fitted.model(TRAIN), Supervision.from_labels(TRUTH), fitted.ctx)
+    assert metric.chosen == fitted.chosen
+    direct = replace(fitted.pipeline, metric=metric)
+    assert_allclose(direct.score(PROBES, TRAIN), fitted.scores(PROBES, TRAIN), atol=1e-9)
 
 
 def test_templates_can_be_joined_sliced_and_stored(fitted):

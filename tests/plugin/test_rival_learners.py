@@ -1,5 +1,6 @@
 """The rivals' learners, each against an independent computation."""
 
+from dataclasses import replace
 from itertools import combinations, product
 
 import numpy as np
@@ -12,10 +13,11 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.svm import SVC
 
 from harness import Fitted, create
-from herml_plugin._baselines import dcc, itml, kda, lmkml, mda, pls, ssdml
-from herml_plugin._baselines.one_kernel import centred
-from herml_plugin._learners.constraints import draw_constraints
-from herml_protocols.hookspecs import HermlError, LocalContext, Ragged, Supervision
+from herml_plugin._common.constraints import draw_constraints
+from herml_plugin._common.one_kernel import centred
+from herml_plugin._rivals import dcc, itml, kda, lmkml, mda, pls, ssdml
+from herml_protocols.hookspecs import HermlError, LocalContext, Matcher, Ragged, Supervision
+from herml_protocols.pipeline import Pipeline
 from synthetic import all_pairs, people_sets
 
 PEOPLE = np.repeat(np.arange(4), 10)
@@ -155,6 +157,17 @@ def test_an_open_value_is_chosen_by_held_out_ranking():
         assert Fitted("mda", sets, labels, kept=candidates).metric.chosen["kept"] == 1
     few = Fitted("mda", sets[1:5], labels[1:5], kept="0.03+1")
     assert few.metric.chosen == {"energy": 0.95, "kept": 0.03}
+
+
+def test_a_swapped_matcher_judges_the_candidates():
+    class Reversed(Matcher):
+        def score(self, probes, templates, ctx, pairs=None):
+            return -usual.matcher.score(probes, usual.enroll(templates), ctx, pairs)
+
+    sets, labels = people_sets(sets=3, dimension=40, noise=1)
+    usual = Pipeline.of("mda:kept=1+0.03")
+    assert usual.fit(sets, labels).chosen["kept"] == 1
+    assert replace(usual, matcher=Reversed()).fit(sets, labels).chosen["kept"] == 0.03
 
 
 def test_candidates_are_each_checked():

@@ -6,11 +6,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import oracles
 from herml_plugin import learn_metric, set_kernels
-from herml_plugin._learners.constraints import draw_constraints
-from herml_plugin._learners.embedding import embed
-from herml_plugin._learners.joint_space import JointSpace
-from herml_plugin._learners.solver import Solver
-from herml_plugin._modelers.gaussian import GaussianModeler
+from herml_plugin._common.constraints import draw_constraints
+from herml_plugin._common.gaussian import GaussianModeler
+from herml_plugin._common.solver import Solver
+from herml_plugin._herml.embedding import embed
+from herml_plugin._herml.joint_space import JointSpace
 from herml_protocols import HermlError, HermlWarning
 from herml_protocols.hookspecs import Supervision
 from synthetic import all_pairs, people_sets

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_equal
 
-from herml_plugin._modelers.gaussian import GaussianModeler
+from herml_plugin._common.gaussian import GaussianModeler
 from herml_plugin._numerics import assembly
 from herml_protocols import HermlError, HermlWarning, Pipeline, run
 from synthetic import measure, people_sets, write_npz

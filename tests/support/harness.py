@@ -1,10 +1,13 @@
-"""The plugin's methods, run as another harness would: by pluggy, without the host."""
+"""The plugin's parts, found by pluggy, and its methods, run by `Pipeline`."""
+
+from dataclasses import replace
 
 import pluggy
 
 from herml_plugin import plugin
 from herml_protocols import hookspecs
-from herml_protocols.hookspecs import LocalContext, Supervision
+from herml_protocols.hookspecs import LocalContext
+from herml_protocols.pipeline import Pipeline
 
 MANAGER = pluggy.PluginManager("herml")
 MANAGER.add_hookspecs(hookspecs)
@@ -13,33 +16,24 @@ METHODS = {method.name: method for method in MANAGER.hook.herml_methods()[0] if 
 
 
 def create(kind, name, **options):
-    """The part, with those of the options that it has."""
     part = next(part for part in getattr(MANAGER.hook, f"herml_{kind}")()[0] if part.name == name)
-    return part.create(**{o.name: options[o.name] for o in part.options if o.name in options})
+    return part.create(**options)
 
 
 class Fitted:
-    def __init__(self, name, sets=None, supervision=None, ctx=None, learner=None, **options):
-        method, self.ctx = METHODS[name], ctx or LocalContext(jobs=4)
-        options = {**method.defaults, **options}
-        self.modeler = create("set_modelers", method.modeler, **options)
-        self.matcher = create("matchers", method.matcher, **options)
-        self.metric = None
-        if method.learner and sets is not None:
-            self.learner = create("metric_learners", learner or method.learner, **options)
-            if not isinstance(supervision, Supervision):
-                supervision = Supervision.from_labels(supervision)
-            models = self.modeler.model(sets, self.ctx)
-            with hookspecs.single_threaded_blas():
-                self.metric = self.learner.fit(models, supervision, self.ctx)
+    """A method's pipeline. With no training sets, its learner is left out."""
 
-    def embed(self, sets):
-        models = self.modeler.model(sets, self.ctx)
-        return self.metric.transform(models, self.ctx) if self.metric else models
+    def __init__(self, name, sets=None, supervision=None, ctx=None, **options):
+        settings = ",".join(f"{key}={value}" for key, value in options.items())
+        spec = f"{name}:{settings}" if settings else name
+        pipeline = Pipeline.of(spec, ctx=ctx or LocalContext(jobs=4))
+        self.pipeline = (
+            replace(pipeline, learner=None) if sets is None else pipeline.fit(sets, supervision)
+        )
+        self.embed, self.scores = self.pipeline.transform, self.pipeline.score
 
-    def scores(self, probes, gallery, pairs=None):
-        templates = self.matcher.enroll(self.embed(gallery), self.ctx)
-        return self.matcher.score(self.embed(probes), templates, self.ctx, pairs)
+    def __getattr__(self, name):
+        return getattr(self.pipeline, name)
 
     def distance(self, probe, template):
         return -self.scores([probe], [template])[0, 0]

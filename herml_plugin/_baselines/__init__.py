@@ -1,1 +1,0 @@
-"""The methods that Huang et al. (2015) compare HERML with."""

@@ -1,0 +1,1 @@
+"""HERML's learners."""

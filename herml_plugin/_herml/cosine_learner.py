@@ -1,0 +1,100 @@
+"""The base of the learners that tune a weighted sum of cosines."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from herml_protocols.hookspecs import (
+    Context,
+    InnerFold,
+    Metric,
+    SelfTuningLearner,
+    SetModels,
+    Supervision,
+    warn,
+)
+
+from .._common.learning import Learner
+from .embedding import MEAN, Embedding, EmbeddingMetric
+from .tuning import Tuner
+from .whitening import Whitening, Whitenings, require_room_for_whitening
+
+_UNTUNED_SHRINKAGE = 0.5
+
+
+class CosineLearner(Learner, SelfTuningLearner):
+    """Learns a weighted sum of cosines, whose parts and weights are chosen on inner folds."""
+
+    takes_pairs = True
+    metric_type = EmbeddingMetric
+    _untuned_part: str
+
+    def __init__(self, split: str) -> None:
+        self._split = split
+
+    def require_room(self, frame_counts: Sequence[int], dimension: int, ctx: Context) -> None:
+        require_room_for_whitening(dimension, ctx)
+
+    def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> EmbeddingMetric:
+        self.check(supervision)
+        require_room_for_whitening(models.floats(MEAN).shape[1], ctx)
+        models = models.with_kernels(np.arange(len(models)), ctx)
+        split, folds = InnerFold.draw(supervision, self._split, ctx.seed)
+        whitenings = Whitenings(models, supervision, [fold.train for fold in folds], ctx)
+        if folds:
+            if self._split not in ("auto", split):
+                warn(f"There is too little data to hold out by {self._split}; tuning by {split}.")
+            tuner = Tuner(models, supervision, folds, whitenings, ctx)
+            chosen = {"split": split, **self._tune(tuner)}
+        else:
+            chosen, fallback = self._untuned(models)
+            need = "6 people or 3 sets a person"
+            if supervision.pairs is not None:
+                need = "both kinds of pair within each third of the people"
+            warn(
+                f"There is too little training data to tune on, which takes {need}. "
+                f"Using {fallback}."
+            )
+        return self._build(chosen, models, supervision, whitenings.of(), ctx)
+
+    def refit(
+        self, metric: Metric, models: SetModels, supervision: Supervision, ctx: Context
+    ) -> EmbeddingMetric:
+        assert isinstance(metric, EmbeddingMetric)
+        whitening = Whitenings(models, supervision, [], ctx).of()
+        return self._build(metric.chosen, models, supervision, whitening, ctx)
+
+    def _untuned(self, models: SetModels) -> tuple[dict[str, Any], str]:
+        """What to use with too little data, and the same in words."""
+        part = self._untuned_part
+        chosen = {"split": None, "shrinkage": {part: _UNTUNED_SHRINKAGE}, "weights": {part: 1.0}}
+        return chosen, f"the {part} mean at shrinkage {_UNTUNED_SHRINKAGE}"
+
+    @abstractmethod
+    def _tune(self, tuner: Tuner) -> dict[str, Any]:
+        """The shrinkages, weights and any bound that do best on the inner folds."""
+
+    def _build(
+        self,
+        chosen: Mapping[str, Any],
+        models: SetModels,
+        supervision: Supervision,
+        whitening: Whitening,
+        ctx: Context,
+    ) -> EmbeddingMetric:
+        weights = chosen["weights"]
+        embeddings, anchors = self._joint_parts(chosen, models, supervision, ctx)
+        embeddings |= {
+            part: whitening.embedding(part, shrinkage)
+            for part, shrinkage in chosen["shrinkage"].items()
+            if weights[part]
+        }
+        return EmbeddingMetric(embeddings, weights, anchors, cosine=True, chosen=chosen)
+
+    def _joint_parts(
+        self, chosen: Mapping[str, Any], models: SetModels, supervision: Supervision, ctx: Context
+    ) -> tuple[dict[str, Embedding], SetModels | None]:
+        """The embeddings that Algorithm 1 gives, and the training statistics that they read."""
+        return {}, None

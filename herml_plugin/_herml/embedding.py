@@ -1,0 +1,105 @@
+"""Linear embeddings of a set's statistics, and the metric that joins them into one vector."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from herml_protocols.hookspecs import Context, Flags, Floats, HermlError, SetModels, State
+
+from .._common.learning import StoredMetric
+from .._common.vectors import unit_rows
+
+MEAN = "mean"
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    """x -> (x - centre) matrix, where x is a set's mean or else its kernel with the anchors."""
+
+    kernel: str | None
+    centre: Floats
+    matrix: Floats
+    least_spread: float = 0.0
+    """Under a kernel, a set with no more spread than this lies at the training mean."""
+
+    def __call__(self, inputs: Floats) -> Floats:
+        if inputs.shape[1] != len(self.centre):
+            raise HermlError(
+                f"These sets have {inputs.shape[1]} values a frame, but the training sets had "
+                f"{len(self.centre)}."
+            )
+        return (inputs - self.centre) @ self.matrix
+
+
+def flat_sets(models: SetModels, least_spread: float) -> Flags:
+    """Which sets have next to no spread. They are outliers to every statistic but the mean."""
+    if "spread" not in models:
+        return np.zeros(len(models), dtype=bool)
+    flat: Flags = models.floats("spread") <= least_spread
+    return flat
+
+
+def kernels_read_by(embeddings: Mapping[str, Embedding]) -> list[str]:
+    return [embedding.kernel for embedding in embeddings.values() if embedding.kernel]
+
+
+def embed(
+    embeddings: Mapping[str, Embedding], anchors: SetModels | None, models: SetModels, ctx: Context
+) -> dict[str, Floats]:
+    """Each embedding of the sets."""
+    inputs: dict[str | None, Floats] = {}
+    names = kernels_read_by(embeddings)
+    if names and anchors is not None:
+        inputs.update(zip(names, models.kernels(anchors, ctx, names), strict=True))
+    parts = {}
+    for name, embedding in embeddings.items():
+        parts[name] = embedding(
+            inputs[embedding.kernel] if embedding.kernel else models.floats(MEAN)
+        )
+        if embedding.kernel:
+            parts[name][flat_sets(models, embedding.least_spread)] = 0.0
+    return parts
+
+
+@dataclass(frozen=True, eq=False)
+class EmbeddingMetric(StoredMetric):
+    """Named embeddings laid end to end, each scaled by the root of its weight.
+
+    With `cosine`, each part has unit length, so that an inner product is the weighted sum of the
+    parts' cosines. Otherwise a squared distance is the weighted sum of theirs.
+    """
+
+    embeddings: Mapping[str, Embedding]
+    weights: Mapping[str, float]
+    anchors: SetModels | None
+    cosine: bool
+
+    def transform(self, models: SetModels, ctx: Context) -> SetModels:
+        parts = embed(self.embeddings, self.anchors, models, ctx)
+        if self.cosine:
+            parts = {name: unit_rows(part) for name, part in parts.items()}
+        vectors = np.hstack([np.sqrt(self.weights[name]) * part for name, part in parts.items()])
+        if self.cosine or MEAN not in parts:
+            return SetModels({"vector": vectors})
+        # A set at the training mean is near to everyone, so the matcher needs the mean by itself.
+        flat = flat_sets(models, max(each.least_spread for each in self.embeddings.values()))
+        return SetModels({"vector": vectors, "flat": flat, MEAN: parts[MEAN]})
+
+    def state(self) -> State:
+        fields = dict(super().state())
+        embeddings, weights = fields.pop("embeddings"), fields.pop("weights")
+        parts = [{"name": n, "weight": weights[n], **vars(each)} for n, each in embeddings.items()]
+        return {"parts": parts, **fields}
+
+    @classmethod
+    def restore(cls, state: State) -> Self:
+        fields = dict(state)
+        parts = {part["name"]: part for part in fields.pop("parts")}
+        embeddings = {
+            name: Embedding(p["kernel"], p["centre"], p["matrix"], p["least_spread"])
+            for name, p in parts.items()
+        }
+        weights = {name: part["weight"] for name, part in parts.items()}
+        return super().restore({**fields, "embeddings": embeddings, "weights": weights})

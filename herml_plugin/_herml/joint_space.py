@@ -1,0 +1,117 @@
+"""The statistics of the training sets as coordinates, and the embeddings that Algorithm 1 gives."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from herml_protocols.hookspecs import Context, Floats, HermlError, SetModels, Supervision
+
+from .._common.catalogue import includes
+from .._common.constraints import draw_constraints
+from .._common.coordinates import kernel_basis, laplacian, learned_basis
+from .._common.solver import LearnedMetric, Solver, warn_of_conflicts
+from .embedding import MEAN, Embedding, flat_sets, kernels_read_by
+
+# A frozen clip has only sensor noise. Below this share of the median spread, a set counts as flat.
+_FLAT_SHARE = 0.01
+
+
+class JointSpace:
+    """Every statistic of the training sets, centred and scaled to a mean squared distance of 1.
+
+    `prior` is "inverse" (B0 = K^-1) or "identity" (B0 = I). With `whole_mean`, the mean keeps all
+    its coordinates, and not only those in the span of the training means.
+    """
+
+    def __init__(
+        self,
+        models: SetModels,
+        supervision: Supervision,
+        ctx: Context,
+        *,
+        statistics: str = "all",
+        prior: str = "inverse",
+        whole_mean: bool = False,
+    ) -> None:
+        kernels = [
+            name
+            for name in models.kernel_names
+            if (name != MEAN or MEAN not in models) and includes(statistics, name)
+        ]
+        least_spread = (
+            _FLAT_SHARE * float(np.median(models.floats("spread"))) if "spread" in models else 0.0
+        )
+        used = np.flatnonzero(~flat_sets(models, least_spread))
+        if 2 * len(used) < len(models) or not supervision.take(used).has_both_kinds:
+            kernels, used = [], np.arange(len(models))  # too few sets have a spread
+        self.anchors = models[used]
+        self._ctx = ctx
+        self._supervision = supervision.take(used)
+
+        inputs: dict[str, tuple[str | None, Floats, Floats]] = {}
+        if (MEAN in models and includes(statistics, MEAN)) or not kernels:
+            means = self.anchors.floats(MEAN)
+            basis = (
+                np.eye(means.shape[1]) if whole_mean else means.T @ _basis(means @ means.T, prior)
+            )
+            inputs[MEAN] = None, means, basis
+        if kernels:
+            matrices = self.anchors.kernels(self.anchors, ctx, kernels)
+            for name, matrix in zip(kernels, matrices, strict=True):
+                inputs[name] = name, matrix, _basis(matrix, prior)
+
+        self.starting: dict[str, Embedding] = {}
+        self._coordinates: dict[str, Floats] = {}
+        for name, (kernel, values, basis) in inputs.items():
+            centre = values.mean(axis=0)
+            if np.abs(values - centre).max() <= 1e-12 * np.abs(values).max():
+                continue  # this statistic is the same for every set
+            coordinates = (values - centre) @ basis
+            scale = np.sqrt(2 * np.sum(coordinates**2) / (len(used) - 1))
+            self.starting[name] = Embedding(kernel, centre, basis / scale, least_spread)
+            self._coordinates[name] = coordinates / scale
+        if not self.starting:
+            raise HermlError("The training sets are all alike, so there is nothing to learn.")
+        self._grams = np.array([each @ each.T for each in self._coordinates.values()])
+        self._pairs, self._same = draw_constraints(self._supervision, ctx.seed)
+
+    def starting_distances(self) -> Floats:
+        """The squared distance of every two sets, averaged over the statistics."""
+        gram = self._grams.mean(axis=0)
+        first, second = np.triu_indices(len(gram), 1)
+        distances: Floats = gram[first, first] + gram[second, second] - 2 * gram[first, second]
+        return distances
+
+    def warn_of_conflicts(self) -> None:
+        """Name the pairs of identical training sets that are marked as different people."""
+        if self._supervision.pairs is None:
+            people = self._supervision.people
+            pairs = np.argwhere(np.triu(people[:, None] != people))
+        else:
+            pairs = self._pairs[~self._same]
+        warn_of_conflicts(self._grams, pairs, self._supervision.names)
+
+    def learn(
+        self, similar: float, dissimilar: float, solver: Solver
+    ) -> tuple[dict[str, Embedding], LearnedMetric]:
+        """The embeddings under these bounds on squared distances, and the solver's result."""
+        bounds = np.where(self._same, similar, dissimilar)
+        result = solver.solve(self._grams, self._pairs, self._same, bounds, self._ctx)
+        signed = np.where(self._same, result.duals, -result.duals)
+        graph = laplacian(self._pairs, signed, len(self.anchors))
+        learned = {
+            name: replace(start, matrix=learned_basis(start.matrix, self._coordinates[name], graph))
+            for name, start in self.starting.items()
+        }
+        return learned, result
+
+    def anchors_for(self, embeddings: Mapping[str, Embedding]) -> SetModels | None:
+        """The training statistics that these embeddings read, and no others."""
+        names = kernels_read_by(embeddings)
+        return self.anchors.for_kernels(names) if names else None
+
+
+def _basis(kernel: Floats, prior: str) -> Floats:
+    """A root of B0."""
+    return np.eye(len(kernel)) if prior == "identity" else kernel_basis(kernel)

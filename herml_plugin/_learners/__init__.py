@@ -1,1 +1,0 @@
-"""Metric learners: what is learned from the training sets."""

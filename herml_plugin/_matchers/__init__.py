@@ -1,1 +1,0 @@
-"""Matchers: scores between probes and templates."""

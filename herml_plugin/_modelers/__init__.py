@@ -1,1 +1,0 @@
-"""Set modelers: each set described by itself."""
