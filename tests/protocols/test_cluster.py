@@ -11,7 +11,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from herml_protocols import HermlError, HermlWarning, run
-from herml_protocols._runtime.cluster import ClusterContext
+from herml_protocols._plugins.workers import ClusterContext
 from herml_protocols.hookspecs import warn
 from synthetic import people_sets, write_npz, write_tree
 

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from herml_protocols import HermlError, run
-from herml_protocols._contracts import spool as spooling
+from herml_protocols._runtime import spool as spooling
 from herml_protocols._runtime.host_context import HostContext
 from herml_protocols._runtime.store import load_state, save_state
 from herml_protocols.hookspecs import LocalContext, Spool

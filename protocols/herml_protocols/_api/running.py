@@ -20,10 +20,10 @@ from .._media.reader import Reader
 from .._plugins.host import Host, Options
 from .._plugins.recipes import Recipe
 from .._plugins.registry import Registry
+from .._plugins.workers import ClusterContext
 from .._report import results_folder, write_report
 from .._report.entries import read_entries
 from .._report.names import expected_plots, report_files
-from .._runtime.cluster import ClusterContext
 from .._runtime.host_context import HostContext
 from .._runtime.messages import inform
 from .._runtime.partials import remove_abandoned

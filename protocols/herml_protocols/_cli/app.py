@@ -4,14 +4,27 @@ Commands import their work when they run, so that `--help` stays quick.
 """
 
 import sys
-from typing import Annotated
+from collections import Counter
+from functools import partial
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
-from .._contracts.errors import HermlError
+from .._contracts.errors import HermlError, warn
 from . import evaluate, recognise
 from .stopping import stopping_promptly
 from .terminal import say, showing_messages
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for flag, times in Counter(given).items():
+            if times > 1 and not flag.multiple:
+                warn(f"{flag.opts[0]} is given {times} times, and only the last counts.")
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     help="Recognise faces from videos and image sets.",
@@ -20,19 +33,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(evaluate.demo)
-app.command("list")(evaluate.list_offers)
-app.command()(evaluate.run)
-app.command()(evaluate.report)
-app.command()(recognise.extract)
-app.command()(recognise.fit)
-app.command()(recognise.export)
-app.command()(recognise.enroll)
-app.command()(recognise.identify)
-app.command()(recognise.verify)
+_command = partial(app.command, cls=_Command)
+_command()(evaluate.demo)
+_command("list")(evaluate.list_offers)
+_command()(evaluate.run)
+_command()(evaluate.report)
+_command()(recognise.extract)
+_command()(recognise.fit)
+_command()(recognise.export)
+_command()(recognise.enroll)
+_command()(recognise.identify)
+_command()(recognise.verify)
 _gallery = typer.Typer(help="List or remove the people of a gallery.", no_args_is_help=True)
-_gallery.command("list")(recognise.list_people)
-_gallery.command()(recognise.remove)
+_gallery.command("list", cls=_Command)(recognise.list_people)
+_gallery.command(cls=_Command)(recognise.remove)
 app.add_typer(_gallery, name="gallery")
 
 

@@ -43,7 +43,7 @@ def run(
 ) -> None:
     """Train and test methods on the same folds, and print their results."""
     from .._api import running
-    from .tables import print_results
+    from .printing import print_results
 
     if no_cache and cache:
         raise HermlError(f"--cache {cache} and --no-cache contradict each other. Give one.")
@@ -82,17 +82,18 @@ def report(
 def demo(out: Out = Path("herml-demo")) -> None:
     """Identify synthetic image sets. Needs no data and no download."""
     from .._api.demo import DESCRIPTION, write_demo_data
+    from .._plugins.registry import Registry
 
     echo(DESCRIPTION)
     echo("The first run also compiles the kernels, which takes a little longer.")
     write_demo_data(out / "synthetic.npz")
-    methods = ["herml", "herml-sgm", "mean-lda", "mean-cosine", "msm"]
+    methods = [each.name for each in Registry.load().offers["method"].values() if each.in_demo]
     run(protocol="identification", data=out / "synthetic.npz", method=methods, out=out, folds=3)
 
 
-def list_offers() -> None:
-    """Show the methods with their options, the protocols, the parts and the plugins."""
+def list_offers(plugins: flags.Plugins = None) -> None:
+    """Show the methods with their options, the protocols, the parts, the measures and the plugins."""
     from .._plugins.registry import Registry
     from .offers import print_offers
 
-    print_offers(Registry.load())
+    print_offers(Registry.load(plugins or ()))

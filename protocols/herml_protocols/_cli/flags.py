@@ -57,6 +57,10 @@ Cache = Annotated[
         metavar="DIR", help="Keeps finished work. Default: OUT/cache.", rich_help_panel=_RESOURCES
     ),
 ]
+Plugins = Annotated[
+    list[Path] | None,
+    Option("--plugin", metavar="FILE.py", help="A plugin that is not installed. Repeat for more."),
+]
 Seed = Annotated[int, Option(metavar="S", help="Seeds all that is drawn at random.")]
 
 _SHARED = {
@@ -68,15 +72,17 @@ _SHARED = {
     "normalize": Normalize,
     "jobs": Jobs,
     "memory": Memory,
+    "plugins": Plugins,
 }
 
 
 def shared(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the flags for frames and resources, which reach it as `**options`."""
+    """Give a command the flags for frames, resources and plugins, as `**options`."""
 
     def with_flags(**arguments: Any) -> None:
         if jobs := arguments.get("jobs"):  # OpenCV reads this when it is first imported
             os.environ["OPENCV_FOR_THREADS_NUM"] = str(max(1, jobs))
+        arguments["plugins"] = arguments.get("plugins") or ()
         command(**arguments, progress=True)
 
     *own, _ = inspect.signature(command).parameters.values()

@@ -19,6 +19,7 @@ _TITLES = {
     "modeler": "Set modelers",
     "learner": "Metric learners",
     "matcher": "Matchers",
+    "measure": "Measures",
 }
 
 
@@ -41,7 +42,8 @@ def print_offers(registry: Registry) -> None:
         for part in registry.offers[kind].values():
             _print_row(part.name, part.summary)
             if kind not in ("modeler", "learner", "matcher"):  # those are shown under the methods
-                _print_options(part.options, part.settle({}))
+                values = dict(registry.settle(kind, part.name, {}).options)
+                _print_options(registry.options_of(kind, part), values)
 
     _print_title("Plugins")
     for name, release in registry.versions.items():

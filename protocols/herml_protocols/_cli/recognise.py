@@ -24,7 +24,7 @@ def extract(
 ) -> None:
     """Write the faces found in each clip, with a contact sheet to look at."""
     from .._recognition import extraction
-    from .tables import print_rows
+    from .printing import print_rows
 
     rows = extraction.extract(videos, out, **options)
     print_rows(("set", "tracks", "frames", "sheet"), [list(row.values()) for row in rows])
@@ -37,7 +37,8 @@ def fit(
     method: Annotated[str, typer.Option(metavar=flags.SPEC, help="See `herml list`.")] = "herml",
     seed: flags.Seed = 0,
     cache: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Keeps checkpoints, so that DCRL resumes.")
+        Path | None,
+        typer.Option(metavar="DIR", help="Keeps checkpoints, so that training resumes."),
     ] = None,
     **options: Any,
 ) -> None:
@@ -58,11 +59,12 @@ def fit(
 def export(
     model: ModelFile,
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
+    plugins: flags.Plugins = None,
 ) -> None:
     """Write the network that a model trained as an ONNX file, for use as --encoder."""
     from .._recognition.model import Model
 
-    Model.load(model).export_encoder(out)
+    Model.load(model, plugins=plugins or ()).export_encoder(out)
     echo(f"Saved to {out}")
 
 
@@ -92,12 +94,14 @@ def enroll(
     echo(f"{gallery} has {_count(opened.people)}.")
 
 
-def list_people(gallery: GalleryFile, as_json: AsJson = False) -> None:
+def list_people(
+    gallery: GalleryFile, as_json: AsJson = False, plugins: flags.Plugins = None
+) -> None:
     """Show who is enrolled."""
     from .._recognition.gallery import Gallery
-    from .tables import print_rows
+    from .printing import print_rows
 
-    opened = Gallery.load(gallery)
+    opened = Gallery.load(gallery, plugins=plugins or ())
     if as_json:
         typer.echo(json.dumps(opened.people, indent=2))
         return
@@ -109,11 +113,11 @@ def list_people(gallery: GalleryFile, as_json: AsJson = False) -> None:
     )
 
 
-def remove(gallery: GalleryFile, person: str) -> None:
+def remove(gallery: GalleryFile, person: str, plugins: flags.Plugins = None) -> None:
     """Remove a person's sets."""
     from .._recognition.gallery import Gallery
 
-    with Gallery.editing(gallery) as opened:
+    with Gallery.editing(gallery, plugins=plugins or ()) as opened:
         opened.remove(person)
     echo(f"Removed {person}. {gallery} has {_count(opened.people)}.")
 
@@ -130,7 +134,7 @@ def identify(
 ) -> None:
     """Name each face track of the clips."""
     from .._recognition.gallery import Gallery
-    from .tables import print_tracks
+    from .printing import print_tracks
 
     opened = Gallery.load(gallery, **options)
     rows = opened.identify(clips, far)

@@ -13,6 +13,8 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import find_spec
 from pathlib import Path
 
+from .plugin_files import LOADED
+
 _STARTED = time.time()
 _SUFFIXES = (".py", *EXTENSION_SUFFIXES)
 _SEEN_BEFORE_IMPORT: set[tuple[Path, str]] = set()
@@ -96,6 +98,8 @@ def _installed_at(place: Path) -> str:
 def _places(module: str) -> list[Path]:
     """The folders of a module's top package, or else its one file. Nothing is imported."""
     top = module.partition(".")[0]
+    if top in LOADED:  # whose folder may hold anything
+        return list(LOADED[top].sources)
     if top in sys.modules:
         folders = getattr(sys.modules[top], "__path__", None)
         file = getattr(sys.modules.get(module, sys.modules[top]), "__file__", None)

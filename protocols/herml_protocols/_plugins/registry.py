@@ -1,9 +1,11 @@
 """Finds the plugins, and turns `name:key=value,...` into parts."""
 
 import inspect
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from importlib.metadata import entry_points, version
+from pathlib import Path
 from typing import Any
 
 import pluggy
@@ -20,6 +22,7 @@ from ..hookspecs import (
 from . import builtin
 from .code_version import module_of
 from .media_parts import SAMPLING
+from .plugin_files import PluginFile
 from .recipes import ROLES, Choice, Recipe
 from .specs import parse_part, parse_spec
 
@@ -46,7 +49,7 @@ class Registry:
 
     @classmethod
     def load(cls, extra_plugins: Iterable[object] = ()) -> "Registry":
-        """The built-in parts, the installed plugins, and then `extra_plugins`."""
+        """The built-in parts, the installed plugins, and then these modules, objects or files."""
         registry = cls()
         registry._add(builtin, "herml-protocols", version(DISTRIBUTION))
         installed = entry_points(group="herml")
@@ -55,12 +58,22 @@ class Registry:
                 registry._add(entry.load(), entry.name, entry.dist.version if entry.dist else "")
             except Exception as error:  # a stranger's fault must not take the other plugins down
                 warn(f"The plugin {entry.name} failed to load, and is left out: {error!r}")
-        for plugin in extra_plugins:
-            name = getattr(plugin, "__name__", type(plugin).__name__)
-            registry._add(plugin, name, getattr(plugin, "__version__", ""))
+        is_one_file = isinstance(extra_plugins, str | os.PathLike)
+        for plugin in [extra_plugins] if is_one_file else extra_plugins:
+            if isinstance(plugin, str | os.PathLike):
+                registry._add_file(PluginFile(Path(plugin)))
+            else:
+                name = getattr(plugin, "__name__", type(plugin).__name__)
+                registry._add(plugin, name, getattr(plugin, "__version__", ""))
         return registry
 
-    def _add(self, plugin: object, name: str, release: str) -> None:
+    def _add_file(self, file: PluginFile) -> None:
+        module = file.load(HOOKS.values())
+        if module not in self.plugins:
+            with file.locating_faults():
+                self._add(module, file.name, getattr(module, "__version__", ""), file)
+
+    def _add(self, plugin: object, name: str, release: str, file: PluginFile | None = None) -> None:
         # One manager a plugin, so that a fault is traced to its plugin and leaves nothing behind.
         manager = pluggy.PluginManager("herml")
         manager.add_hookspecs(hookspecs)
@@ -70,9 +83,11 @@ class Registry:
             (kind, offer.name, offer)
             for kind, hook in HOOKS.items()
             for answer in getattr(manager.hook, hook)()
-            for offer in answer
+            for offer in _offers_in(answer, hook)
         ]
         for kind, offer_name, offer in found:
+            if file and isinstance(offer, Part) and isinstance(offer.factory, str):
+                offer = replace(offer, factory=file.qualified(offer.factory))
             if self.offers[kind].setdefault(offer_name.lower(), offer) is not offer:
                 warn(f"The plugin {name} offers a second {kind} {offer_name!r}, which is ignored.")
         self.versions[name] = release
@@ -120,7 +135,10 @@ class Registry:
     def restore(self, kind: str, description: Mapping[str, Any]) -> Choice[Any]:
         """The part that `Choice.describe` gave. Options added since then take their defaults."""
         if description["name"].lower() not in self.offers[kind]:
-            raise HermlError(f"The {kind} {description['name']!r} is in no installed plugin.")
+            raise HermlError(
+                f"The {kind} {description['name']!r} is in no installed plugin. If a file offers "
+                "it, give that file as --plugin FILE.py."
+            )
         return self.settle(kind, description["name"], description["options"])
 
     def recipe(self, spec: str) -> Recipe:
@@ -145,6 +163,14 @@ class Registry:
     def _parts(self, method: Method) -> dict[str, Part[Any]]:
         names = {role: getattr(method, role) for role in ROLES}
         return {role: self.find(role, name) for role, name in names.items() if name is not None}
+
+
+def _offers_in(answer: Any, hook: str) -> list[Any]:
+    kind = Method if hook == HOOKS["method"] else Part
+    offers = list(answer) if isinstance(answer, Iterable) else [None]
+    if not all(isinstance(offer, kind) for offer in offers):
+        raise TypeError(f"{hook} must return a list of {kind.__name__} objects.")
+    return offers
 
 
 def _by_role(

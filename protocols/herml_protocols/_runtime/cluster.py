@@ -11,12 +11,12 @@ from queue import Empty, SimpleQueue
 from typing import Any
 from uuid import uuid4
 
-from .._contracts.errors import recording_warnings
-from .._plugins.code_version import digest_packages
-from .._plugins.registry import Registry
-from ..hookspecs import Array, HermlError, HermlWarning, LocalContext, single_threaded_blas, warn
+from .._contracts.arrays import Array
+from .._contracts.errors import HermlError, HermlWarning, recording_warnings, warn
+from .blas_limit import single_threaded_blas
 from .extras import require_extra
 from .host_context import HostContext
+from .local_context import LocalContext
 from .parcels import Advance, Freight, Parcel
 from .threads import Cores, Item, Result
 
@@ -44,12 +44,7 @@ def _run_task(call: Parcel, freight: Sequence[Freight], seed: int, memory_limit:
         return _Outcome(function(item), messages, steps)
 
 
-def _installed_code() -> str:
-    registry = Registry.load()
-    return digest_packages(registry.modules()) + repr(registry.versions)
-
-
-class ClusterContext(HostContext):
+class DaskContext(HostContext):
     """The cache, the bars and `map_here` stay in this process. Use it within `connected`."""
 
     @contextmanager
@@ -64,7 +59,7 @@ class ClusterContext(HostContext):
         except (OSError, ValueError) as error:
             raise HermlError(f"No Dask scheduler answers at {address}: {error}") from None
         with client as self._client:
-            self._check_workers()
+            self._await_worker()
             yield
 
     def _await_worker(self) -> None:
@@ -73,18 +68,6 @@ class ClusterContext(HostContext):
         except TimeoutError:
             self._patience = _LOOK_EVERY  # or each method that is left would wait as long
             raise HermlError(f"The scheduler at {self._address} has no worker.") from None
-
-    def _check_workers(self) -> None:
-        self._await_worker()
-        try:
-            digests = self._client.run(_installed_code)
-        except ImportError as error:
-            raise HermlError(f"Install herml-plugin on every worker: {error}") from None
-        ours = _installed_code()
-        if others := [worker for worker, digest in digests.items() if digest != ours]:
-            raise HermlError(
-                f"The worker {others[0]} has other plugins, or other versions, than this machine."
-            )
 
     @contextmanager
     def progress(self, label: str, total: int) -> Iterator[Callable[[int], None]]:

@@ -8,9 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .._contracts.errors import recording_warnings
-from ..hookspecs import HermlError, LocalContext, State, in_waves, warn
+from .._contracts.arrays import State
+from .._contracts.errors import HermlError, recording_warnings, warn
+from .local_context import LocalContext
 from .messages import inform, some_of
+from .spool import in_waves
 from .store import DAMAGED, load_state, save_state
 from .threads import Item, Result
 

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from ..hookspecs import HermlError
+from .._contracts.errors import HermlError
 from .messages import some_of
 from .shapes import misfit
 from .store import require_writable, write_text

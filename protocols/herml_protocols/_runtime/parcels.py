@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..hookspecs import Array, Context, LocalContext
+from .._contracts.arrays import Array
+from .._contracts.context import Context
+from .local_context import LocalContext
 
 _LARGE = 2**16  # bytes
 

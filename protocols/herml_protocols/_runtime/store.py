@@ -14,8 +14,11 @@ from typing import IO, Any
 
 import numpy as np
 
-from ..hookspecs import Array, Context, HermlError, Spool, State
+from .._contracts.arrays import Array, State
+from .._contracts.context import Context
+from .._contracts.errors import HermlError
 from .partials import hold, partial_beside, remove_abandoned
+from .spool import Spool
 
 _CHUNK = 2**24  # bytes
 _ARRAY = "$array"

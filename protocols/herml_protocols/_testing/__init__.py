@@ -1,0 +1,1 @@
+"""The contract suite behind `testing.check_method`."""
