@@ -62,7 +62,7 @@ def public_names(path: Path) -> list[str]:
 
 def documented(body: list[ast.stmt]) -> dict[str, tuple[ast.stmt, str]]:
     """Each definition with its docstring, which for an attribute is the string that follows it."""
-    found = {}
+    found: dict[str, tuple[ast.stmt, str]] = {}
     for node, following in pairwise([*body, ast.Pass()]):
         if isinstance(node, ast.FunctionDef | ast.ClassDef):
             found[node.name] = node, ast.get_docstring(node) or ""

@@ -37,7 +37,7 @@ class GaussianModeler(SetModeler):
     require_room = staticmethod(require_room_for_axes)
 
     @property
-    def kernels(self) -> LogKernels:
+    def kernels(self) -> LogKernels:  # type: ignore[override]
         return LogKernels(self.statistics, self.precision)
 
     def model(self, sets: Sequence[Floats], ctx: Context) -> SetModels:

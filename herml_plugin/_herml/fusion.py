@@ -12,6 +12,7 @@ from .cosine_learner import CosineLearner
 from .embedding import MEAN, Embedding, EmbeddingMetric
 from .joint_space import JointSpace
 from .tuning import BOUND_RATIO, Tuner
+from .whitening import DISCRIMINANT, WHITENED
 
 # The means keep at least this share of the weight, since they alone describe a flat set.
 _LEAST_MEAN_SHARE = 1e-3

@@ -4,6 +4,7 @@ from typing import Any
 
 from .cosine_learner import CosineLearner
 from .tuning import Tuner
+from .whitening import DISCRIMINANT
 
 
 class DiscriminantLearner(CosineLearner):

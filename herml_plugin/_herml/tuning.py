@@ -11,7 +11,7 @@ from .._common.vectors import unit_rows
 from .embedding import MEAN, Embedding, embed
 from .fusion_weights import fit_weights
 from .joint_space import JointSpace
-from .whitening import Whitenings
+from .whitening import WHITENED, Whitenings
 
 SHRINKAGES = (0.9, 0.5, 0.2, 0.05, 0.005)
 BOUNDS = (None, 0.3, 0.1, 0.02, 0.003)  # None: no learning

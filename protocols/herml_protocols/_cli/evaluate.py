@@ -92,7 +92,7 @@ def demo(out: Out = Path("herml-demo")) -> None:
 
 
 def list_offers(plugins: flags.Plugins = None) -> None:
-    """Show the methods with their options, the protocols, the parts, the measures and the plugins."""
+    """Show the methods with their options, the protocols, parts, measures and plugins."""
     from .._plugins.registry import Registry
     from .offers import print_offers
 
