@@ -19,27 +19,15 @@ from herml_protocols.hookspecs import (
 )
 
 from .._common.learning import require_both_kinds
+from .options import Options
 from .stills import digest_stills
 
 _FRAMES_AT_ONCE = 32
 
 
 @dataclass(frozen=True, eq=False)
-class DcrlEncoder(TrainableEncoder):
-    scheme: str
-    pretrain_epochs: int
-    epochs: int
-    final_epochs: int
-    patience: int
-    rate: float
-    set_weight: float
-    affinity: str
-    stills: str
-    device: str
+class DcrlEncoder(Options, TrainableEncoder):
     fitted: State | None = None
-
-    size = (47, 55)
-    colour = True
 
     @cached_property
     def inputs_digest(self) -> str:  # type: ignore[override]

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -14,13 +13,11 @@ from herml_protocols.hookspecs import Array, Context, HermlError, Indices, State
 from .log_layer import log_vector
 from .network import FEATURES, Network
 from .objectives import FrameObjective, SetObjective
+from .options import Options
 from .stage import Schedule, Stage
 from .standardising import responses_of, settled
 from .stills import read_stills
 from .threads import one_thread
-
-if TYPE_CHECKING:
-    from .encoder import DcrlEncoder
 
 _HELD_OUT = 5  # one person in five
 _MOST_JUDGED_SETS = 200
@@ -30,7 +27,7 @@ _FRAMES_A_SET_AN_EPOCH = 16
 
 class Trainer:
     def __init__(
-        self, options: "DcrlEncoder", sets: Sequence[Array], supervision: Supervision, ctx: Context
+        self, options: Options, sets: Sequence[Array], supervision: Supervision, ctx: Context
     ) -> None:
         self._options, self._ctx, self._device = options, ctx, torch.device(options.device)
         self._key = _digest(sets, supervision) + repr(
