@@ -1,11 +1,18 @@
 """Speed targets, each a ratio to a baseline timed in the same run."""
 
+import io
+import resource
+import shutil
 import statistics
+import subprocess
 import time
+import zipfile
+from pathlib import Path
 
 import pytest
 
 _NOTES = pytest.StashKey[list]()
+_RELEASE = "3432eeb"
 
 
 def pytest_addoption(parser):
@@ -16,6 +23,20 @@ def pytest_addoption(parser):
 def tiny(request, benchmark):
     benchmark.extra_info["tiny"] = request.config.getoption("--tiny")
     return benchmark.extra_info["tiny"]
+
+
+@pytest.fixture(scope="session")
+def released_checkout(tmp_path_factory):
+    """A folder with the released commit. To run it, put it and its `protocols` on PYTHONPATH."""
+    if not shutil.which("git"):
+        pytest.skip(f"needs git, to fetch commit {_RELEASE}")
+    command = ["git", "archive", "--format=zip", _RELEASE]
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True)
+    if done.returncode:
+        pytest.skip(f"needs a git clone with commit {_RELEASE}: {done.stderr.decode().strip()}")
+    folder = tmp_path_factory.mktemp("released")
+    zipfile.ZipFile(io.BytesIO(done.stdout)).extractall(folder)
+    return folder
 
 
 @pytest.fixture
@@ -45,26 +66,46 @@ def verdict(benchmark, tiny, note):
     return judge
 
 
+def _cpu_seconds():
+    """Of all this process's threads, and of the children that it has waited for."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 @pytest.fixture
-def race(benchmark, tiny, verdict):
+def race(benchmark, tiny, note, verdict):
     """Time `ours` against `baseline`, and fail unless it is `target` times as fast.
 
     The two take turns, so that a machine whose speed drifts treats them alike. Gives both results.
     `warm_up` compiles, or loads what was compiled; the baseline's time is multiplied by `scale`.
+    With `cpu`, the target must hold for CPU time as well as for the clock.
     """
 
-    def run(ours, baseline, target, rounds=3, warm_up=None, scale=1):
+    def run(ours, baseline, target, rounds=3, warm_up=None, scale=1, cpu=False):
         (warm_up or ours)()
-        times, expected = [], []
+        times, our_cpu, baseline_cpu, expected = [], [], [], []
+
+        def counted(work, seconds):
+            began = _cpu_seconds()
+            result = work()
+            seconds.append(_cpu_seconds() - began)
+            return result
 
         def time_baseline():
             began = time.perf_counter()
-            expected[:] = [baseline()]
+            expected[:] = [counted(baseline, baseline_cpu)]
             times.append(time.perf_counter() - began)
             time.sleep(0 if tiny else 0.2)  # idle BLAS threads spin for a while
 
-        actual = benchmark.pedantic(ours, setup=time_baseline, rounds=1 if tiny else rounds)
-        verdict(scale * statistics.median(times or [0]), target)
+        actual = benchmark.pedantic(
+            lambda: counted(ours, our_cpu), setup=time_baseline, rounds=1 if tiny else rounds
+        )
+        if cpu and not tiny:
+            used, allowed = statistics.median(our_cpu), scale * statistics.median(baseline_cpu)
+            note(cpu_seconds=used, baseline_cpu_seconds=allowed, cpu_ratio=allowed / used)
+        verdict(scale * statistics.median(times), target)
+        if cpu and not tiny:
+            assert allowed / used >= target, "by CPU time"
         return actual, expected[0]
 
     return run
