@@ -20,18 +20,13 @@ from herml_protocols.hookspecs import (
 
 from .._common.learning import require_both_kinds
 from .options import Options
-from .stills import digest_stills
 
 _FRAMES_AT_ONCE = 32
 
 
 @dataclass(frozen=True, eq=False)
-class DcrlEncoder(Options, TrainableEncoder):
+class DcrlEncoder(Options, TrainableEncoder):  # type: ignore[override]
     fitted: State | None = None
-
-    @cached_property
-    def inputs_digest(self) -> str:  # type: ignore[override]
-        return digest_stills(self.stills) if self.stills else ""
 
     def check(self, supervision: Supervision) -> None:
         if self.scheme == "sr" and self.epochs and supervision.pairs is not None:

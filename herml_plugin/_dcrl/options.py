@@ -1,6 +1,9 @@
 """What the encoder tells the trainer. The catalogue explains each option."""
 
 from dataclasses import dataclass
+from functools import cached_property
+
+from .stills import digest_stills
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,3 +21,7 @@ class Options:
 
     size = (47, 55)
     colour = True
+
+    @cached_property
+    def inputs_digest(self) -> str:
+        return digest_stills(self.stills) if self.stills else ""
