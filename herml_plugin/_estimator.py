@@ -58,6 +58,9 @@ class HERML(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         gamma, max_sweeps, tol: As in `learn_metric`.
         random_state: Seeds the constraints and the inner folds.
         n_jobs: Threads; None or -1 for all cores. Results do not depend on it.
+        landmarks: How many training sets the kernels are taken against. "all" is exact, and "auto"
+            is all up to 4,000 sets and 1,000 above. The default is "auto" with `tune`, else "all".
+        early_stop: With `tune`, stop after 3 sweeps, unless `max_sweeps` or `tol` is changed.
 
     Attributes:
         classes_: The distinct labels; only after `fit`.
@@ -93,6 +96,8 @@ class HERML(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         tol: float = 1e-3,
         random_state: int | np.random.RandomState | None = 0,
         n_jobs: int | None = None,
+        landmarks: int | str | None = None,
+        early_stop: bool = True,
     ) -> None:
         self.tune = tune
         self.max_components = max_components
@@ -107,6 +112,8 @@ class HERML(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         self.tol = tol
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.landmarks = landmarks
+        self.early_stop = early_stop
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -219,7 +226,10 @@ class HERML(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         return sets
 
     def _create(self, part: Part[Built]) -> Built:
-        return part.create(**{option.name: getattr(self, option.name) for option in part.options})
+        values = {option.name: getattr(self, option.name) for option in part.options}
+        if self.landmarks is None:
+            values.pop("landmarks", None)
+        return part.create(**values)
 
     def _seed(self) -> int:
         if isinstance(self.random_state, int | np.integer):

@@ -29,6 +29,10 @@ def includes(statistics: str, name: str) -> bool:
     return statistics == "all" or name in statistics.split("+")
 
 
+def count_of(statistics: str) -> int:
+    return sum(includes(statistics, name) for name in ("mean", "covariance", "gaussian"))
+
+
 MEAN: Part[SetModeler] = Part("mean", "herml_plugin._common.mean:MeanModeler", "The mean frame")
 MOMENTS: Part[SetModeler] = Part(
     "moments", "herml_plugin._common.moments:MomentsModeler", "The mean and covariance"

@@ -33,10 +33,12 @@ def require_both_kinds(supervision: Supervision) -> None:
         raise HermlError(f"{error} The methods mean-cosine and msm need no training.") from None
 
 
-def require_room_to_learn(models: SetModels, ctx: Context) -> None:
+def require_room_to_learn(
+    n_sets: int, n_kernels: int, ctx: Context, remedy: str = "Train on fewer sets"
+) -> None:
     # Each statistic has its kernel, basis, coordinates and Gram matrix, and working copies.
-    size = 8 * 8.0 * max(1, len(models.kernel_names)) * len(models) ** 2
-    require_memory(ctx, size, f"Learning from {len(models):,} sets", "Train on fewer sets")
+    size = 8 * 8.0 * max(1, n_kernels) * n_sets**2
+    require_memory(ctx, size, f"Learning from {n_sets:,} sets", remedy)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -110,6 +112,21 @@ class TunedLearner(Learner, SelfTuningLearner):
         self, metric: Metric, models: SetModels, supervision: Supervision, ctx: Context
     ) -> Metric:
         return self.prepare_fits(models, supervision, ctx)(**metric.chosen or {})
+
+
+class KernelLearner(TunedLearner):
+    """Holds matrices of the training sets by themselves."""
+
+    n_kernels = 1
+
+    def require_room(self, frame_counts: Sequence[int], dimension: int, ctx: Context) -> None:
+        require_room_to_learn(len(frame_counts), self.n_kernels, ctx)
+
+    def prepare_fits(
+        self, models: SetModels, supervision: Supervision, ctx: Context
+    ) -> MetricBuilder:
+        require_room_to_learn(len(models), self.n_kernels, ctx)
+        return super().prepare_fits(models, supervision, ctx)
 
 
 @dataclass(frozen=True, eq=False)

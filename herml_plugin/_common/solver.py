@@ -1,13 +1,16 @@
 """Algorithm 1: LogDet metric learning over several kernels, by cyclic Bregman projection."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from herml_protocols.hookspecs import Context, Flags, Floats, Indices, warn
 
 from .._numerics.blas import mirror_upper
+from .._numerics.primal import sweep_metrics
 from .._numerics.projection import Constraints, sweep
 
 # Full convergence can take hundreds of sweeps and gains little, so only a large change is news.
@@ -28,6 +31,15 @@ class LearnedMetric:
     """How much the last sweep changed the duals (L1, relative)."""
 
 
+class Progress(NamedTuple):
+    """As `LearnedMetric`, without the grams."""
+
+    duals: Floats
+    n_sweeps: int
+    converged: bool
+    last_change: float
+
+
 @dataclass(frozen=True)
 class Solver:
     gamma: float
@@ -40,21 +52,39 @@ class Solver:
         """Run the sweeps, passing over pairs that no metric can move."""
         movable = ~coincide(grams, pairs[:, 0], pairs[:, 1])
         grams = np.array(grams, dtype=np.float64, order="C")
-        signs, duals = np.where(same[movable], 1.0, -1.0), np.zeros(movable.sum())
-        constraints = Constraints(pairs[movable], signs, bounds[movable], duals, self.gamma)
+        done = self._run(partial(sweep, grams), pairs[movable], same[movable], bounds[movable], ctx)
+        for gram in grams:
+            mirror_upper(gram)
+        duals = np.zeros(len(movable))
+        duals[movable] = done.duals
+        return LearnedMetric(duals, grams, done.n_sweeps, done.converged, done.last_change)
+
+    def solve_in_coordinates(
+        self, points: Sequence[Floats], pairs: Indices, same: Flags, bounds: Floats, ctx: Context
+    ) -> Progress:
+        """The iterates of `solve` on the points' Gram matrices, which are never formed."""
+        metrics = [np.eye(each.shape[1]) for each in points]
+        return self._run(partial(sweep_metrics, points, metrics), pairs, same, bounds.copy(), ctx)
+
+    def _run(
+        self,
+        one_sweep: Callable[[Constraints, Context], None],
+        pairs: Indices,
+        same: Flags,
+        bounds: Floats,
+        ctx: Context,
+    ) -> Progress:
+        duals = np.zeros(len(pairs))
+        constraints = Constraints(pairs, np.where(same, 1.0, -1.0), bounds, duals, self.gamma)
         n_sweeps, change, converged = 0, 0.0, False
         while n_sweeps < self.max_sweeps and not converged:
             before = duals.copy()
-            sweep(grams, constraints, ctx)
+            one_sweep(constraints, ctx)
             n_sweeps += 1
             moved = np.abs(duals - before).sum()
             change = float(moved / max(duals.sum(), before.sum())) if moved else 0.0
             converged = change < self.tol or change == 0
-        for gram in grams:
-            mirror_upper(gram)
-        all_duals = np.zeros(len(movable))
-        all_duals[movable] = duals
-        return LearnedMetric(all_duals, grams, n_sweeps, converged, change)
+        return Progress(duals, n_sweeps, converged, change)
 
 
 def coincide(grams: Floats, first: Indices, second: Indices) -> Flags:
@@ -66,7 +96,7 @@ def coincide(grams: Floats, first: Indices, second: Indices) -> Flags:
     return together
 
 
-def warn_if_unsettled(result: LearnedMetric) -> None:
+def warn_if_unsettled(result: LearnedMetric | Progress) -> None:
     if not result.converged and result.last_change > _WORRYING_CHANGE:
         warn(
             f"Metric learning had not settled after {result.n_sweeps} sweep(s): the last changed "

@@ -1,16 +1,22 @@
 """HERML's methods and the baselines on set means, declared without importing their code."""
 
+from dataclasses import replace
+
 from herml_protocols.hookspecs import Method, MetricLearner, Option, Part
 
 from .._common.catalogue import GAMMA, MAX_SWEEPS, STATISTICS, TOL
 
 _SPLIT = Option("split", "auto", "What the inner folds hold out", choices=("auto", "person", "set"))
+_LANDMARKS = Option(
+    "landmarks", "auto", "Sets that kernels are taken against; auto is all up to 4,000, then 1,000"
+)
+_EARLY_STOP = Option("early_stop", True, "Stop after 3 sweeps, unless max_sweeps or tol is changed")
 
 FUSION: Part[MetricLearner] = Part(
     "fusion",
     "herml_plugin._herml.fusion:FusionLearner",
     "LogDet learning and two whitened means, tuned and weighted on inner folds",
-    [STATISTICS, _SPLIT, GAMMA, MAX_SWEEPS, TOL],
+    [STATISTICS, _SPLIT, GAMMA, MAX_SWEEPS, TOL, _LANDMARKS, _EARLY_STOP],
 )
 LOGDET: Part[MetricLearner] = Part(
     "logdet",
@@ -23,6 +29,7 @@ LOGDET: Part[MetricLearner] = Part(
         GAMMA,
         MAX_SWEEPS,
         TOL,
+        replace(_LANDMARKS, default="all"),
     ],
 )
 LDA: Part[MetricLearner] = Part(

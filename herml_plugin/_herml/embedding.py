@@ -6,12 +6,21 @@ from typing import Self
 
 import numpy as np
 
-from herml_protocols.hookspecs import Context, Flags, Floats, HermlError, SetModels, State
+from herml_protocols.hookspecs import (
+    Context,
+    Flags,
+    Floats,
+    HermlError,
+    SetModels,
+    State,
+    require_memory,
+)
 
 from .._common.learning import StoredMetric
 from .._common.vectors import unit_rows
 
 MEAN = "mean"
+_SETS_AT_ONCE = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,14 +54,20 @@ def kernels_read_by(embeddings: Mapping[str, Embedding]) -> list[str]:
     return [embedding.kernel for embedding in embeddings.values() if embedding.kernel]
 
 
-def embed(
+def inputs_of(
     embeddings: Mapping[str, Embedding], anchors: SetModels | None, models: SetModels, ctx: Context
 ) -> dict[str, Floats]:
-    """Each embedding of the sets."""
-    inputs: dict[str | None, Floats] = {}
+    """The sets' kernels with the anchors, as far as the embeddings read them."""
     names = kernels_read_by(embeddings)
-    if names and anchors is not None:
-        inputs.update(zip(names, models.kernels(anchors, ctx, names), strict=True))
+    if not names or anchors is None:
+        return {}
+    return dict(zip(names, models.kernels(anchors, ctx, names), strict=True))
+
+
+def embed(
+    embeddings: Mapping[str, Embedding], inputs: Mapping[str, Floats], models: SetModels
+) -> dict[str, Floats]:
+    """Each embedding of the sets."""
     parts = {}
     for name, embedding in embeddings.items():
         parts[name] = embedding(
@@ -77,15 +92,28 @@ class EmbeddingMetric(StoredMetric):
     cosine: bool
 
     def transform(self, models: SetModels, ctx: Context) -> SetModels:
-        parts = embed(self.embeddings, self.anchors, models, ctx)
-        if self.cosine:
-            parts = {name: unit_rows(part) for name, part in parts.items()}
-        vectors = np.hstack([np.sqrt(self.weights[name]) * part for name, part in parts.items()])
-        if self.cosine or MEAN not in parts:
+        width = sum(each.matrix.shape[1] for each in self.embeddings.values())
+        what = f"The learned vectors of {len(models):,} sets"
+        require_memory(ctx, 8.0 * len(models) * width, what, "Use fewer sets at once")
+        vectors = np.empty((len(models), width))
+
+        def fill(rows: slice) -> None:
+            some = models if len(models) <= _SETS_AT_ONCE else models[rows]
+            inputs = inputs_of(self.embeddings, self.anchors, some, ctx)
+            scaled = [
+                np.sqrt(self.weights[name]) * (unit_rows(part) if self.cosine else part)
+                for name, part in embed(self.embeddings, inputs, some).items()
+            ]
+            np.concatenate(scaled, axis=1, out=vectors[rows])
+
+        starts = range(0, len(models), _SETS_AT_ONCE)
+        ctx.map_here(fill, [slice(start, start + _SETS_AT_ONCE) for start in starts])
+        if self.cosine or MEAN not in self.embeddings:
             return SetModels({"vector": vectors})
         # A set at the training mean is near to everyone, so the matcher needs the mean by itself.
         flat = flat_sets(models, max(each.least_spread for each in self.embeddings.values()))
-        return SetModels({"vector": vectors, "flat": flat, MEAN: parts[MEAN]})
+        means = embed({MEAN: self.embeddings[MEAN]}, {}, models)
+        return SetModels({"vector": vectors, "flat": flat, **means})
 
     def state(self) -> State:
         fields = dict(super().state())

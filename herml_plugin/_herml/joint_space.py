@@ -10,8 +10,9 @@ from herml_protocols.hookspecs import Context, Floats, HermlError, SetModels, Su
 from .._common.catalogue import includes
 from .._common.constraints import draw_constraints
 from .._common.coordinates import kernel_basis, laplacian, learned_basis
-from .._common.solver import LearnedMetric, Solver, warn_of_conflicts
+from .._common.solver import LearnedMetric, Progress, Solver, warn_of_conflicts
 from .embedding import MEAN, Embedding, flat_sets, kernels_read_by
+from .landmarks import constrained_sets, draw_landmarks
 
 # A frozen clip has only sensor noise. Below this share of the median spread, a set counts as flat.
 _FLAT_SHARE = 0.01
@@ -21,7 +22,8 @@ class JointSpace:
     """Every statistic of the training sets, centred and scaled to a mean squared distance of 1.
 
     `prior` is "inverse" (B0 = K^-1) or "identity" (B0 = I). With `whole_mean`, the mean keeps all
-    its coordinates, and not only those in the span of the training means.
+    its coordinates, and not only those in the span of the training means. With `landmarks`,
+    kernels are taken against only so many sets, which gives Nystrom's coordinates.
     """
 
     def __init__(
@@ -33,7 +35,10 @@ class JointSpace:
         statistics: str = "all",
         prior: str = "inverse",
         whole_mean: bool = False,
+        landmarks: int | None = None,
     ) -> None:
+        constrained = constrained_sets(supervision, landmarks, ctx.seed)
+        models, supervision = models[constrained], supervision.take(constrained)
         kernels = [
             name
             for name in models.kernel_names
@@ -45,21 +50,22 @@ class JointSpace:
         used = np.flatnonzero(~flat_sets(models, least_spread))
         if 2 * len(used) < len(models) or not supervision.take(used).has_both_kinds:
             kernels, used = [], np.arange(len(models))  # too few sets have a spread
-        self.anchors = models[used]
-        self._ctx = ctx
-        self._supervision = supervision.take(used)
+        self._ctx, self._supervision = ctx, supervision.take(used)
+        places = draw_landmarks(len(used), landmarks, ctx.seed)
+        models = models[used]
+        self.anchors = models if len(places) == len(models) else models[places]
 
         inputs: dict[str, tuple[str | None, Floats, Floats]] = {}
         if (MEAN in models and includes(statistics, MEAN)) or not kernels:
-            means = self.anchors.floats(MEAN)
-            basis = (
-                np.eye(means.shape[1]) if whole_mean else means.T @ _basis(means @ means.T, prior)
-            )
+            means, spanning = models.floats(MEAN), self.anchors.floats(MEAN)
+            basis = np.eye(means.shape[1])
+            if not whole_mean:
+                basis = spanning.T @ _basis(spanning @ spanning.T, prior)
             inputs[MEAN] = None, means, basis
         if kernels:
-            matrices = self.anchors.kernels(self.anchors, ctx, kernels)
+            matrices = models.kernels(self.anchors, ctx, kernels)
             for name, matrix in zip(kernels, matrices, strict=True):
-                inputs[name] = name, matrix, _basis(matrix, prior)
+                inputs[name] = name, matrix, _basis(matrix[places], prior)
 
         self.starting: dict[str, Embedding] = {}
         self._coordinates: dict[str, Floats] = {}
@@ -73,11 +79,15 @@ class JointSpace:
             self._coordinates[name] = coordinates / scale
         if not self.starting:
             raise HermlError("The training sets are all alike, so there is nothing to learn.")
-        self._grams = np.array([each @ each.T for each in self._coordinates.values()])
+        # The solver's cost is the square of the sets, or about three times that of the landmarks.
+        self._by_grams = len(used) ** 2 <= 3 * len(places) ** 2
+        self._in_grams = np.arange(len(used)) if self._by_grams else places
+        some = [each[self._in_grams] for each in self._coordinates.values()]
+        self._grams = np.array([each @ each.T for each in some])
         self._pairs, self._same = draw_constraints(self._supervision, ctx.seed)
 
     def starting_distances(self) -> Floats:
-        """The squared distance of every two sets, averaged over the statistics."""
+        """The squared distance of every two sets, or landmarks, averaged over the statistics."""
         gram = self._grams.mean(axis=0)
         first, second = np.triu_indices(len(gram), 1)
         distances: Floats = gram[first, first] + gram[second, second] - 2 * gram[first, second]
@@ -85,26 +95,31 @@ class JointSpace:
 
     def warn_of_conflicts(self) -> None:
         """Name the pairs of identical training sets that are marked as different people."""
-        if self._supervision.pairs is None:
-            people = self._supervision.people
-            pairs = np.argwhere(np.triu(people[:, None] != people))
-        else:
-            pairs = self._pairs[~self._same]
-        warn_of_conflicts(self._grams, pairs, self._supervision.names)
+        supervision = self._supervision.take(self._in_grams)
+        pairs, same = supervision.as_pairs()
+        warn_of_conflicts(self._grams, pairs[~same], supervision.names)
 
     def learn(
         self, similar: float, dissimilar: float, solver: Solver
-    ) -> tuple[dict[str, Embedding], LearnedMetric]:
+    ) -> tuple[dict[str, Embedding], LearnedMetric | Progress]:
         """The embeddings under these bounds on squared distances, and the solver's result."""
-        bounds = np.where(self._same, similar, dissimilar)
-        result = solver.solve(self._grams, self._pairs, self._same, bounds, self._ctx)
+        constraints = self._pairs, self._same, np.where(self._same, similar, dissimilar)
+        result = (
+            solver.solve(self._grams, *constraints, self._ctx)
+            if self._by_grams
+            else solver.solve_in_coordinates([*self._coordinates.values()], *constraints, self._ctx)
+        )
         signed = np.where(self._same, result.duals, -result.duals)
-        graph = laplacian(self._pairs, signed, len(self.anchors))
-        learned = {
-            name: replace(start, matrix=learned_basis(start.matrix, self._coordinates[name], graph))
-            for name, start in self.starting.items()
-        }
-        return learned, result
+        graph = laplacian(self._pairs, signed, len(self._supervision))
+
+        def learned_embedding(name: str) -> Embedding:
+            start = self.starting[name]
+            return replace(
+                start, matrix=learned_basis(start.matrix, self._coordinates[name], graph)
+            )
+
+        learned = self._ctx.map_here(learned_embedding, self.starting)
+        return dict(zip(self.starting, learned, strict=True)), result
 
     def anchors_for(self, embeddings: Mapping[str, Embedding]) -> SetModels | None:
         """The training statistics that these embeddings read, and no others."""

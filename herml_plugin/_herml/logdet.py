@@ -1,32 +1,68 @@
 """The paper's learner: fixed bounds, and the learned distances averaged."""
 
-from herml_protocols.hookspecs import Context, SetModels, Supervision
+from collections.abc import Sequence
 
-from .._common.learning import Learner, require_room_to_learn
+from herml_protocols.hookspecs import Context, Metric, SelfTuningLearner, SetModels, Supervision
+
+from .._common.catalogue import count_of
+from .._common.learning import Learner
 from .._common.solver import Solver, warn_if_unsettled
 from .embedding import EmbeddingMetric
 from .joint_space import JointSpace
+from .landmarks import Landmarks
 
 # rho - zeta tau can be negative, and a bound must be positive.
 _SMALLEST_BOUND = 0.01
 
 
-class LogDetLearner(Learner):
+class LogDetLearner(Learner, SelfTuningLearner):
     takes_pairs = True
     metric_type = EmbeddingMetric
 
     def __init__(
-        self, statistics: str, zeta: float, prior: str, gamma: float, max_sweeps: int, tol: float
+        self,
+        statistics: str,
+        zeta: float,
+        prior: str,
+        gamma: float,
+        max_sweeps: int,
+        tol: float,
+        landmarks: str,
     ) -> None:
         self._statistics = statistics
         self._zeta = zeta
         self._prior = prior
         self._solver = Solver(gamma, max_sweeps, tol)
+        self._landmarks = Landmarks.parse(landmarks)
+
+    def require_room(self, frame_counts: Sequence[int], dimension: int, ctx: Context) -> None:
+        self._landmarks.require_room(len(frame_counts), ctx, count_of(self._statistics))
+
+    def needs_all_kernels(self, n_sets: int) -> bool:
+        return not self._landmarks.among(n_sets)
 
     def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> EmbeddingMetric:
+        self._landmarks.announce(len(models))
+        return self._learn(self._landmarks.among(len(models)), models, supervision, ctx)
+
+    def refit(
+        self, metric: Metric, models: SetModels, supervision: Supervision, ctx: Context
+    ) -> EmbeddingMetric:
+        return self._learn((metric.chosen or {}).get("landmarks"), models, supervision, ctx)
+
+    def _learn(
+        self, landmarks: int | None, models: SetModels, supervision: Supervision, ctx: Context
+    ) -> EmbeddingMetric:
         self.check(supervision)
-        require_room_to_learn(models, ctx)
-        space = JointSpace(models, supervision, ctx, statistics=self._statistics, prior=self._prior)
+        self._landmarks.require_room(len(models), ctx, len(models.kernel_names))
+        space = JointSpace(
+            models,
+            supervision,
+            ctx,
+            statistics=self._statistics,
+            prior=self._prior,
+            landmarks=landmarks,
+        )
         space.warn_of_conflicts()
         distances = space.starting_distances()
         rho, margin = float(distances.mean()), self._zeta * float(distances.std())
@@ -38,5 +74,6 @@ class LogDetLearner(Learner):
             weights=dict.fromkeys(embeddings, 1 / len(embeddings)),
             anchors=space.anchors_for(embeddings),
             cosine=False,
-            chosen={"bounds": list(bounds), "sweeps": result.n_sweeps},
+            chosen={"bounds": list(bounds), "sweeps": result.n_sweeps}
+            | ({"landmarks": landmarks} if landmarks else {}),
         )

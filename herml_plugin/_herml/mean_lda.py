@@ -12,6 +12,6 @@ class DiscriminantLearner(CosineLearner):
 
     _untuned_part = DISCRIMINANT
 
-    def _tune(self, tuner: Tuner) -> dict[str, Any]:
+    def _tune(self, tuner: Tuner, n_sets: int) -> dict[str, Any]:
         shrinkage, _ = tuner.choose_shrinkages([DISCRIMINANT])
         return {"shrinkage": shrinkage, "weights": {DISCRIMINANT: 1.0}}

@@ -1,6 +1,6 @@
 """The choices of the self-tuned learners, made on inner folds of the training sets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -8,10 +8,10 @@ from herml_protocols.hookspecs import Context, Floats, Indices, InnerFold, SetMo
 
 from .._common.solver import Solver
 from .._common.vectors import unit_rows
-from .embedding import MEAN, Embedding, embed
+from .embedding import MEAN, embed, inputs_of
 from .fusion_weights import fit_weights
 from .joint_space import JointSpace
-from .whitening import WHITENED, Whitenings
+from .whitening import WHITENED, Whitening
 
 SHRINKAGES = (0.9, 0.5, 0.2, 0.05, 0.005)
 BOUNDS = (None, 0.3, 0.1, 0.02, 0.003)  # None: no learning
@@ -48,7 +48,7 @@ class Tuner:
         models: SetModels,
         supervision: Supervision,
         folds: Sequence[InnerFold],
-        whitenings: Whitenings,
+        whitenings: Sequence[Whitening],
         ctx: Context,
     ) -> None:
         self._whitenings = whitenings
@@ -58,8 +58,8 @@ class Tuner:
     def choose_shrinkages(self, parts: Sequence[str]) -> tuple[dict[str, float], list[Cosines]]:
         """Each part's best shrinkage when used alone, and each fold's cosines under those."""
 
-        def try_all(fold: InnerFold) -> dict[tuple[str, float], Floats]:
-            whitening = self._whitenings.of(fold.train)
+        def try_all(number: int) -> dict[tuple[str, float], Floats]:
+            fold, whitening = self._folds[number], self._whitenings[number]
             means = self._models.floats(MEAN)[fold.compared]
             return {
                 (part, shrinkage): _compared_cosines(
@@ -69,7 +69,7 @@ class Tuner:
                 for shrinkage in SHRINKAGES
             }
 
-        trials = self._ctx.map_here(try_all, self._folds)
+        trials = self._ctx.map_here(try_all, range(len(self._folds)))
 
         def loss(setting: tuple[str, float]) -> float:
             return fit_weights(self._folds, [trial[setting][None] for trial in trials])[0]
@@ -79,27 +79,28 @@ class Tuner:
         return best, [{part: trial[part, a] for part, a in best.items()} for trial in trials]
 
     def choose_bound(
-        self, fixed: Sequence[Cosines], statistics: str, solver: Solver
+        self,
+        fixed: Sequence[Cosines],
+        space_of: Callable[[SetModels, Supervision, Context], JointSpace],
+        solver: Solver,
     ) -> tuple[float | None, dict[str, float]]:
         """The best bound for the learned parts beside the `fixed` ones, and every part's weight."""
         with self._ctx.progress("Tuning", len(self._folds) * len(BOUNDS)) as advance:
 
             def try_all(fold: InnerFold) -> list[Cosines]:
-                supervision = self._supervision.take(fold.train)
-                space = JointSpace(
-                    self._models[fold.train],
-                    supervision,
-                    self._ctx,
-                    statistics=statistics,
-                    whole_mean=True,
+                space = space_of(
+                    self._models[fold.train], self._supervision.take(fold.train), self._ctx
                 )
+                held = self._models[fold.compared]
+                inputs = inputs_of(space.starting, space.anchors, held, self._ctx)
 
                 def try_one(bound: float | None) -> Cosines:
                     embeddings = space.starting
                     if bound is not None:
                         embeddings, _ = space.learn(bound, BOUND_RATIO * bound, solver)
                     advance(1)
-                    return self._cosines(fold, embeddings, space.anchors)
+                    parts = embed(embeddings, inputs, held)
+                    return {name: _compared_cosines(fold, part) for name, part in parts.items()}
 
                 return self._ctx.map_here(try_one, BOUNDS)
 
@@ -120,9 +121,3 @@ class Tuner:
         outcomes = self._ctx.map_here(weigh, range(len(BOUNDS)))
         best = int(np.argmin([loss for loss, _ in outcomes]))
         return BOUNDS[best], outcomes[best][1]
-
-    def _cosines(
-        self, fold: InnerFold, embeddings: Mapping[str, Embedding], anchors: SetModels
-    ) -> Cosines:
-        parts = embed(embeddings, anchors, self._models[fold.compared], self._ctx)
-        return {name: _compared_cosines(fold, part) for name, part in parts.items()}

@@ -32,9 +32,9 @@ class Whitening:
     """W, the scatter of frames about their person's mean, with each set weighing the same."""
 
     def __init__(self, means: Floats, people: Indices, within_sets: Floats) -> None:
-        person_means = np.array(
-            [means[people == each].mean(axis=0) for each in range(people.max() + 1)]
-        )
+        sizes = np.bincount(people)
+        sums = np.add.reduceat(means[np.argsort(people, kind="stable")], np.cumsum(sizes) - sizes)
+        person_means = sums / sizes[:, None]
         offsets = means - person_means[people]
         scatter = (offsets.T @ offsets + within_sets) / len(means)
         values, self._vectors = np.linalg.eigh(scatter)

@@ -10,10 +10,9 @@ from .._common.constraints import draw_constraints, histogram_bounds
 from .._common.coordinates import kernel_basis, laplacian, learned_basis
 from .._common.learning import (
     Candidates,
+    KernelLearner,
     MetricBuilder,
     StoredMetric,
-    TunedLearner,
-    require_room_to_learn,
 )
 from .._common.one_kernel import anchors_of, kernel_of
 from .._common.pairwise import pairs_by_probe
@@ -73,7 +72,7 @@ class CorrectedKernelMatcher(ProductMatcher):
         return scores
 
 
-class KernelItmlLearner(TunedLearner):
+class KernelItmlLearner(KernelLearner):
     takes_pairs = True
     matcher = CorrectedKernelMatcher()
     metric_type = KernelCorrection
@@ -83,7 +82,6 @@ class KernelItmlLearner(TunedLearner):
         self._max_sweeps, self._tol = max_sweeps, tol
 
     def _prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> MetricBuilder:
-        require_room_to_learn(models, ctx)
         kernel = kernel_of(models, models, ctx)
         basis = kernel_basis(kernel)
         coordinates = (kernel - kernel.mean(axis=0)) @ basis

@@ -1,6 +1,5 @@
 """Information-theoretic metric learning on frames (Davis et al., ICML 2007)."""
 
-from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -11,12 +10,11 @@ from .._common.constraints import histogram_bounds
 from .._common.frame_maps import FrameMap
 from .._common.frames import NearestFrameMatcher, draw_frames, draw_sets, sampled_distances
 from .._common.learning import Candidates, MetricBuilder, TunedLearner
-from .._numerics.projection import Constraints, sweep
+from .._numerics.primal import sweep_metrics
+from .._numerics.projection import Constraints
 
-_BLOCK = 64
 _MOST_PROJECTIONS = 100_000
 _TOLERANCE = 0.01
-_ZERO = 1e-12  # a squared distance, as a share of its bound
 
 
 class ItmlLearner(TunedLearner):
@@ -41,12 +39,7 @@ class ItmlLearner(TunedLearner):
                 sets[::2, 1] = _mates(sets[::2, 0], people, random)
             rows = draw_frames(frames, sets, random)
             same = people[sets[:, 0]] == people[sets[:, 1]]
-
-            def differences(block: slice) -> Floats:
-                gaps: Floats = frames.values[rows[block, 0]] - frames.values[rows[block, 1]]
-                return gaps
-
-            metric = project(differences, same, np.where(same, *limits), self._gamma, ctx)
+            metric = project(frames.values, rows, same, np.where(same, *limits), self._gamma, ctx)
             values, vectors = np.linalg.eigh(metric)
             matrix: Floats = vectors * np.sqrt(values.clip(0))
             return matrix
@@ -63,37 +56,20 @@ def _mates(sets: Indices, people: Indices, random: np.random.Generator) -> Indic
 
 
 def project(
-    differences: Callable[[slice], Floats],
+    points: Floats,
+    pairs: Indices,
     same: Flags,
     bounds: Floats,
     gamma: float,
     ctx: Context,
     tolerance: float = _TOLERANCE,
 ) -> Floats:
-    """The metric A, from I, after cyclic projections on the bounds of v'Av for each difference v.
-
-    A block V of differences is a set of points, each constrained against the origin, so HERML's
-    loop can run on their Gram matrix G. Then A^-1 gains V'DV, for the duals' signed changes D.
-    """
-    metric = np.eye(differences(slice(1)).shape[1])
-    signs, bounds, duals = np.where(same, 1.0, -1.0), bounds.copy(), np.zeros(len(same))
+    """The metric A, from I, after cyclic projections on the pairs' bounds of (x - y)'A(x - y)."""
+    metric, duals = np.eye(points.shape[1]), np.zeros(len(same))
+    constraints = Constraints(pairs, np.where(same, 1.0, -1.0), bounds.copy(), duals, gamma)
     for _ in range(_MOST_PROJECTIONS // len(same) + 1):
         before = duals.copy()
-        for start in range(0, len(same), _BLOCK):
-            block = slice(start, start + _BLOCK)
-            vectors = differences(block)
-            vectors[np.einsum("ij,ij->i", vectors, vectors) < _ZERO * bounds[block]] = 0
-            moved = vectors @ metric
-            gram, size = moved @ vectors.T, len(vectors)
-            pairs = np.column_stack([np.arange(size), np.full(size, size)])
-            constraints = Constraints(pairs, signs[block], bounds[block], duals[block], gamma)
-            sweep(np.pad(gram, (0, 1))[None], constraints, ctx)
-            changes = signs[block] * (duals[block] - before[block])
-            if len(active := np.flatnonzero(changes)):
-                moved, changes = moved[active], changes[active, None]
-                system = np.eye(len(active)) + changes * gram[np.ix_(active, active)]
-                metric -= moved.T @ np.linalg.solve(system, changes * moved)  # Woodbury
-        metric = (metric + metric.T) / 2
+        sweep_metrics([points], [metric], constraints, ctx)
         scale = np.linalg.norm(duals) + np.linalg.norm(before)
         if np.abs(duals - before).sum() <= tolerance * scale:
             break

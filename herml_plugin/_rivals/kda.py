@@ -11,7 +11,7 @@ from scipy.linalg import orth
 from herml_protocols.hookspecs import Context, Flags, Floats, Indices, SetModels, Supervision
 
 from .._common.coordinates import laplacian
-from .._common.learning import MetricBuilder, StoredMetric, TunedLearner, require_room_to_learn
+from .._common.learning import KernelLearner, MetricBuilder, StoredMetric
 from .._common.one_kernel import anchors_of, centred, kernel_of, warn_if_flat
 from .._common.vectors import EuclideanMatcher, unit_rows
 
@@ -30,7 +30,7 @@ class KernelMap(StoredMetric):
         return SetModels({"vector": unit_rows(vectors) if self.cosine else vectors})
 
 
-class KdaLearner(TunedLearner):
+class KdaLearner(KernelLearner):
     takes_pairs = True
     matcher = EuclideanMatcher()
     metric_type = KernelMap
@@ -42,7 +42,6 @@ class KdaLearner(TunedLearner):
         return [setting for index, setting in enumerate(kept) if setting not in kept[:index]]
 
     def _prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> MetricBuilder:
-        require_room_to_learn(models, ctx)
         warn_if_flat(models)
         kernel, anchors = kernel_of(models, models, ctx), anchors_of(models)
         if supervision.pairs is None:

@@ -21,7 +21,7 @@ from herml_protocols.hookspecs import (
     Supervision,
 )
 
-from .._common.learning import MetricBuilder, StoredMetric, TunedLearner, require_room_to_learn
+from .._common.learning import KernelLearner, MetricBuilder, StoredMetric
 from .._common.moments import RAGGED_MOMENTS, moments, require_room_for_axes
 from .._common.pairwise import require_same_dimension
 from .._common.tabulate import tabulate
@@ -104,12 +104,12 @@ class GatedMap(StoredMetric):
         )
 
 
-class LmkmlLearner(TunedLearner):
+class LmkmlLearner(KernelLearner):
     matcher = ProductMatcher()
     metric_type = GatedMap
+    n_kernels = len(ORDERS)
 
     def _prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> MetricBuilder:
-        require_room_to_learn(models, ctx)
         anchors, distances = models.for_kernels(ORDERS), _distances(models, models, ctx)
         i, j = np.triu_indices(len(models), 1)
         medians = np.median(distances[:, i, j], axis=1)[:, None, None]

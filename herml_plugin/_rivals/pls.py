@@ -13,7 +13,7 @@ from herml_protocols.hookspecs import (
     UnsuitedError,
 )
 
-from .._common.learning import MetricBuilder, StoredMetric, TunedLearner
+from .._common.learning import KernelLearner, MetricBuilder, StoredMetric
 from .._common.one_kernel import anchors_of, centred, kernel_of, warn_if_flat
 from .._common.vectors import EuclideanMatcher
 
@@ -39,7 +39,7 @@ class ClassScores(StoredMetric):
         )
 
 
-class PlsLearner(TunedLearner):
+class PlsLearner(KernelLearner):
     matcher = EuclideanMatcher()
     metric_type = ClassScores
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ._contracts.supervision import MOST_COMPARED, SAMPLED
 from ._media.encoding import encode_sets, framed
 from ._plugins.plain_classes import with_defaults
 from ._plugins.recipes import Recipe, Variant
@@ -30,6 +31,7 @@ from .hookspecs import (
     UnsuitedError,
     check_pairs,
     single_threaded_blas,
+    warn,
 )
 
 __all__ = ["Pipeline"]
@@ -137,7 +139,8 @@ class Pipeline:
             training = vectors.take(train)
             pipeline = pipeline._tuned(lambda variant: variant._model(training), supervision)
         models = pipeline._model(vectors)
-        return pipeline, models.with_kernels(train, ctx) if self.learner else models
+        wanted = pipeline.needs_all_kernels(len(train))
+        return pipeline, models.with_kernels(train, ctx) if wanted else models
 
     @single_threaded_blas()
     def refit(self, models: SetModels, supervision: Supervision) -> "Pipeline":
@@ -151,6 +154,23 @@ class Pipeline:
             )
         build = learner.prepare_fits(models, supervision, self._ctx)
         return replace(self, metric=build(**self._learned.get("setting", {})))
+
+    def needs_all_kernels(self, n_sets: int) -> bool:
+        """Whether fitting on so many sets reads the kernels between all of them."""
+        return self._learner is not None and self._learner.needs_all_kernels(n_sets)
+
+    def require_room(
+        self, frame_counts: Sequence[int], training_counts: Sequence[int], dimension: int
+    ) -> None:
+        """Refuse sets of these lengths, some of which train, if the work cannot fit in memory.
+
+        `dimension` is that of their vectors, or 0 for images.
+        """
+        encoder = self.encoder and with_defaults(self.encoder, Encoder)
+        if dimension := dimension or (encoder and encoder.output_size) or 0:
+            with_defaults(self.modeler, SetModeler).require_room(frame_counts, dimension, self._ctx)
+            if self._learner:
+                self._learner.require_room(training_counts, dimension, self._ctx)
 
     @property
     def shares_models(self) -> bool:
@@ -273,11 +293,16 @@ class Pipeline:
         if len(tuned) == 1 or not supervision.has_both_kinds:
             return tuned[0]
         self._check_learner(supervision)
+        sample = np.arange(len(supervision))
+        if len(sample) > MOST_COMPARED:
+            sample = supervision.sample(SAMPLED, self._ctx.seed)
+            warn(f"Settings are tuned on a sample of {len(sample):,} of the training sets.")
+        supervision = supervision.take(sample)
         folds = InnerFold.draw(supervision, "auto", self._ctx.seed)[1]
         merits = [
             merit
             for variant, settings in trials
-            for merit in variant._merits(settings, models_of(variant), supervision, folds)
+            for merit in variant._merits(settings, models_of(variant)[sample], supervision, folds)
         ]
         return tuned[int(np.argmax(merits))]
 

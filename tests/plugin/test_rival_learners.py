@@ -37,11 +37,16 @@ def literal_itml(vectors, same, bounds, gamma, sweeps):
     return metric
 
 
+def against_origin(vectors):
+    count = len(vectors)
+    return np.pad(vectors, ((0, 1), (0, 0))), np.c_[np.arange(count), np.full(count, count)]
+
+
 def test_itml_in_blocks_makes_the_literal_projections(ctx):
     random = np.random.default_rng(0)
     vectors, same = random.normal(size=(150, 5)), random.random(150) < 0.5
     bounds = np.where(same, 2.0, 8.0)
-    ours = itml.project(lambda block: vectors[block].copy(), same, bounds, 0.7, ctx, np.inf)
+    ours = itml.project(*against_origin(vectors), same, bounds, 0.7, ctx, np.inf)
     assert_allclose(ours, literal_itml(vectors, same, bounds, 0.7, 1), atol=1e-10)
 
 
@@ -62,7 +67,7 @@ def test_itml_reaches_the_optimum_of_its_programme(ctx):
 
     start, holds = np.r_[np.eye(3).ravel(), np.zeros(6)], {"type": "ineq", "fun": slack}
     best = minimize(cost, start, method="SLSQP", constraints=holds, options={"ftol": 1e-14})
-    ours = itml.project(lambda block: vectors[block].copy(), same, bounds, 1.0, ctx, 1e-12)
+    ours = itml.project(*against_origin(vectors), same, bounds, 1.0, ctx, 1e-12)
     assert_allclose(ours, unpack(best.x)[0], atol=1e-5)
     assert np.linalg.eigvalsh(ours).min() > 0
 

@@ -56,9 +56,9 @@ def print_rows(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Aligned columns. No cell is wrapped, so that paths and names can be copied."""
     lines = [list(header), *([printable(str(cell)) for cell in row] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        text = "  ".join(map(set_cell_size, line, widths)).rstrip()
-        stdout.print(text, style="bold" if line is lines[0] else None, soft_wrap=True)
+    head, *body = ("  ".join(map(set_cell_size, line, widths)).rstrip() for line in lines)
+    stdout.print(head, style="bold", soft_wrap=True)
+    stdout.file.writelines(f"{line}\n" for line in body)  # Rich takes seconds for a large gallery
 
 
 def print_tracks(rows: Iterable[Mapping[str, Any]]) -> None:

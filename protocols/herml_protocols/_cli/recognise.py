@@ -1,6 +1,7 @@
 """The commands that name people, from `extract` to `verify`."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -94,23 +95,20 @@ def enroll(
     echo(f"{gallery} has {_count(opened.people)}.")
 
 
-def list_people(
-    gallery: GalleryFile, as_json: AsJson = False, plugins: flags.Plugins = None
-) -> None:
+def list_people(gallery: GalleryFile, as_json: AsJson = False) -> None:
     """Show who is enrolled."""
-    from .._recognition.gallery import Gallery
+    from .._recognition.files import read_outline
     from .printing import print_rows
 
-    opened = Gallery.load(gallery, plugins=plugins or ())
+    stored = read_outline(gallery, "gallery")
+    entries = stored["roster"]["entries"] if stored["roster"] else []
+    people = dict(Counter(entry["person"] for entry in entries))
     if as_json:
-        typer.echo(json.dumps(opened.people, indent=2))
+        typer.echo(json.dumps(people, indent=2))
         return
-    print_rows(("person", "sets"), sorted(opened.people.items()))
-    echo(
-        "{}; method {method}, encoder {encoder}.".format(
-            _count(opened.people), **opened.model.summary
-        )
-    )
+    print_rows(("person", "sets"), sorted(people.items()))
+    method, encoder = stored["model"]["method"], stored["model"]["reading"]["encoder"]["name"]
+    echo(f"{_count(people)}; method {method}, encoder {encoder}.")
 
 
 def remove(gallery: GalleryFile, person: str, plugins: flags.Plugins = None) -> None:

@@ -130,6 +130,11 @@ class MetricLearner(ABC):
         """Call `require_memory` for the training sets, before any frame is read."""
         return
 
+    def needs_all_kernels(self, n_sets: int) -> bool:
+        """Whether it reads the kernels between all of so many training sets, which the host then
+        computes once for a dataset. A learner that chooses landmarks asks for its own."""
+        return True
+
     def candidate_settings(self, supervision: Supervision) -> Sequence[Mapping[str, Any]]:
         """The settings for `prepare_fits` that the pipeline tries on inner folds.
 

@@ -10,6 +10,9 @@ from .arrays import Flags, Indices
 from .errors import HermlError
 
 INNER_FOLDS = 3
+# Above `MOST_COMPARED` sets, the host tunes and calibrates on a sample of `SAMPLED`.
+MOST_COMPARED, SAMPLED = 4000, 2000
+_SAMPLED_A_PERSON = 10
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -92,6 +95,24 @@ class Supervision:
             count = len(np.unique(self.people))
             found = f"{len(self)} set(s) of {count} {'person' if count == 1 else 'people'}"
         raise HermlError(f"Training needs {need}; it was given {found}.")
+
+    def sample(self, count: int, seed: int) -> Indices:
+        """The ascending positions of `count` sets at most, with several of each drawn person.
+
+        People with several sets come first. Each gives up to 10, or more where people are few.
+        Where there are listed pairs, whole pairs are drawn.
+        """
+        if count >= len(self):
+            return np.arange(len(self))
+        random, sizes = np.random.default_rng(seed), np.bincount(self.people)
+        if self.pairs is not None:
+            paired, firsts = np.unique(random.permutation(self.pairs), return_index=True)
+            return np.sort(paired[np.argsort(firsts)[:count]])
+        turn_of_person = random.permutation(len(sizes)) + len(sizes) * (sizes < 2)
+        order = np.lexsort((random.random(len(self)), turn_of_person[self.people]))
+        turns = turn_of_person[self.people[order]]
+        rounds = (np.arange(len(self)) - np.searchsorted(turns, turns)) // _SAMPLED_A_PERSON
+        return np.sort(order[np.argsort(rounds, kind="stable")[:count]])
 
     def deal_people(self, count: int, seed: int) -> list[Indices]:
         """`count` groups of sets, with no person in two of them."""

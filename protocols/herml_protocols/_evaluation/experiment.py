@@ -11,29 +11,29 @@ import numpy as np
 
 from .._media.digests import digest_dataset, digest_sets
 from .._media.reader import Reader, ReadSets
-from .._plugins.plain_classes import with_defaults
 from .._plugins.recipes import Recipe
 from .._runtime.messages import inform
 from .._runtime.spool import release_mapped_pages
 from .._runtime.store import digest_state
 from ..hookspecs import (
-    Encoder,
     Fold,
     Indices,
-    MetricLearner,
     Plan,
-    SetModeler,
     SetModels,
     Sets,
     State,
     TrainableEncoder,
+    require_memory,
 )
 from ..pipeline import Pipeline, pipeline_of
 from .folds import ModelsByPosition, prepare_and_score_fold, score_fold, tested_sets
+from .score_files import count_scores
 
 Kept = TypeVar("Kept")
 # What a learner is taken to hold in one fold, in matrices of the training sets by themselves.
 _MATRICES_A_KERNEL = 8
+_BYTES_A_SCORE = 8.0
+_BYTES_A_PAIR = 3 * 2 * 8  # three kernels, and their working copies
 
 
 def _with_keys(fold: Fold, keys: Sequence[str]) -> Fold:
@@ -53,7 +53,7 @@ class Experiment:
         self._training: Indices = np.unique(np.concatenate([fold.train for fold in plan.folds]))
         tested = map(tested_sets, plan.folds)
         self._used = np.unique(np.concatenate([self._training, *tested])).tolist()
-        self._dataset = plan.dataset
+        self._dataset, self._n_scores = plan.dataset, count_scores(plan)
         if not plan.has_features:
             self._dataset = reader.with_features(plan.dataset, self._used)
         self._readers: dict[str, Reader] = {}
@@ -71,18 +71,14 @@ class Experiment:
         for fold in self._folds:
             pipeline.check(fold.supervision)
         reader.vectors_key  # noqa: B018  (this reads whatever else an encoder learns from)
+        what = f"The {self._n_scores:,} scores"
+        require_memory(
+            self._ctx, _BYTES_A_SCORE * self._n_scores, what, "Test on fewer sets or folds"
+        )
         outlines = self._keep("outlines", "", lambda: reader.outlines(self._dataset, self._used))
-        counts = {
-            position: count for position, (count, _) in zip(self._used, outlines, strict=True)
-        }
-        encoder = with_defaults(reader.encoder.built, Encoder)
-        if dimension := max(d for _, d in outlines) or encoder.output_size:
-            modeler = with_defaults(pipeline.modeler, SetModeler)
-            modeler.require_room(list(counts.values()), dimension, self._ctx)
-            if pipeline.learner:
-                largest = [counts[i] for i in max((fold.train for fold in self._folds), key=len)]
-                learner = with_defaults(pipeline.learner, MetricLearner)
-                learner.require_room(largest, dimension, self._ctx)
+        counts = dict(zip(self._used, (count for count, _ in outlines), strict=True))
+        training = [counts[i] for i in max((fold.train for fold in self._folds), key=len)]
+        pipeline.require_room(list(counts.values()), training, max(d for _, d in outlines))
 
     def read(self, recipe: Recipe) -> ReadSets:
         reader, digests = self.reader(recipe), self._digests
@@ -159,10 +155,14 @@ class Experiment:
                 0,
                 ["reading"],
             )
-        anchors = np.flatnonzero(np.isin(positions, self._training) & bool(recipe.learner))
+        largest = max(len(fold.train) for fold in self._folds)
+        anchors = np.flatnonzero(np.isin(positions, self._training))
+        # Kernels that would crowd the memory are left for each fold to compute, a part at a time.
+        fit = _BYTES_A_PAIR * len(positions) * len(anchors) < self._ctx.memory_limit
+        anchors = anchors if fit and pipeline.needs_all_kernels(largest) else anchors[:0]
         models = self._shared_models(pipeline, vectors, anchors, sets_key + recipe.modeler.key())
         size = _MATRICES_A_KERNEL * 8.0 * len(models.kernel_names) * bool(recipe.learner)
-        size *= max(len(fold.train) for fold in self._folds) ** 2
+        size *= largest**2
         score = partial(score_fold, pipeline, ModelsByPosition(positions, models, contents))
         return score, size, ["reading", "set models", "kernels"]
 

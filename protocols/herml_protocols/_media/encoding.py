@@ -76,6 +76,7 @@ class CachedEncoder(Encoder):
     def __init__(self, encoder: Encoder, key: str) -> None:
         self._encoder, self._key = with_defaults(encoder, Encoder), key
         self.size, self.colour, self.face_crop = vars(Framing.of(encoder)).values()
+        self.output_size = self._encoder.output_size
 
     def encode(self, frames: Array, ctx: Context) -> Array:
         key = digest_state({"frames": frames, "reading": self._key})

@@ -34,7 +34,10 @@ class OnnxEncoder(Encoder):
             raise self._no_images()
         shape = [side if isinstance(side, int) and side > 0 else None for side in inputs[0].shape]
         self._input, self._fixed_batch = inputs[0].name, shape[0]
-        self._output = self._choose_output(output, self._find_layout(shape, size))
+        names = [each.name for each in self._session.get_outputs()]
+        sizes = [np.size(each) // (shape[0] or 1) for each in self._find_layout(shape, size)]
+        self._output = self._choose_output(output, names, sizes)
+        self.output_size = sizes[names.index(self._output)]
         self._bgr = order == "bgr"
         self._mean, self._std = self._per_channel("mean", mean), self._per_channel("std", std)
         if not self._std.all():
@@ -73,9 +76,7 @@ class OnnxEncoder(Encoder):
                 failures.append(error)
         raise failures[0] if failures else self._no_images()
 
-    def _choose_output(self, wanted: str, outputs: list[Array]) -> str:
-        names: list[str] = [each.name for each in self._session.get_outputs()]
-        widths = [np.size(output) // (self._fixed_batch or 1) for output in outputs]
+    def _choose_output(self, wanted: str, names: list[str], widths: list[int]) -> str:
         listing = ", ".join(f"{name} ({width})" for name, width in zip(names, widths, strict=True))
         by_number = {str(number): name for number, name in enumerate(names)}
         vectors = [name for name, width in zip(names, widths, strict=True) if width > 1]

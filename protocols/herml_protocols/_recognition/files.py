@@ -34,6 +34,8 @@ _MODEL = {
 _ENTRY = {"person": str, "key": str, "digest": str, "stand_in": int}
 _ROSTER = {"entries": [_ENTRY], "described": dict, "as_strangers": np.ndarray}
 _SHAPES = {"model": _MODEL, "gallery": {"model": _MODEL, "roster": (_ROSTER, None)}}
+_LISTED = {"method": str, "reading": {"encoder": _PART}}
+_OUTLINES = {"gallery": {"model": _LISTED, "roster": ({"entries": [_ENTRY]}, None)}}
 
 
 class _LackingError(HermlError, KeyError):
@@ -76,6 +78,16 @@ def read_file(path: Path, kind: str) -> State:
         f"{path} has format {version}, and this release reads up to {FORMATS[kind]}. "
         "Upgrade herml-plugin."
     )
+
+
+def read_outline(path: Path, kind: str) -> State:
+    """The file without its arrays, which may be large. Any doubt is left to `read_file`."""
+    with suppress(*DAMAGED):
+        outline = load_outline(path)
+        is_readable = outline["kind"] == kind and outline["format"] <= FORMATS[kind]
+        if is_readable and not misfit(outline, _OUTLINES[kind]):
+            return outline
+    return read_file(path, kind)
 
 
 def write_file(path: Path, kind: str, state: State) -> None:

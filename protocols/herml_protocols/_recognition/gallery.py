@@ -18,12 +18,12 @@ from .._media.read_log import ReadLog, tell_user
 from .._plugins.host import Host, Options
 from .._runtime.messages import some_of
 from .._scoring.thresholds import threshold_at
-from ..hookspecs import HermlError, SetModels, State, single_threaded_blas, warn
+from ..hookspecs import Floats, HermlError, Indices, SetModels, State, single_threaded_blas, warn
 from .files import check_target, locked, read_file, write_file
 from .fitted import Fitted
 from .inputs import AnyClip, Data, labelled
 from .model import Model, fitted_of
-from .roster import Entry, Registrar, Roster, composed, stand_ins
+from .roster import MOST_STRANGERS, Entry, Registrar, Roster, composed, stand_ins
 
 # Kept apart from the galleries, so that neither a copy nor a fork inherits a lock that is held.
 _LOCKS: "WeakKeyDictionary[Gallery, threading.RLock]" = WeakKeyDictionary()
@@ -138,10 +138,12 @@ class Gallery:
         people, digests = (
             [each[i] for i in read.positions] for each in (dataset.people, digest_of)
         )
-        likeness = None
-        if exemplars := training.get("exemplars"):
-            likeness = fitted.compare(described, fitted.pipeline.restore_models(exemplars))
-        rows = stand_ins(training, people, digests, likeness)
+        exemplars = training.get("exemplars")
+
+        def likeness(rows: Indices) -> Floats:
+            return fitted.compare(described[rows], fitted.pipeline.restore_models(exemplars))
+
+        rows = stand_ins(training, people, digests, likeness if exemplars else None)
         return self._add(list(map(Entry, people, read.keys, digests, rows)), described)
 
     def _add(self, entries: list[Entry], described: SetModels) -> dict[str, int]:
@@ -186,7 +188,7 @@ class Gallery:
 
     def threshold(self, far: float) -> float:
         """The least score that earns a name, if a share `far` of strangers may get one."""
-        return _threshold(self._roster, far)
+        return self._threshold(self._roster, far)
 
     @single_threaded_blas()
     def identify(
@@ -198,7 +200,7 @@ class Gallery:
         """
         if (roster := self._roster) is None:
             raise HermlError("The gallery is empty. Enrol someone first.")
-        threshold = -np.inf if far is None else _threshold(roster, far)
+        threshold = -np.inf if far is None else self._threshold(roster, far)
         listed, ctx = self._fitted.clips(clips), self._fitted.ctx
         logs = {clip.key: ReadLog() for clip in listed}
         with ctx.progress("Identifying", len(listed)) as advance:
@@ -257,10 +259,11 @@ class Gallery:
 
     @property
     def _registrar(self) -> Registrar:
-        return Registrar(self._fitted.pipeline, self._fitted.state["calibration"]["scores"])
+        return Registrar(self._fitted.pipeline, self._fitted.state["calibration"], self._fitted.ctx)
 
-
-def _threshold(roster: Roster | None, far: float) -> float:
-    scores = roster.as_strangers if roster else np.empty(0)
-    what = "enrolled sets that can stand for a stranger"
-    return threshold_at(far, scores[np.isfinite(scores)], what, "Enrol more people or clips.")
+    def _threshold(self, roster: Roster | None, far: float) -> float:
+        if roster and 0 < far < 1 / MOST_STRANGERS:  # too rare for the sample to show
+            roster = self._registrar.completed(roster, len(roster.entries))
+        scores = roster.as_strangers if roster else np.empty(0)
+        what = "enrolled sets that can stand for a stranger"
+        return threshold_at(far, scores[np.isfinite(scores)], what, "Enrol more people or clips.")

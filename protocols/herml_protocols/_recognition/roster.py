@@ -1,15 +1,20 @@
 """The enrolled sets, and how well each would match if its person were a stranger."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
-from ..hookspecs import Floats, Indices, SetModels, State
+from .._scoring.calibration import held_out_scores
+from ..hookspecs import Context, Floats, Indices, SetModels, State
 from ..pipeline import Pipeline
 
-_ROWS_AT_ONCE = 512
+MOST_STRANGERS = 5000
+_SETS_AT_ONCE = 1000
+_ROUNDING = 1e-5
 # Stand-ins replace a score only where both sets have one, so chance affects one pair in a hundred.
 _NEAREST_SHARE = 0.1
 
@@ -28,7 +33,8 @@ class Roster:
     entries: Sequence[Entry]
     described: SetModels
     as_strangers: Floats
-    """Each set's best score against the sets of other people; -inf if there are none."""
+    """Each set's best score against the sets of other people: -inf if there are none, and NaN for
+    a set that is not in the sample."""
 
     def state(self) -> State:
         return {
@@ -37,61 +43,99 @@ class Roster:
             "as_strangers": self.as_strangers,
         }
 
+    @cached_property
+    def labels(self) -> Indices:
+        """Numbers for each set's person, its content and its stand-in, as three rows."""
+        people, contents = dict[str, int](), dict[str, int]()
+        return np.array(
+            [
+                (
+                    people.setdefault(e.person, len(people)),
+                    contents.setdefault(e.digest, len(contents)),
+                    e.stand_in,
+                )
+                for e in self.entries
+            ]
+        ).T
+
 
 @dataclass(frozen=True)
 class Registrar:
-    """Makes rosters, and keeps their stranger scores true."""
+    """Makes rosters, and keeps their stranger scores true, in time linear in their size."""
 
     pipeline: Pipeline
-    held_out: Floats | None
-    """Among the training sets, which the model itself scores too cleanly."""
+    calibration: State
+    """It has held-out scores of the training sets, which the model itself scores too cleanly."""
+    ctx: Context
 
     def add(self, old: Roster | None, entries: Sequence[Entry], described: SetModels) -> Roster:
-        roster = Roster(entries, described, np.empty(0))
-        known = np.arange(len(old.entries) if old else 0)
-        if old:
-            joined = SetModels.join([old.described, described])
-            roster = Roster([*old.entries, *entries], joined, np.empty(0))
-        everyone = np.arange(len(roster.entries))
-        new = everyone[len(known) :]
-        best = self._best_of_others(roster, new, everyone)
-        if old:
-            raised = np.maximum(old.as_strangers, self._best_of_others(roster, known, new))
-            best = np.append(raised, best)
-        return replace(roster, as_strangers=best)
+        unknown = np.full(len(entries), np.nan)
+        if old is None:
+            return self.completed(Roster(entries, described, unknown))
+        joined = SetModels.join([old.described, described])
+        roster = Roster([*old.entries, *entries], joined, np.append(old.as_strangers, unknown))
+        known, new = (
+            np.flatnonzero(~np.isnan(old.as_strangers)),
+            np.arange(len(old.entries), len(joined)),
+        )
+        raised = np.maximum(roster.as_strangers[known], self._best_of_others(roster, known, new))
+        roster.as_strangers[known] = raised
+        return self.completed(roster)
 
     def remove(self, old: Roster, person: str) -> Roster | None:
-        kept = [row for row, entry in enumerate(old.entries) if entry.person != person]
-        if not kept:
+        leaves = np.array([entry.person == person for entry in old.entries])
+        if leaves.all():
             return None
-        return self.add(None, [old.entries[row] for row in kept], old.described[kept])
+        # Only sets whose best match leaves are scored again. Rounding may differ between batches.
+        scores, known = old.as_strangers.copy(), np.flatnonzero(~np.isnan(old.as_strangers))
+        lost = self._best_of_others(old, known, np.flatnonzero(leaves))
+        scores[known[lost >= scores[known] - _ROUNDING * (1 + np.abs(scores[known]))]] = np.nan
+        entries = list(compress(old.entries, ~leaves))
+        return self.completed(Roster(entries, old.described[~leaves], scores[~leaves]))
+
+    def completed(self, roster: Roster, most: int = MOST_STRANGERS) -> Roster:
+        """With the scores of a sample of `most` sets, chosen by their digests."""
+        digests = [entry.digest for entry in roster.entries]
+        sample = np.array(sorted(range(len(digests)), key=digests.__getitem__)[:most])
+        scores = np.full(len(digests), np.nan)
+        scores[sample] = roster.as_strangers[sample]
+        lacking = np.sort(sample[np.isnan(scores[sample])])
+        scores[lacking] = self._best_of_others(roster, lacking, np.arange(len(digests)))
+        return replace(roster, as_strangers=scores)
 
     def _best_of_others(self, roster: Roster, rows: Indices, columns: Indices) -> Floats:
-        numbers: dict[str, int] = {}
-        people = np.array([numbers.setdefault(e.person, len(numbers)) for e in roster.entries])
-        stand_ins = np.array([entry.stand_in for entry in roster.entries])
-        contents = np.unique([entry.digest for entry in roster.entries], return_inverse=True)[1]
-        templates = self.pipeline.enroll(roster.described[columns])
-        best = []
-        for block in np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1):
-            scores = self.pipeline.match(roster.described[block], templates)
-            if self.held_out is not None:
-                left, right = stand_ins[block], stand_ins[columns]
-                trained = np.ix_(left >= 0, right >= 0)
-                scores[trained] = self.held_out[np.ix_(left[left >= 0], right[right >= 0])]
-            scores[people[block, None] == people[columns]] = -np.inf
-            scores[contents[block, None] == contents[columns]] = -np.inf
-            best.append(scores.max(axis=1))
-        return np.concatenate(best)
+        if not len(rows):
+            return np.empty(0)
+        people, contents, stand_ins = roster.labels
+        probes = roster.described[rows]
+
+        def against(block: Indices) -> Floats:
+            scores = self.pipeline.match(probes, self.pipeline.enroll(roster.described[block]))
+            left, right = stand_ins[rows], stand_ins[block]
+            if self.calibration["scores"] is not None and right.max() >= 0:
+                held_out = held_out_scores(self.calibration, left[left >= 0], right[right >= 0])
+                scores[np.ix_(left >= 0, right >= 0)] = held_out
+            rivals = (people[rows, None] != people[block]) & (
+                contents[rows, None] != contents[block]
+            )
+            highest: Floats = scores.max(axis=1, where=rivals, initial=-np.inf)
+            return highest
+
+        blocks = np.array_split(columns, len(columns) // _SETS_AT_ONCE + 1)
+        highest: Floats = np.max(self.ctx.map_here(against, blocks), axis=0)
+        return highest
 
 
 def stand_ins(
-    training: State, people: Sequence[str], digests: Sequence[str], likeness: Floats | None
+    training: State,
+    people: Sequence[str],
+    digests: Sequence[str],
+    likeness: Callable[[Indices], Floats] | None,
 ) -> list[int]:
     """For each set, the training set that it is or else, in turn, those of its person; or -1.
 
     Two datasets may give one name to different people. So the set must also look like its
-    namesake, by its row of `likeness` to each training person, or come with one of their sets.
+    namesake, by its `likeness` to each training person, or come with one of their sets.
     """
     by_digest = {digest: row for row, digest in enumerate(training["digests"])}
     by_person: dict[str, list[int]] = {}
@@ -104,15 +148,17 @@ def stand_ins(
         for name, digest in zip(names, digests, strict=True)
         if by_digest.get(digest) in by_person.get(name, ())
     }
-
-    def is_namesake(row: int, name: str) -> bool:
-        if likeness is None or name not in columns:
-            return False
-        return bool(np.mean(likeness[row] > likeness[row, columns[name]]) < _NEAREST_SHARE)
+    doubtful = np.flatnonzero([name in columns and name not in proven for name in names])
+    alike = set[int]()
+    for start in range(0, len(doubtful), _SETS_AT_ONCE):
+        rows = doubtful[start : start + _SETS_AT_ONCE]
+        for row, scores in zip(rows, likeness(rows) if likeness else (), strict=False):
+            if np.mean(scores > scores[columns[names[row]]]) < _NEAREST_SHARE:
+                alike.add(row)
 
     chosen = []
     for turn, (name, digest) in enumerate(zip(names, digests, strict=True)):
-        own = by_person[name] if name in proven or is_namesake(turn, name) else [-1]
+        own = by_person[name] if name in proven or turn in alike else [-1]
         chosen.append(by_digest.get(digest, own[turn % len(own)]))
     return chosen
 

@@ -51,6 +51,8 @@ def _supervision(dataset: Dataset, clips: Indices) -> Supervision:
 def _train(dataset: Dataset, recipe: Recipe, reader: Reader) -> State:
     ctx, everything = reader.host.ctx, range(len(dataset.keys))
     dataset = reader.with_features(dataset, everything)
+    counts, dimensions = zip(*reader.outlines(dataset, everything), strict=True)
+    _pipeline(recipe, reader).require_room(counts, counts, max(dimensions))
     digests, read = digest_sets(dataset, everything, ctx), reader.read(dataset, everything)
     reader.warn_of_idle_flags(read)
 

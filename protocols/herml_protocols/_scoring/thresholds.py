@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from .._contracts.supervision import MOST_COMPARED, SAMPLED
 from ..hookspecs import Context, Flags, Floats, HermlError, Indices, SetModels, Supervision, warn
 from ..pipeline import Pipeline
 from .held_out import HeldOut
@@ -43,8 +44,12 @@ def accuracy_threshold(
         "training pairs themselves, and accuracy may suffer."
     )
     groups = supervision.folds_by_person(ctx.seed)
+    if is_sampled := supervision.pairs is None and len(models) > MOST_COMPARED:
+        warn(f"The threshold is set on samples of at most {SAMPLED:,} held-out sets.")
 
     def score(pipeline: Pipeline, held: Indices) -> tuple[Floats, Flags, Flags]:
+        if is_sampled:
+            held = held[supervision.take(held).sample(SAMPLED, ctx.seed)]
         pairs, same = supervision.take(held).as_pairs()
         return (
             pipeline.score(models[held], pairs=pairs),
