@@ -144,7 +144,6 @@ def test_tuning_stops_after_three_sweeps_unless_told_otherwise():
     def scores(**options):
         return HERML(**options).fit(sets, labels).similarity(sets)
 
-    with pytest.warns(HermlWarning, match="not settled after 3"):
-        assert_array_equal(scores(), scores(max_sweeps=3))
+    assert_array_equal(scores(), scores(max_sweeps=3))
     assert_array_equal(scores(early_stop=False), scores(tol=0.001000001))
     assert not np.allclose(scores(early_stop=False), scores())

@@ -36,10 +36,11 @@ def written_scores(folder):
 
 def test_results_equal_the_local_ones(cluster, tmp_path, herml):
     data = write_npz(tmp_path / "s.npz", *people_sets(sets=6, frames=(30, 40), dimension=70))
-    methods = ["--method", "herml", "--method", "gda", "--method", "chisd", "--folds", 2]
+    names = "herml", "herml:landmarks=10", "gda", "chisd"
+    methods = [*(f"--method={name}" for name in names), "--folds", 2]
     for out, flags in (("here", []), ("there", ["--scheduler", cluster.scheduler_address])):
         assert herml("run", "identification", data, *methods, "--out", out, *flags).status == 0
-    assert len(written_scores(tmp_path / "here")) == 6
+    assert len(written_scores(tmp_path / "here")) == 8
     assert written_scores(tmp_path / "there") == written_scores(tmp_path / "here")
     assert cluster.scheduler.n_tasks > 6
 

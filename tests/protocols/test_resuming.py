@@ -7,19 +7,21 @@ import sys
 
 import pytest
 
-from herml_protocols import HermlWarning, _experiment, run
+from herml_protocols import HermlWarning, run
+from herml_protocols._evaluation import experiment
 from herml_protocols._media import images
 from synthetic import write_tree
 
 KILLED_IN_THE_THIRD_FOLD = """
 import os, signal
-from herml_protocols import _experiment, run
-score = _experiment.score_fold
-def dying(pipeline, table, fold, ctx):
+from herml_protocols import run
+from herml_protocols._evaluation import experiment
+score = experiment.score_fold
+def dying(pipeline, table, fold):
     if fold.name == "3":
         os.kill(os.getpid(), signal.SIGKILL)
-    return score(pipeline, table, fold, ctx)
-_experiment.score_fold = dying
+    return score(pipeline, table, fold)
+experiment.score_fold = dying
 run("identification", "sets.npz", out="out", folds=4, jobs=1)
 """
 
@@ -28,13 +30,13 @@ def test_a_killed_run_resumes_to_the_same_results(npz, tmp_path, monkeypatch):
     killed = subprocess.run([sys.executable, "-c", KILLED_IN_THE_THIRD_FOLD], cwd=tmp_path)
     assert killed.returncode == -signal.SIGKILL
     whole = run("identification", npz, folds=4)
-    scored, score = [], _experiment.score_fold
+    scored, score = [], experiment.score_fold
 
-    def noting(pipeline, table, fold, ctx):
+    def noting(pipeline, table, fold):
         scored.append(fold.name)
-        return score(pipeline, table, fold, ctx)
+        return score(pipeline, table, fold)
 
-    monkeypatch.setattr(_experiment, "score_fold", noting)
+    monkeypatch.setattr(experiment, "score_fold", noting)
     run("identification", npz, out=tmp_path / "out", folds=4)
     assert sorted(scored) == ["3", "4"]
     assert json.loads((tmp_path / "out/results.json").read_text())["results"] == whole["results"]
