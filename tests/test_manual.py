@@ -2,6 +2,7 @@
 
 `python` blocks are executed, and `pycon` and `console` blocks are also compared with their output,
 in which `...` stands for any text. `sh` blocks need outside data, an installation or a cluster.
+A block that starts with `# NAME.py` is saved as that file, for later examples to load.
 """
 
 import doctest
@@ -46,10 +47,7 @@ def demo(tmp_path_factory):
     return folder / "herml-demo", done.stdout
 
 
-# The plugin guide's examples are files, which its own tests load.
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if examples(p) and p.name != "plugins.md"], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
 def test_the_examples_give_what_is_shown(page, demo, herml, tmp_path):
     folder, demo_output = demo
     shutil.copytree(folder, tmp_path / folder.name)
@@ -64,7 +62,9 @@ def test_the_examples_give_what_is_shown(page, demo, herml, tmp_path):
 
     names, runner = {}, doctest.DocTestRunner(verbose=False, optionflags=LOOSELY)
     for language, code in examples(page):
-        if language == "python":
+        if file := re.match(r"# (\w+\.py)\n", code):
+            (tmp_path / file[1]).write_text(code)
+        elif language == "python":
             exec(code, names)
         elif language == "pycon":
             session = doctest.DocTestParser().get_doctest(code, names, page.name, str(page), 0)
