@@ -61,6 +61,7 @@ class HERML(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         landmarks: How many training sets the kernels are taken against. "all" is exact, and "auto"
             is all up to 4,000 sets and 1,000 above. The default is "auto" with `tune`, else "all".
         early_stop: With `tune`, stop after 3 sweeps, unless `max_sweeps` or `tol` is changed.
+        device: As in `set_kernels`. A fitted model can be given another with `set_params`.
 
     Attributes:
         classes_: The distinct labels; only after `fit`.
@@ -98,6 +99,7 @@ class HERML(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         n_jobs: int | None = None,
         landmarks: int | str | None = None,
         early_stop: bool = True,
+        device: str = "cpu",
     ) -> None:
         self.tune = tune
         self.max_components = max_components
@@ -114,6 +116,7 @@ class HERML(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         self.n_jobs = n_jobs
         self.landmarks = landmarks
         self.early_stop = early_stop
+        self.device = device
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -240,7 +243,7 @@ class HERML(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         jobs = self.n_jobs
         if jobs is not None and jobs < 0:
             jobs = max(1, LocalContext().jobs + 1 + jobs)
-        return LocalContext(jobs=jobs, seed=seed)
+        return LocalContext(jobs=jobs, seed=seed, device=self.device)
 
 
 def _taking_sets(transform: Callable[..., Any]) -> Callable[..., Any]:

@@ -27,6 +27,7 @@ def set_kernels(
     ridge: float = 1e-3,
     *,
     precision: str = "float64",
+    device: str = "cpu",
 ) -> Floats:
     """The mean, covariance and Gaussian kernels: Eqs. 9, 11 and 14 of Huang et al. (2015).
 
@@ -37,6 +38,7 @@ def set_kernels(
         other: M more sets, for the columns. By default, `sets` again.
         ridge: C has max(ridge tr(C), 1e-6 |m|^2, 1e-12) added to its diagonal.
         precision: "float32" assembles many sets' log kernels faster, to about six digits.
+        device: "cuda" computes the logarithms and their kernels on a GPU, through PyTorch.
 
     Returns:
         An array of shape (3, N, M).
@@ -45,7 +47,7 @@ def set_kernels(
     >>> set_kernels(sets, sets[:2]).shape
     (3, 4, 2)
     """
-    ctx, modeler = LocalContext(), GAUSSIAN.create(ridge=ridge, precision=precision)
+    ctx, modeler = LocalContext(device=device), GAUSSIAN.create(ridge=ridge, precision=precision)
     sets = Sets(sets)
     rows = modeler.model(sets, ctx)
     columns = rows if other is None else modeler.model(Sets(other).on_scale(sets.scale), ctx)

@@ -7,8 +7,8 @@ from herml_protocols.hookspecs import Floats, Indices
 from .._numerics.mixture import fit_mixture
 
 # With full covariances in hundreds of dimensions, MDL would reflect the ridge and not the data.
-_DIRECTIONS = 3
-_FEWEST_FRAMES = 2 * (_DIRECTIONS + 1)
+DIRECTIONS = 3
+_FEWEST_FRAMES = 2 * (DIRECTIONS + 1)
 _RIDGE = 1e-3
 
 
@@ -17,7 +17,7 @@ def split_into_components(coordinates: Floats, max_components: int) -> list[Indi
 
     `coordinates` are the frames along the set's principal axes, largest variance first.
     """
-    points = coordinates[:, :_DIRECTIONS] - coordinates[:, :_DIRECTIONS].mean(axis=0)
+    points = coordinates[:, :DIRECTIONS] - coordinates[:, :DIRECTIONS].mean(axis=0)
     n_frames, dimension = points.shape
     ridge = _RIDGE * points.var(axis=0).mean()
     # Start from equal runs along the first axis. Its sign is set by the skew, so that neither

@@ -4,7 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from herml_protocols.hookspecs import Context, Floats, HermlError, SetModels, require_memory
+from herml_protocols.hookspecs import (
+    Context,
+    Floats,
+    HermlError,
+    SetModels,
+    device_of,
+    require_memory,
+)
 
 from .._numerics.assembly import Factors, inner_products
 from .catalogue import includes
@@ -41,8 +48,13 @@ class LogKernels:
 
         row_factors = _factors(rows, logs)
         column_factors = row_factors if columns is rows else _factors(columns, logs)
+        multiply = inner_products
+        if device_of(ctx) != "cpu":
+            from .._gpu import assembly
+
+            multiply = assembly.inner_products
         for name, kernel in zip(
-            logs, inner_products(row_factors, column_factors, ctx, self._single), strict=True
+            logs, multiply(row_factors, column_factors, ctx, self._single), strict=True
         ):
             size = dimension
             if name == "gaussian":

@@ -19,7 +19,7 @@ ENCODERS: tuple[Part[Encoder], ...] = (
             Option("set_weight", 1.0, "Of the loss on sets, beside that on frames", at_least=0),
             Option("affinity", "unit", "Graph embedding's weights", choices=("unit", "heat")),
             Option("stills", "", "Pre-train on this <person>/<image> tree", is_path=True),
-            Option("device", "cpu", "Where to train", choices=("cpu", "cuda")),
+            Option("device", "cpu", "Where to train without --device", choices=("cpu", "cuda")),
         ],
     ),
 )

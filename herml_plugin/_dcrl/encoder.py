@@ -1,8 +1,8 @@
 """DCRL's network as an encoder. PyTorch trains it; once trained, ONNX Runtime alone runs it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from herml_protocols.hookspecs import (
     Supervision,
     TrainableEncoder,
     UnsuitedError,
+    device_of,
+    onnx_session,
     require_extra,
 )
 
@@ -48,7 +50,8 @@ class DcrlEncoder(Options, TrainableEncoder):  # type: ignore[override]
         from .network import as_onnx
         from .training import Trainer
 
-        network, histories = Trainer(self, sets, supervision, ctx).train()
+        options = self if device_of(ctx) == "cpu" else replace(self, device=device_of(ctx))
+        network, histories = Trainer(options, sets, supervision, ctx).train()
         curves = {}
         for stage, history in histories.items():
             curves[f"{stage} loss"] = history["losses"]
@@ -75,17 +78,25 @@ class DcrlEncoder(Options, TrainableEncoder):  # type: ignore[override]
     def to_onnx(self) -> bytes:
         return bytes(self.state()["onnx"])
 
+    def runs_on(self, device: str) -> bool:
+        """ONNX Runtime must be able to use the device, which is best known before training."""
+        runtime = require_extra("onnxruntime", "onnx", "A DCRL network")
+        if "CUDAExecutionProvider" not in runtime.get_available_providers():
+            raise HermlError(
+                "This ONNX Runtime has no CUDAExecutionProvider. Uninstall onnxruntime and install "
+                "onnxruntime-gpu, or use the device cpu: DCRL's option device=cuda still trains on "
+                "the GPU."
+            )
+        return True
+
     @cached_property
-    def _session(self) -> Any:
-        runtime = require_extra("onnxruntime", "onnx", "A trained DCRL network")
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads = 1  # the host spreads sets over the cores
-        return runtime.InferenceSession(self.to_onnx(), options, ["CPUExecutionProvider"])
+    def _session_on(self) -> Callable[[str], Any]:
+        return cache(partial(onnx_session, self.to_onnx()))
 
     def encode(self, frames: Array, ctx: Context) -> Array:
         def features(some: Array) -> Any:
             images = some.transpose(0, 3, 1, 2).astype(np.float32) / 127.5 - 1
-            return self._session.run(None, {"images": images})[0]
+            return self._session_on(device_of(ctx)).run(None, {"images": images})[0]
 
         starts = range(0, len(frames), _FRAMES_AT_ONCE)
         return np.vstack([features(frames[start : start + _FRAMES_AT_ONCE]) for start in starts])

@@ -44,6 +44,7 @@ from ._contracts.set_models import Kernels, SetModels
 from ._contracts.sets import Sets
 from ._contracts.supervision import Supervision, check_pairs
 from ._runtime.blas_limit import single_threaded_blas
+from ._runtime.devices import device_of, onnx_session
 from ._runtime.extras import require_extra
 from ._runtime.limits import require_memory
 from ._runtime.local_context import LocalContext
@@ -89,8 +90,10 @@ __all__ = [
     "UnsuitedError",
     "Verification",
     "check_pairs",
+    "device_of",
     "hookimpl",
     "in_waves",
+    "onnx_session",
     "require_extra",
     "require_memory",
     "single_threaded_blas",

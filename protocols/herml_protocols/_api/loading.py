@@ -40,6 +40,7 @@ def load_sets(
     The keywords are that command's flags and, for MATLAB files, its protocols' options.
     """
     reader = Reader.of(Host.of(options))
+    reader.check_device()
     cells = MatlabCells().updated(
         {"variables": variables, "labels": labels, "per_person": per_person, "frames": frames}
     )

@@ -111,6 +111,7 @@ def run(
             "features": features and str(features),
             "normalize": options.get("normalize", False),
             "jobs": ctx.jobs,
+            "device": ctx.device,
             "scheduler": scheduler,
             "memory": ctx.memory_limit,
             "cache": str(cache) if cache else None,

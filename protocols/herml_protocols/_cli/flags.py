@@ -51,6 +51,10 @@ Memory = Annotated[
     str | None,
     Option(metavar="SIZE", help="Stay within this, such as 8GB.", rich_help_panel=_RESOURCES),
 ]
+Device = Annotated[
+    str | None,
+    Option(metavar="cpu|cuda", help="Where to compute. Default: cpu.", rich_help_panel=_RESOURCES),
+]
 Cache = Annotated[
     Path | None,
     Option(
@@ -73,6 +77,7 @@ _SHARED = {
     "jobs": Jobs,
     "memory": Memory,
     "plugins": Plugins,
+    "device": Device,
 }
 
 

@@ -42,6 +42,14 @@ class Encoder(ABC):
         """Refuse these training sets before any frame is read, as `MetricLearner.check` does."""
         return
 
+    def runs_on(self, device: str) -> bool:
+        """Whether it computes on this GPU device when `device_of(ctx)` names it.
+
+        It is asked before any frame is read, and raises `HermlError` if it lacks what that takes.
+        Any other part of a method may define it too. If none says yes, the host tells the user.
+        """
+        return False
+
 
 class TrainableEncoder(Encoder):
     """An encoder that the host fits on each fold's training part before it encodes anything."""
@@ -90,6 +98,10 @@ class SetModeler(ABC):
     def require_room(self, frame_counts: Sequence[int], dimension: int, ctx: Context) -> None:
         """Call `require_memory` for all the sets, before any frame is read."""
         return
+
+    def runs_on(self, device: str) -> bool:
+        """As `Encoder.runs_on`."""
+        return False
 
 
 class Metric(ABC):

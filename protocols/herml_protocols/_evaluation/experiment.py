@@ -68,6 +68,7 @@ class Experiment:
     def check(self, recipe: Recipe) -> None:
         """Refuse a method that cannot run here, before any frame is read."""
         reader, pipeline = self.reader(recipe), self._pipeline(recipe)
+        reader.check_device(recipe)
         for fold in self._folds:
             pipeline.check(fold.supervision)
         reader.vectors_key  # noqa: B018  (this reads whatever else an encoder learns from)

@@ -1,11 +1,11 @@
 """An encoder that runs any ONNX network of one image input."""
 
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from .._runtime.extras import require_extra
+from .._runtime.devices import device_of, onnx_session
 from .._runtime.threads import raise_if_cancelled
 from ..hookspecs import Array, Context, Encoder, HermlError, warn
 from .crops import NARROW_ASPECT
@@ -24,7 +24,10 @@ class OnnxEncoder(Encoder):
     def __init__(
         self, model: str, size: str, order: str, mean: str, std: str, crop: str, output: str
     ) -> None:
-        self._model, self._session = model, _session(model)
+        if not Path(model).is_file():
+            raise HermlError(f"The onnx encoder needs model=FILE; there is no file {model!r}.")
+        self._session_on = cache(partial(onnx_session, model))
+        self._model, self._session = model, self._session_on("cpu")
         sides = side_files(Path(model))
         self.fingerprint = fingerprint([Path(model)]) + (f"+{fingerprint(sides)}" if sides else "")
 
@@ -71,7 +74,7 @@ class OnnxEncoder(Encoder):
                 continue
             self.size, self.colour, self._channel_axis = (width, height), channels == 3, axis
             try:
-                return self._run(np.zeros((1, height, width, channels)), None)
+                return self._run(np.zeros((1, height, width, channels)), None, "cpu")
             except HermlError as error:
                 failures.append(error)
         raise failures[0] if failures else self._no_images()
@@ -108,35 +111,27 @@ class OnnxEncoder(Encoder):
             raise HermlError(f"{self._model} takes uint8 levels as they are: drop option {name}.")
         return neutral
 
-    def encode(self, frames: Array, ctx: Context) -> Array:
-        step = self._fixed_batch or _BATCH
-        return np.vstack([self._vectors(frames[i : i + step]) for i in range(0, len(frames), step)])
+    def runs_on(self, device: str) -> bool:
+        return self._session_on(device) is not None
 
-    def _vectors(self, frames: Array) -> Array:
+    def encode(self, frames: Array, ctx: Context) -> Array:
+        step, device = self._fixed_batch or _BATCH, device_of(ctx)
+        starts = range(0, len(frames), step)
+        return np.vstack([self._vectors(frames[i : i + step], device) for i in starts])
+
+    def _vectors(self, frames: Array, device: str) -> Array:
         raise_if_cancelled()
         images = frames if self.colour else frames[..., None]
         scaled = ((images[..., ::-1] if self._bgr else images) - self._mean) / self._std
-        (output,) = self._run(scaled, [self._output])
+        (output,) = self._run(scaled, [self._output], device)
         vectors = np.reshape(output, (self._fixed_batch or len(frames), -1))[: len(frames)]
         return vectors.astype(np.promote_types(vectors.dtype, np.float32))
 
-    def _run(self, images: Array, outputs: list[str] | None) -> list[Array]:
+    def _run(self, images: Array, outputs: list[str] | None, device: str) -> list[Array]:
+        session = self._session_on(device)
         batch = np.moveaxis(images, 3, self._channel_axis).astype(self._type)
         batch = np.resize(batch, (self._fixed_batch or len(batch), *batch.shape[1:]))
         try:
-            return list(self._session.run(outputs, {self._input: batch}))
+            return list(session.run(outputs, {self._input: batch}))
         except Exception as error:  # its errors share no other base
             raise HermlError(f"{self._model} failed on frames of {self.size}: {error}") from None
-
-
-def _session(model: str) -> Any:
-    runtime = require_extra("onnxruntime", "onnx", "The onnx encoder")
-    if not Path(model).is_file():
-        raise HermlError(f"The onnx encoder needs model=FILE; there is no file {model!r}.")
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = 1  # the host spreads sets over the cores
-    options.log_severity_level = 4  # faults are raised, and need not be logged too
-    try:
-        return runtime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    except Exception as error:
-        raise HermlError(f"Cannot load {model}: {error}") from None

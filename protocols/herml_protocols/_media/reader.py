@@ -228,6 +228,19 @@ class Reader:
             what = "no video" if idle == {"fps"} else "nothing to search for faces"
             warn(f"The data has {what}, so --detector's {some_of(sorted(idle))} does nothing.")
 
+    def check_device(self, recipe: Recipe | None = None, encodes: bool = True) -> None:
+        """Let the encoder and the method's parts refuse the device, and say if none uses it."""
+        if (device := self.host.ctx.device) == "cpu":
+            return
+        parts = list(recipe.variants()[0].parts().values()) if recipe else []
+        names = [recipe.name] if recipe else []
+        if encodes and not self.features:
+            parts.append(self.encoder.built)
+            names.append(f"the encoder {self.encoder.part.name}")
+        if not [part for part in parts if hasattr(part, "runs_on") and part.runs_on(device)]:
+            what = " or ".join(names) or "reading features"
+            warn(f"Nothing in {what} can use the device {device}, so all runs on the CPU.")
+
     def _require_room(self, outlines: Sequence[tuple[int, int]]) -> None:
         count = sum(frames for frames, dimension in outlines if not dimension)
         width, height = self.framing.size

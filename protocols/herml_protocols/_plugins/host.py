@@ -28,6 +28,7 @@ class Options(TypedDict, total=False):
     """Draw bars on stderr."""
     plugins: Iterable[object]
     """Modules or objects with hook implementations, used beside the installed ones."""
+    device: str | None
 
 
 @dataclass(frozen=True)
@@ -43,18 +44,24 @@ class Host:
     ) -> "Host":
         if unknown := sorted(options.keys() - Options.__annotations__.keys()):
             raise TypeError(f"Unexpected keyword argument {unknown[0]!r}.")
-        jobs, memory = options.get("jobs"), options.get("memory")
-        ctx = context(seed=seed, jobs=jobs, memory=memory, progress=options.get("progress", False))
+        ctx = context(
+            seed=seed,
+            jobs=options.get("jobs"),
+            memory=options.get("memory"),
+            progress=options.get("progress", False),
+            device=options.get("device") or "cpu",
+        )
         return cls(ctx, Registry.load(options.get("plugins", ())), options)
 
     @property
     def versions(self) -> dict[str, str]:
         """Of the plugins, and of the libraries that results depend on."""
-        return {**self.registry.versions, **{name: version(name) for name in _LIBRARIES}}
+        libraries = _LIBRARIES if self.ctx.device == "cpu" else (*_LIBRARIES, "torch")
+        return {**self.registry.versions, **{name: version(name) for name in libraries}}
 
     def use_cache(self, folder: Path | None) -> None:
         code = digest_with_imports(self.registry.modules()) + repr(self.versions) if folder else ""
-        self.ctx.use_cache(folder, code)
+        self.ctx.use_cache(folder, code + self.ctx.device)  # devices differ in the last digits
 
     def without_flags(self) -> "Host":
         return replace(self, flags={})

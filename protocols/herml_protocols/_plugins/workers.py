@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from .._runtime.cluster import DaskContext
+from .._runtime.devices import checked_device
 from .._runtime.threads import Item, Result
 from ..hookspecs import HermlError
 from .code_version import digest_packages
@@ -30,6 +31,10 @@ class ClusterContext(DaskContext):
                     f"The worker {others[0]} has other plugins, or other versions, than this "
                     "machine."
                 )
+            try:
+                self._client.run(checked_device, self.device)
+            except HermlError as error:
+                raise HermlError(f"On a worker: {error}") from None
             yield
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

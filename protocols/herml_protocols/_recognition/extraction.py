@@ -43,6 +43,7 @@ def extract(
     reader, ctx = Reader.of(host, {} if encodes else {"pixels": {"size": _CROP_SIZE}}), host.ctx
     if isinstance(reader.encoder.built, TrainableEncoder):
         raise HermlError(f"The encoder {reader.encoder.part.name} must be trained: use herml fit.")
+    reader.check_device()
     if not encodes:
         reader.framing = replace(reader.framing, colour=True)
     dataset = _clips(Path(videos))

@@ -38,6 +38,7 @@ class Fitted:
         parts = {role: host.registry.restore(role, part) for role, part in state["parts"].items()}
         self._recipe = Recipe(name=state["method"], **parts)
         self.reader = Reader.restore(host, self._stored)
+        self.reader.check_device(self._recipe, encodes=self._stored["from_images"])
 
     @cached_property
     def pipeline(self) -> Pipeline:

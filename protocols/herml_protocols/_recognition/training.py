@@ -22,6 +22,7 @@ _POOR_ACCURACY, _FEW_PEOPLE = 0.8, 6
 def train(dataset: Dataset, method: str, host: Host) -> State:
     recipe = host.registry.recipe(method)
     reader = Reader.of(host).for_method(recipe)
+    reader.check_device(recipe)
     _refuse_early(_pipeline(recipe, reader), dataset)
     reader.vectors_key  # noqa: B018  (this reads whatever else an encoder learns from)
     with host.ctx.caching_for({**recipe.choices(), "encoder": reader.encoder}.values()):

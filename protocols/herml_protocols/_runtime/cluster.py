@@ -35,9 +35,9 @@ class _Outcome:
     """Progress made: the bar's id, and the steps."""
 
 
-def _run_task(call: Parcel, freight: Sequence[Freight], seed: int, memory_limit: int) -> _Outcome:
+def _run_task(call: Parcel, freight: Sequence[Freight], lent: dict[str, Any]) -> _Outcome:
     """On a worker, which has a thread for each core: nested maps stay in this one."""
-    ctx, steps = LocalContext(jobs=1, seed=seed, memory_limit=memory_limit), list[Any]()
+    ctx, steps = LocalContext(jobs=1, **lent), list[Any]()
     function, item = call.open(freight, ctx, steps)
     warnings.simplefilter("ignore", HermlWarning)  # the client repeats them
     with single_threaded_blas(), recording_warnings() as messages:
@@ -100,6 +100,7 @@ class DaskContext(HostContext):
 
     def _attempt(self, calls: dict[int, tuple[Parcel, list[Array]]]) -> dict[int, _Outcome]:
         outcomes, futures = {}, {}
+        lent = {"seed": self.seed, "memory_limit": self.memory_limit, "device": self.device}
         try:
             sent = self._send([array for _, arrays in calls.values() for array in arrays])
         except (OSError, CancelledError):  # a worker died as it was being sent to
@@ -107,9 +108,7 @@ class DaskContext(HostContext):
         for position, (call, arrays) in calls.items():
             handles = [sent[id(array)] for array in arrays]
             try:
-                future = self._client.submit(
-                    _run_task, call, handles, self.seed, self.memory_limit, pure=False
-                )
+                future = self._client.submit(_run_task, call, handles, lent, pure=False)
             except CancelledError:
                 continue
             futures[future] = position

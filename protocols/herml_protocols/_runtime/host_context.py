@@ -27,9 +27,10 @@ class HostContext(LocalContext):
         seed: int = 0,
         memory: str | int | None = None,
         progress: bool = False,
+        device: str = "cpu",
     ) -> None:
         limit = None if memory is None else parse_memory(str(memory))
-        super().__init__(jobs=jobs, seed=seed, memory_limit=limit)
+        super().__init__(jobs=jobs, seed=seed, memory_limit=limit, device=device)
         self._cache: Path | None = None
         self._code = ""
         self._bars = None

@@ -1,0 +1,1 @@
+"""The logarithms and kernel assembly in PyTorch: arrays in, arrays out. Import on first use."""
