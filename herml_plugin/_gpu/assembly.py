@@ -127,7 +127,8 @@ def _by_pairs(left: _Block, right: _Block, tile_bytes: float) -> Tensor:
         for theirs in (slice(start, start + width) for start in range(0, n, width)):
             above, beside = left.axes[ours], right.axes[theirs]
             overlaps = above.flatten(0, 1) @ beside.flatten(0, 1).T
-            by_row, by_column = overlaps.view(len(above), r, -1), overlaps.T.unflatten(0, (-1, s))
+            by_row = overlaps.view(len(above), r, -1)
+            by_column = overlaps.T.view(len(beside), s, -1)
             for kernel, first, second in zip(products, left.cores, right.cores, strict=True):
                 terms = _times(first[ours], by_row).flatten(0, 1)
                 terms *= _times(second[theirs], by_column).flatten(0, 1).T

@@ -12,17 +12,7 @@ from herml_plugin._common.log_kernels import _factors
 from herml_plugin._numerics import assembly
 from herml_protocols import HermlError
 from herml_protocols.hookspecs import LocalContext
-
-
-def assert_exact(actual, expected, tolerance=1e-8):
-    assert actual.shape == expected.shape
-    for ours, dense in zip(actual, expected, strict=True):
-        assert_allclose(ours, dense, rtol=0, atol=tolerance * np.abs(dense).max())
-
-
-def random_sets(lengths, dimension, seed=0):
-    random = np.random.default_rng(seed)
-    return [random.random((length, dimension)) for length in lengths]
+from kernel_cases import assert_exact, awkward_sets, clustered_set, random_sets
 
 
 @pytest.mark.parametrize(
@@ -52,23 +42,6 @@ def test_any_shapes_scales_and_ridges_equal_the_dense_formulas(seed):
     sets = [scale * (s + offset) for s in random_sets(random.integers(2, 100, 7), dimension, seed)]
     expected = oracles.dense_kernels(sets[:3], sets[3:], ridge)
     assert_exact(set_kernels(sets[:3], sets[3:], ridge), expected)
-
-
-def awkward_sets(dimension=30):
-    random = np.random.default_rng(1)
-    frame, few = random.random(dimension), random.random((3, dimension))
-    centred = random.normal(size=(6, dimension))
-    fading = np.logspace(0, -9, 20)[:, None] * random.normal(size=(20, dimension))
-    return {
-        "one frame": frame[None],
-        "identical frames": np.tile(frame, (7, 1)),
-        "black": np.zeros((4, dimension)),
-        "repeated frames": np.tile(few, (5, 1)),
-        "more repeated frames than dimensions": np.tile(few, (20, 1)),
-        "zero mean": np.vstack([centred, -centred]),
-        "mean in the span": np.outer(random.random(9), frame),
-        "fading spectrum": frame + random.normal(size=(21, 20)) @ fading,
-    }
 
 
 @pytest.mark.parametrize("name", awkward_sets())
@@ -119,12 +92,6 @@ def test_uint8_is_divided_by_255_and_a_3d_array_is_a_list_of_sets():
 def test_other_sets_of_another_dimension_are_refused():
     with pytest.raises(HermlError, match=r"4 values a frame.*have 5"):
         set_kernels(random_sets([3], 4), random_sets([3], 5))
-
-
-def clustered_set(sizes, dimension, seed):
-    random = np.random.default_rng(seed)
-    clusters = [random.normal(random.normal(0, 3, dimension), 0.3, (n, dimension)) for n in sizes]
-    return np.vstack(clusters), clusters
 
 
 @pytest.mark.parametrize("dimension", [6, 120])

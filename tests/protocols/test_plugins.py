@@ -9,7 +9,7 @@ import numpy as np
 import pluggy
 import pytest
 
-from harness import create
+from harness import create, plugin
 from herml_protocols import HermlError, HermlWarning, Model, run
 from herml_protocols.hookspecs import (
     Dataset,
@@ -22,18 +22,8 @@ from herml_protocols.hookspecs import (
     SetModels,
     Supervision,
     Verification,
-    hookimpl,
 )
 from synthetic import REPOSITORY, measure, people_sets, write_tree
-
-
-def plugin(**offers):
-    def offering(items):
-        return hookimpl(lambda: items)
-
-    return type(
-        "Stranger", (), {f"herml_{k}": staticmethod(offering(v)) for k, v in offers.items()}
-    )
 
 
 def test_the_example_package_installs_and_its_parts_mix_with_ours(tmp_path, monkeypatch):
@@ -54,10 +44,12 @@ def test_the_example_package_installs_and_its_parts_mix_with_ours(tmp_path, monk
         run("verification", tmp_path / "data", methods[0], folds=2)
 
 
-def test_the_manuals_harness_runs_as_written():
+def test_the_manuals_harness_finds_each_persons_other_set():
     manual, harness = (REPOSITORY / "docs/harnesses.md").read_text(), {}
     exec(re.findall(r"```python\n(.*?)```", manual, re.S)[0], harness)
-    assert harness["scores"].argmax(axis=1).tolist() == list(range(len(harness["scores"])))
+    scores = harness["scores"]
+    np.fill_diagonal(scores, -np.inf)  # any vector is nearest to itself
+    assert scores.argmax(axis=1).tolist() == [1, 0, 3, 2, 5, 4]
 
 
 def test_a_trainable_encoder_sees_each_folds_training_sets_alone(tmp_path):

@@ -4,20 +4,29 @@ from dataclasses import replace
 
 import pluggy
 
-from herml_plugin import plugin
+import herml_plugin.plugin
 from herml_protocols import hookspecs
 from herml_protocols.hookspecs import LocalContext
 from herml_protocols.pipeline import Pipeline
 
 MANAGER = pluggy.PluginManager("herml")
 MANAGER.add_hookspecs(hookspecs)
-MANAGER.register(plugin)
+MANAGER.register(herml_plugin.plugin)
 METHODS = {method.name: method for method in MANAGER.hook.herml_methods()[0] if not method.encoder}
 
 
 def create(kind, name, **options):
     part = next(part for part in getattr(MANAGER.hook, f"herml_{kind}")()[0] if part.name == name)
     return part.create(**options)
+
+
+def plugin(**offers):
+    """A stranger's plugin. A keyword is a hook's name without `herml_`."""
+
+    def offering(items):
+        return staticmethod(hookspecs.hookimpl(lambda: items))
+
+    return type("Stranger", (), {f"herml_{hook}": offering(each) for hook, each in offers.items()})
 
 
 class Fitted:

@@ -57,6 +57,6 @@ class OwnIdentification:
         if not roles["probe"]:
             raise HermlError(
                 f"No set is left as a probe: nobody has more than {self._gallery or 1}. Testing "
-                "needs two sets of a person, even for mean-cosine, which needs no training."
+                "needs two sets of a person, even for a method that needs no training."
             )
         return roles if self._unseen else {**roles, "train": roles["gallery"]}

@@ -1,4 +1,9 @@
-"""A call packed for another process, without its large arrays, its context and its bars."""
+"""A call packed for another process, without its large arrays, its context and its bars.
+
+Dask's own pickling would put a copy of all set models in every task, and cannot pickle the
+context's threads. Dask replaces a scattered array only where it is a task's direct argument, and a
+plugin's function may hold it anywhere, such as in a closure.
+"""
 
 import io
 import pickle
