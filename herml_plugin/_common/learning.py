@@ -58,7 +58,10 @@ class StoredMetric(Metric):
             name: SetModels.restore(v) if name == "anchors" and v is not None else v
             for name, v in state.items()
         }
-        return cls(**fields)
+        try:
+            return cls(**fields)
+        except TypeError as error:
+            raise HermlError(f"The stored metric is damaged: {error}.") from None
 
 
 MetricBuilder: TypeAlias = Callable[..., StoredMetric]

@@ -123,8 +123,8 @@ class EmbeddingMetric(StoredMetric):
 
     @classmethod
     def restore(cls, state: State) -> Self:
-        fields = dict(state)
-        parts = {part["name"]: part for part in fields.pop("parts")}
+        fields = {name: value for name, value in state.items() if name != "parts"}
+        parts = {part["name"]: part for part in state["parts"]}
         embeddings = {
             name: Embedding(p["kernel"], p["centre"], p["matrix"], p["least_spread"])
             for name, p in parts.items()

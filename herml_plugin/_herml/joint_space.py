@@ -103,6 +103,9 @@ class JointSpace:
         self, similar: float, dissimilar: float, solver: Solver
     ) -> tuple[dict[str, Embedding], LearnedMetric | Progress]:
         """The embeddings under these bounds on squared distances, and the solver's result."""
+        # With landmarks, all constraints together weigh as much against the prior as those of the
+        # landmarks alone would. More sets then make the estimate steadier, and not bolder.
+        solver = replace(solver, gamma=solver.gamma * (len(self.anchors) / len(self._supervision)))
         constraints = self._pairs, self._same, np.where(self._same, similar, dissimilar)
         result = (
             solver.solve(self._grams, *constraints, self._ctx)

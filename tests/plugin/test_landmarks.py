@@ -24,7 +24,8 @@ def moving_people(people, seed):
         own = random.normal(size=(2, 12))
         for _ in range(4):
             scene = 2 * random.normal(size=(2, 6)) @ shared
-            sets.append(random.normal(size=(25, 4)) @ np.r_[own, scene] + random.normal(size=12))
+            axes = np.r_[own + 0.4 * random.normal(size=own.shape), scene]
+            sets.append(random.normal(size=(25, 4)) @ axes + random.normal(size=12))
     return sets, np.arange(4 * people) // 4
 
 
@@ -49,13 +50,13 @@ def test_landmarks_that_span_the_kernels_give_the_exact_metric(ctx):
     sets, labels = people_sets(people=15, dimension=3)  # the logarithms have 6 and 10 entries
     models, supervision = Fitted("herml").model(sets), Supervision.from_labels(labels)
 
-    def learned_gram(count):
+    def learned_gram(count, gamma):
         space = JointSpace(models, supervision, ctx, statistics="covariance", landmarks=count)
-        embedding = space.learn(0.1, 0.3, Solver(1.0, 3, 0))[0]["covariance"]
+        embedding = space.learn(0.1, 0.3, Solver(gamma, 3, 0))[0]["covariance"]
         vectors = embedding(models.kernels(space.anchors, ctx, ["covariance"])[0])
         return len(space.anchors), vectors @ vectors.T
 
-    (few, approximate), (many, exact) = learned_gram(20), learned_gram(None)
+    (few, approximate), (many, exact) = learned_gram(20, 1), learned_gram(None, 20 / 60)
     assert (few, many) == (20, 60)
     assert_allclose(approximate, exact, atol=1e-7)
 

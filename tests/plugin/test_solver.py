@@ -9,7 +9,7 @@ from herml_plugin import learn_metric, set_kernels
 from herml_plugin._common.constraints import draw_constraints
 from herml_plugin._common.gaussian import GaussianModeler
 from herml_plugin._common.solver import Solver
-from herml_plugin._herml.embedding import embed
+from herml_plugin._herml.embedding import embed, inputs_of
 from herml_plugin._herml.joint_space import JointSpace
 from herml_protocols import HermlError, HermlWarning
 from herml_protocols.hookspecs import Supervision
@@ -141,7 +141,7 @@ def test_the_embedding_reproduces_the_solvers_distances(setting, ctx):
     space = JointSpace(models, Supervision.from_labels(labels), ctx, **setting)
     assert space.starting_distances().mean() == pytest.approx(1)
     embeddings, result = space.learn(0.05, 0.9, Solver(1.0, 30, 1e-3))
-    parts = embed(embeddings, space.anchors, models, ctx).values()
+    parts = embed(embeddings, inputs_of(embeddings, space.anchors, models, ctx), models).values()
     assert_allclose([part @ part.T for part in parts], result.grams, atol=1e-8)
 
 

@@ -50,7 +50,7 @@ def test_images_are_resized_and_scaled(shape, tmp_path):
         ({"subject": [np.nan] * 6}, "entry 0 is NaN"),
         ({"features": np.where(FRAMES[4, 1] == FRAMES, np.nan, FRAMES)}, "Set '3' has NaN"),
         ({"features": np.zeros(6)}, r"must be \(rows, dimension\)"),
-        ({"features": None, "images": np.full((6, 2, 2), 0.5)}, "Convert them to uint8"),
+        ({"features": None, "images": np.full((6, 2, 2), 0.5)}, "Scale them so, as uint8"),
         ({"features": None, "images": np.zeros((6, 3, 8, 8), np.uint8)}, "Set '2' has shape"),
     ],
 )

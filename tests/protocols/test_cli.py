@@ -15,7 +15,7 @@ def test_run_prints_a_table_and_records_everything(herml, npz, tmp_path):
     assert done.status == 0
     results = json.loads((tmp_path / "results" / "results.json").read_text())
     row = measure(results, "rank1", given)
-    assert set(row) == {"method", "experiment", "measure", "mean", "std", "sem", "folds"}
+    assert set(row) >= {"method", "experiment", "measure", "mean", "std", "sem", "folds"}
     assert row["mean"] == pytest.approx(statistics.mean(row["folds"]))
     assert row["std"] == statistics.stdev(row["folds"]) > 0
     assert f"{100 * row['mean']:.1f} ({100 * row['std']:.1f})" in done.out

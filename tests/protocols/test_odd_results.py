@@ -181,7 +181,7 @@ def test_a_header_that_claims_a_huge_array(member, herml, tmp_path):
     header = {"descr": "<f8", "fortran_order": False, "shape": (10**7, 10**7)}
     np.lib.format.write_array_header_1_0(huge := io.BytesIO(), header)
     rewritten(GALLERY, tmp_path / "g", member, lambda _: huge.getvalue())
-    done = herml("gallery", "list", "g")
+    done = herml("gallery", "remove", "g", "anyone")
     assert (done.status, done.err) == (2, "Error: g is damaged, or is not a gallery file.\n")
 
 

@@ -197,7 +197,7 @@ def test_in_fit_a_check_sees_the_real_people(role, clips, tmp_path):
 
     with pytest.raises(HermlError, match="three people"):
         fit("ab")
-    assert bool(encoded) == (role == "learner" and clips == 1)
+    assert not encoded
     assert fit("abc").summary["people"] == 3
 
 

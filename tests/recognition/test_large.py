@@ -53,12 +53,13 @@ def test_thresholds_from_a_sample_of_the_training_sets_hold_for_strangers(monkey
     assert fitted_of(model).state["calibration"]["scores"] is None
     firsts = [clips[0] for clips in crowd(300, seed=1).values()]
     scores = fitted_of(model).pipeline.score(firsts)[np.triu_indices(300, 1)]
-    assert np.mean(scores >= model.threshold(0.05)) == pytest.approx(0.05, abs=0.015)
+    threshold = model.verify(*firsts[:2], far=0.05)["threshold"]
+    assert np.mean(scores >= threshold) == pytest.approx(0.05, abs=0.015)
 
 
 def test_a_large_gallery_samples_its_strangers_whatever_the_order(monkeypatch):
     clips = crowd(50)
-    model = Model.fit(crowd(2, seed=1), "mean-cosine")
+    model = Model.fit(crowd(6, seed=1), "mean-cosine")
     true = strangers_scores(enrolled(model, clips))
     monkeypatch.setattr(roster.Registrar.completed, "__defaults__", (60,))
     grown = enrolled(model, dict(list(clips.items())[25:]) | crowd(10, seed=2))
@@ -73,7 +74,7 @@ def test_a_large_gallery_samples_its_strangers_whatever_the_order(monkeypatch):
 
 
 def test_removing_a_person_scores_few_pairs(monkeypatch):
-    gallery = enrolled(Model.fit(crowd(2, seed=1), "mean-cosine"), crowd(100))
+    gallery = enrolled(Model.fit(crowd(6, seed=1), "mean-cosine"), crowd(100))
     match, pairs = Pipeline.match, []
 
     def counting(self, probes, templates):

@@ -65,6 +65,8 @@ class SetModels:
         return name in self._fields
 
     def __getitem__(self, index: slice | Array | Sequence[int]) -> "SetModels":
+        if isinstance(index, str):
+            raise TypeError(f"An index selects sets. For a field, call .field({index!r}).")
         chosen = np.atleast_1d(np.arange(len(self))[index])
         part = SetModels({name: f[chosen] for name, f in self._fields.items()}, self._kernels)
         if view := self._view:

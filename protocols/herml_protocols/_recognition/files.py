@@ -82,6 +82,7 @@ def read_file(path: Path, kind: str) -> State:
 
 def read_outline(path: Path, kind: str) -> State:
     """The file without its arrays, which may be large. Any doubt is left to `read_file`."""
+    remove_abandoned(path.resolve().parent)
     with suppress(*DAMAGED):
         outline = load_outline(path)
         is_readable = outline["kind"] == kind and outline["format"] <= FORMATS[kind]

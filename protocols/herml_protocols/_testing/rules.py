@@ -1,6 +1,7 @@
 """The rules that every method keeps, each with its check."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,6 +21,7 @@ from ..hookspecs import (
     SetModels,
     State,
     TrainableEncoder,
+    UnsuitedError,
 )
 from .samples import with_flat_sets
 from .trial import STEPS, Backwards, Outcome, Trial
@@ -113,6 +115,10 @@ def _listed_pairs(trial: Trial) -> None:
 
 
 def _symmetry(trial: Trial) -> None:
+    try:
+        trial.unfitted.check(replace(trial.supervision, same_people=False))
+    except UnsuitedError:  # it only ever names its training people, so sides are never swapped
+        return
     if not with_defaults(trial.fitted.matcher, Matcher).directed:
         swapped = trial.run(trial.fitted, trial.samples.gallery, trial.samples.probes).scores
         what = "When probes and gallery are swapped, scores differ"
