@@ -1,17 +1,23 @@
 """Seeded features in the real datasets' shapes, and the command run on them."""
 
 import json
+import os
 import subprocess
 import sys
 import time
+from string import ascii_lowercase
+from typing import NamedTuple
 
 import numpy as np
+
+from standins import PASC_SIGSETS, write_sigset
 
 _LOOKS, _SCENES = 40, 20
 # A child's peak starts at its parent's size, so a small process stands between.
 _LAUNCHER = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss)"""
 
 
 class Faces:
@@ -70,12 +76,57 @@ def write_ytf(root, tiny):
     _write_rows(root / "splits.txt", rows)
 
 
-def run_command(out, *arguments):
-    """`herml run` in a process of its own: its results, its seconds and its peak resident bytes."""
-    command = [sys.executable, "-m", "herml_protocols", "run", *arguments, "--out", out]
+def write_ytc(root, tiny):
+    """1,910 sets of 160 x 400, of 47 people."""
+    count, people, faces = (54, 6, Faces(10, 32)) if tiny else (1910, 47, Faces(160, 400))
+    names = [f"{ascii_lowercase[p // 26]}_{ascii_lowercase[p % 26]}" for p in range(people)]
+    keys = {f"{n + 1:04}_01_001_{names[n % people]}": n % people for n in range(count)}
+    faces.write(root / "features", keys)
+
+
+def write_pasc(root, tiny):
+    """Twice 1,401 sets of 100 x 512, of 265 people, and 280 training sets of 70 others."""
+    faces = Faces(10, 32) if tiny else Faces(100, 512)
+    test, training = ((18, 6), (24, 6)) if tiny else ((1401, 265), (280, 70))
+    for part, (name, file) in enumerate(PASC_SIGSETS.items()):
+        first, (count, people) = (7000, training) if name == "training" else (6000, test)
+        keys = {
+            f"{first + n % people:05}d{2000 * part + n}": first + n % people for n in range(count)
+        }
+        faces.write(root / "features", keys)
+        write_sigset(root / file, keys)
+
+
+def short_sets(count, frames=10):
+    """Sets of 128 values a frame, four a person."""
+    faces, labels = Faces(frames, 128), np.arange(count) // 4
+    return np.array([faces.draw(person) for person in labels]), labels
+
+
+def write_npz(path, sets, labels):
+    ids = np.repeat(np.arange(len(sets)), sets.shape[1])
+    np.savez(path, features=sets.reshape(len(ids), -1), subject=labels[ids], set_id=ids)
+    return path
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int
+
+
+def cost_of(*arguments, **environment):
+    """What `herml` with these arguments takes, in a process of its own."""
+    command = [sys.executable, "-m", "herml_protocols", *map(str, arguments)]
     began = time.perf_counter()
-    launch = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
-    printed = subprocess.run(launch, stdout=subprocess.PIPE, check=True).stdout
-    seconds = time.perf_counter() - began
-    peak = int(printed.split()[-1]) * (1 if sys.platform == "darwin" else 1024)
-    return json.loads((out / "results.json").read_text()), seconds, peak
+    printed = subprocess.check_output(
+        [sys.executable, "-c", _LAUNCHER, *command], env=os.environ | environment
+    )
+    cpu, peak = map(float, printed.split()[-2:])
+    return Cost(time.perf_counter() - began, cpu, peak * (1 if sys.platform == "darwin" else 1024))
+
+
+def run_command(out, *arguments):
+    """The results of `herml run`, and its cost."""
+    cost = cost_of("run", *arguments, "--out", out)
+    return json.loads((out / "results.json").read_text()), cost

@@ -10,6 +10,8 @@ from herml_protocols.hookspecs import single_threaded_blas
 from synthetic import people_sets
 from videos import signers
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.filterwarnings("ignore::herml_protocols.hookspecs.HermlWarning")
 def test_identify_runs_faster_than_real_time(benchmark, tiny, verdict):

@@ -11,13 +11,16 @@ from herml_plugin import learn_metric, set_kernels
 from herml_plugin._numerics.projection import _step
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("shape", "target"),
-    [pytest.param((141, 160, 400), 5, id="ytc"), pytest.param((24, 100, 1280), 25, id="cox")],
+    [pytest.param((141, 160, 400), 8, id="ytc"), pytest.param((24, 100, 1280), 25, id="cox")],
 )
 def test_set_kernels_against_dense_numpy(shape, target, race, tiny):
     sets = np.random.default_rng(0).random([size // 10 for size in shape] if tiny else shape)
-    ours, dense = race(lambda: set_kernels(sets), lambda: oracles.dense_kernels(sets), target)
+    ours, dense = race(
+        lambda: set_kernels(sets), lambda: oracles.dense_kernels(sets), target, cpu=True
+    )
     assert_allclose(ours, dense, rtol=1e-8)
 
 
@@ -62,6 +65,17 @@ def test_float32_against_float64(race, tiny, note):
     assert_allclose(ours, exact, rtol=1e-4)
 
 
+def test_coxs_kernels_on_a_gpu(benchmark, tiny, note):
+    if not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("needs a GPU")
+    sets = random_sets((3000, 100, 1280), tiny)
+    set_kernels(sets[:30], device="cuda")
+    kernels = benchmark.pedantic(set_kernels, (sets,), {"device": "cuda"})
+    if benchmark.stats:
+        note(seconds=benchmark.stats["median"])
+    assert_allclose(kernels[:, :2, :2], oracles.dense_kernels(sets[:2] / 255), rtol=1e-8)
+
+
 def test_three_kernels_against_pyriemanns_one(race, tiny):
     sets = random_sets((600, 160, 400), tiny) / 255
 
@@ -92,7 +106,10 @@ def rank_one_sweep(kernels, pairs, same, bounds):
 
 
 @pytest.mark.filterwarnings("ignore:Metric learning had not settled")
-@pytest.mark.parametrize(("n_sets", "target", "rounds"), [(900, 8, 7), (2900, 12, 1)])
+@pytest.mark.parametrize(
+    ("n_sets", "target", "rounds"),
+    [pytest.param(900, 8, 7, marks=pytest.mark.quick), (2900, 12, 1)],
+)
 def test_one_sweep_against_rank_one_updates(n_sets, target, rounds, race, tiny):
     n_sets = 30 if tiny else n_sets
     random = np.random.default_rng(0)

@@ -26,9 +26,10 @@ def test_10_times_the_work_takes_at_most_12_times_as_long_within_1_gb(
 
     def run(data):
         flags = "--folds", 1, "--memory", "1GB", "--no-cache"
-        results, _, peak = run_command(tmp_path / "out", "identification:gallery=3", data, *flags)
+        results, cost = run_command(tmp_path / "out", "identification:gallery=3", data, *flags)
         details = results["methods"]["herml"]
-        return sum(details["seconds"].values()) + sum(details["folds"][0]["seconds"].values()), peak
+        stages = *details["seconds"].values(), *details["folds"][0]["seconds"].values()
+        return sum(stages), cost.peak_bytes
 
     few, many = write("small", *small), write("large", *large)
     run(few)  # compiles
@@ -37,6 +38,7 @@ def test_10_times_the_work_takes_at_most_12_times_as_long_within_1_gb(
     assert tiny or (after <= 12 * before and peak <= 1e9)
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("command", ["--help", "list"])
 def test_the_command_starts_within_3_imports_of_numpy(command, race):
     def python(*arguments):

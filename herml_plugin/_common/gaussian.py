@@ -4,24 +4,40 @@ Each logarithm is shift I + B' core B on the set's own axes B. The Gaussian's ha
 column, its `edge`. A mixture's components all lie in the span of B, so it only changes the core.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from herml_protocols.hookspecs import Context, Floats, SetModeler, SetModels, Sets, device_of
 
-from .._numerics.logm import gaussian_log
+from .._numerics.logm import gaussian_coupling, principal_axes
 from .components import DIRECTIONS, split_into_components
 from .log_kernels import LogKernels
-from .moments import RAGGED_MOMENTS, moments, require_room_for_axes
-from .tabulate import tabulate, tabulate_in_batches
+from .moments import RAGGED_MOMENTS, require_room_for_axes
+from .tabulate import tabulate_in_batches
 
 # The share of |mean|^2 below which a trace is no spread: under half a level of 8-bit grey.
 _FLAT = 1e-5
 _SMALLEST_RIDGE = 1e-12
+
+_Moments = tuple[Floats, Floats, Floats]  # the mean, the axes, and the variances along them
+_AxesOf = Callable[[Sequence[Floats]], list[_Moments]]
+_CouplingsOf = Callable[[Sequence[Floats], Sequence[Floats]], Iterable[tuple[Floats, Floats]]]
+
+
+class _Log(NamedTuple):
+    """log P = shift I + [[axes' core axes, edge], [edge', corner]]."""
+
+    axes: Floats
+    shift: float
+    core: Floats
+    edge: Floats
+    corner: float
 
 
 def ridge_for(share: float, trace: float, mean: Floats) -> float:
@@ -48,33 +64,20 @@ class GaussianModeler(SetModeler):
         sets = Sets(sets)
         require_room_for_axes(sets.frame_counts, sets.dimension, ctx)
         ragged = (*RAGGED_MOMENTS, "covariance.core", "gaussian.core")
-        if device_of(ctx) != "cpu":
-            return tabulate_in_batches(self._describe_on_gpu, sets, ctx, ragged, self.kernels)
-        return tabulate(self._describe, sets, ctx, ragged, self.kernels)
+        if device_of(ctx) == "cpu":
+            describe = partial(self._describe, _principal_axes, partial(map, gaussian_coupling))
+            return tabulate_in_batches(describe, sets, ctx, ragged, self.kernels)
+        from .._gpu import logm
 
-    def _describe(self, frames: Floats) -> dict[str, Any]:
-        fields = self._with_covariance(moments(frames))
-        if "gaussian" not in self.kernels.fields:
-            return fields
+        describe = partial(self._describe, logm.principal_axes, logm.gaussian_couplings)
+        return tabulate_in_batches(describe, sets, ctx, ragged, self.kernels, large=True)
 
-        mean, axes, variances = fields["mean"], fields["axes"], fields["variances"]
-        components = self._components(frames, fields)
-        if len(components) > 1:
-            shift, core = self._mixture_log([each @ axes.T for each in components], len(mean))
-        else:
-            ridge = ridge_for(self.ridge, variances.sum(), mean)
-            ridged = variances + ridge
-            shift, core = gaussian_log(
-                np.diag(ridged), axes @ mean, ridge, np.log(ridged).sum(), len(mean)
-            )
-        return _with_gaussian(fields, shift, core)
-
-    def _describe_on_gpu(self, some: Sets) -> list[dict[str, Any]]:
-        """The same fields. A mixture's component is taken as a set, with axes of its own."""
-        from .._gpu.logm import gaussian_logs, principal_axes
-
+    def _describe(
+        self, axes_of: _AxesOf, couplings_of: _CouplingsOf, some: Sets
+    ) -> list[dict[str, Any]]:
+        """Each set's fields. A mixture's component is taken as a set, with axes of its own."""
         sets = list(some)
-        found = principal_axes(sets)
+        found = axes_of(sets)
         described = [
             self._with_covariance({"mean": m, "axes": a, "variances": v, "count": len(frames)})
             for frames, (m, a, v) in zip(sets, found, strict=True)
@@ -84,31 +87,32 @@ class GaussianModeler(SetModeler):
 
         mixtures = list(map(self._components, sets, described))
         split = [frames for mixture in mixtures if len(mixture) > 1 for frames in mixture]
-        of_split = iter(principal_axes(split) if split else ())
+        of_split = iter(axes_of(split) if split else ())
         gaussians = [
             next(of_split) if len(mixture) > 1 else whole
             for mixture, whole in zip(mixtures, found, strict=True)
             for _ in mixture
         ]
-        logs = gaussian_logs(
+        logs = self._logs(gaussians, couplings_of)
+        return [
+            _with_gaussian(fields, mixture, list(islice(logs, len(mixture))))
+            for fields, mixture in zip(described, mixtures, strict=True)
+        ]
+
+    def _logs(self, gaussians: list[_Moments], couplings_of: _CouplingsOf) -> Iterator[_Log]:
+        """Eq. 8's log P = log G - logdet(C) / (d + 1) I, for each Gaussian."""
+        ridges = [ridge_for(self.ridge, v.sum(), mean) for mean, _, v in gaussians]
+        couplings = couplings_of(
             [axes @ mean for mean, axes, _ in gaussians],
-            [variances for _, _, variances in gaussians],
-            np.array([ridge_for(self.ridge, v.sum(), mean) for mean, _, v in gaussians]),
-            some.dimension,
+            [v + ridge for (_, _, v), ridge in zip(gaussians, ridges, strict=True)],
         )
-        each = zip(gaussians, logs, strict=True)
-
-        def completed(fields: dict[str, Any], mixture: list[Floats]) -> dict[str, Any]:
-            shift, core = 0.0, np.zeros((len(fields["axes"]) + 1,) * 2)
-            for frames, ((_, axes, _), (own_shift, own_core)) in zip(mixture, each, strict=False):
-                if axes is not fields["axes"]:
-                    onto_set = block_diag(axes @ fields["axes"].T, 1.0)
-                    own_core = onto_set.T @ own_core @ onto_set
-                weight = len(frames) / fields["count"]
-                shift, core = shift + weight * own_shift, core + weight * own_core
-            return _with_gaussian(fields, shift, core)
-
-        return list(map(completed, described, mixtures))
+        for (mean, axes, variances), ridge, (block, edge) in zip(
+            gaussians, ridges, couplings, strict=True
+        ):
+            weights, log_ridge = np.log1p(variances / ridge), math.log(ridge)
+            corner = -block.trace() - log_ridge  # as det G = det C
+            shift = (log_ridge - weights.sum()) / (len(mean) + 1)
+            yield _Log(axes, shift, block + np.diag(weights), edge @ axes, corner)
 
     def _with_covariance(self, fields: dict[str, Any]) -> dict[str, Any]:
         mean, variances = fields["mean"], fields["variances"]
@@ -131,28 +135,33 @@ class GaussianModeler(SetModeler):
         groups = split_into_components(frames @ fields["axes"][:DIRECTIONS].T, self.max_components)
         return [frames[group] for group in groups]
 
-    def _mixture_log(self, components: list[Floats], dimension: int) -> tuple[float, Floats]:
-        """sum_a w_a log P_a, whose inner products are Eq. 14's double sum."""
-        shifts, cores = [], []
-        for frames in components:
-            mean = frames.mean(axis=0)
-            covariance = np.atleast_2d(np.cov(frames, rowvar=False))
-            ridge = ridge_for(self.ridge, np.trace(covariance), mean)
-            covariance += ridge * np.eye(len(mean))
-            log_det = np.linalg.slogdet(covariance)[1]
-            shift, core = gaussian_log(covariance, mean, ridge, log_det, dimension)
-            shifts.append(shift)
-            cores.append(core)
-        sizes = [len(frames) for frames in components]
-        return float(np.average(shifts, weights=sizes)), np.average(cores, axis=0, weights=sizes)
+
+def _principal_axes(sets: Sequence[Floats]) -> list[_Moments]:
+    means = [frames.mean(axis=0) for frames in sets]
+    return [(m, *principal_axes(frames - m, m)) for frames, m in zip(sets, means, strict=True)]
 
 
-def _with_gaussian(fields: dict[str, Any], shift: float, core: Floats) -> dict[str, Any]:
+def _with_gaussian(
+    fields: dict[str, Any], mixture: list[Floats], logs: list[_Log]
+) -> dict[str, Any]:
+    _, shift, core, edge, corner = (
+        logs[0] if len(logs) == 1 else _mixed(fields["axes"], mixture, logs)
+    )
     return {
         **fields,
         "gaussian.shift": shift,
-        "gaussian.trace": np.trace(core),
-        "gaussian.core": core[:-1, :-1].ravel(),
+        "gaussian.trace": core.trace() + corner,
+        "gaussian.core": core.ravel(),
         # The last column stands for the last row too, hence the root of 2.
-        "gaussian.edge": np.append(np.sqrt(2) * core[-1, :-1] @ fields["axes"], core[-1, -1]),
+        "gaussian.edge": np.append(math.sqrt(2) * edge, corner),
     }
+
+
+def _mixed(axes: Floats, mixture: list[Floats], logs: list[_Log]) -> _Log:
+    """sum_a w_a log P_a on the set's axes. Its inner products are Eq. 14's double sum."""
+    sizes, turns = [len(frames) for frames in mixture], [log.axes @ axes.T for log in logs]
+    shares = np.array(sizes) / sum(sizes)
+    cores = [turn.T @ log.core @ turn for log, turn in zip(logs, turns, strict=True)]
+    _, shifts, _, edges, corners = zip(*logs, strict=True)
+    core = np.tensordot(shares, cores, 1)
+    return _Log(axes, shares @ shifts, core, shares @ edges, shares @ corners)

@@ -22,7 +22,7 @@ def tabulate(
     kernels: Kernels | None = None,
 ) -> SetModels:
     """Describe every set. The `ragged` fields differ in length from set to set."""
-    return _table(partial(map, describe), _SETS_A_TASK, sets, ctx, ragged, kernels)
+    return tabulate_in_batches(partial(map, describe), sets, ctx, ragged, kernels)
 
 
 def tabulate_in_batches(
@@ -31,29 +31,15 @@ def tabulate_in_batches(
     ctx: Context,
     ragged: Collection[str] = (),
     kernels: Kernels | None = None,
+    large: bool = False,
 ) -> SetModels:
-    """As `tabulate`, for a function that gains from taking many sets at once."""
+    """As `tabulate`, for a function of several sets. A GPU gains from `large` batches."""
     set_size = 8 * sets.dimension * sum(sets.frame_counts) / len(sets)
-    count = max(1, int(_wave_size(ctx) / _BATCHES_A_WAVE / set_size))
-    return _table(describe, count, sets, ctx, ragged, kernels)
-
-
-def _wave_size(ctx: Context) -> float:
-    return min(_SHARE_A_WAVE * ctx.memory_limit, _LARGEST_WAVE)
-
-
-def _table(
-    describe: Callable[[Sets], Iterable[Mapping[str, Any]]],
-    sets_a_task: int,
-    sets: Sets,
-    ctx: Context,
-    ragged: Collection[str],
-    kernels: Kernels | None,
-) -> SetModels:
+    wave_size = min(_SHARE_A_WAVE * ctx.memory_limit, _LARGEST_WAVE)
+    sets_a_task = max(1, int(wave_size / _BATCHES_A_WAVE / set_size)) if large else _SETS_A_TASK
     starts = range(0, len(sets), sets_a_task)
     tasks = [sets.take(range(start, min(start + sets_a_task, len(sets)))) for start in starts]
-    task_size = 8 * sets.dimension * sum(sets.frame_counts) / len(tasks)
-    wave = max(2, int(_wave_size(ctx) / task_size))
+    wave = max(2, int(wave_size / (sets_a_task * set_size)))
     fields: dict[str, Any] = {}
     with ctx.progress("Set models", len(sets)) as advance:
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from herml_protocols.hookspecs import Floats
 
+from .._numerics.logm import NODE_STEP
 from . import device
 
 _NOISE = 1e-13  # variances below this share of the trace are rounding noise
@@ -16,8 +17,8 @@ _SHARE_A_TASK = 1 / 32  # of the room, since several threads work on the device
 # CUDA's batched Jacobi solver ends at size 32. Above that PyTorch may solve one matrix at a time,
 # which the host's threads do side by side. One large matrix is faster on the device again.
 _SOLVED_ON_HOST = range(33, 513)
-# The nodes of `_coupling`, in log t. They pass every eigenvalue that a checked set can give by 30.
-_LOWEST, _HIGHEST, _STEP = -60.0, 190.0, 0.5
+# The nodes of `_couplings`, in log t. They pass every eigenvalue that a checked set can give by 30.
+_LOWEST, _HIGHEST = -60.0, 190.0
 
 
 @device.explaining_shortage()
@@ -73,39 +74,23 @@ def _eigh(matrices: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @device.explaining_shortage()
-def gaussian_logs(
-    means: Sequence[Floats], variances: Sequence[Floats], ridges: Floats, dimension: int
-) -> list[tuple[float, Floats]]:
-    """The shift and core of each log P, from the mean and the variances along the set's axes."""
+def gaussian_couplings(
+    means: Sequence[Floats], diagonals: Sequence[Floats]
+) -> list[tuple[Floats, Floats]]:
+    """`gaussian_coupling` of each mean and diagonal."""
     ranks, found = np.array([len(mean) for mean in means]), {}
-    sizes = 8 * ranks * (4 * (_HIGHEST - _LOWEST) / _STEP + 2 * ranks)
+    sizes = 8 * ranks * (4 * (_HIGHEST - _LOWEST) / NODE_STEP + 2 * ranks)
     for batch in device.batches(ranks, sizes, _SHARE_A_TASK * device.room(), 0.5):
-        ridged = device.padded([variances[i] for i in batch])
-        ridged += device.upload(ridges[batch])[:, None]
-        results = _coupling(device.padded([means[i] for i in batch]), ridged)
+        results = _couplings(
+            *(device.padded([each[i] for i in batch]) for each in (means, diagonals))
+        )
         for i, block, edge in zip(batch, *map(device.download, results), strict=True):
-            rank, log_ridge, weights = (
-                ranks[i],
-                np.log(ridges[i]),
-                np.log1p(variances[i] / ridges[i]),
-            )
-            core = np.empty((rank + 1, rank + 1))
-            core[:-1, :-1] = block[:rank, :rank] + np.diag(weights)
-            core[-1, :-1] = core[:-1, -1] = edge[:rank]
-            core[-1, -1] = -block.trace() - log_ridge  # as det G = det D
-            found[i] = (log_ridge - weights.sum()) / (dimension + 1), core
+            found[i] = block[: ranks[i], : ranks[i]], edge[: ranks[i]]
     return [found[i] for i in range(len(means))]
 
 
-def _coupling(means: Tensor, diagonals: Tensor) -> tuple[Tensor, Tensor]:
-    """For G = [[D + m m', m], [m', 1]]: the upper block of log G less log D, and the last column.
-
-    This takes one product in place of an eigenproblem. log G is the integral over t > 0 of
-    I / (1 + t) - (G + t I)^-1. With u = (D + t I)^-1 m and s = 1 + t (1 + m'u), Sherman-Morrison
-    makes the two the integrals of t u u' / s and of u / s. In log t the poles lie pi from the real
-    axis, so the trapezoidal rule errs by about exp(-2 pi^2 / step), which is below rounding.
-    """
-    t = torch.arange(_LOWEST, _HIGHEST, _STEP, dtype=means.dtype, device=means.device).exp()
+def _couplings(means: Tensor, diagonals: Tensor) -> tuple[Tensor, Tensor]:
+    t = torch.arange(_LOWEST, _HIGHEST, NODE_STEP, dtype=means.dtype, device=means.device).exp()
     u = means[..., None] / (diagonals[..., None] + t)
-    weighted = u * (_STEP * t / (1 + t * (1 + means[:, None] @ u)))
+    weighted = u * (NODE_STEP * t / (1 + t * (1 + means[:, None] @ u)))
     return (weighted * t) @ u.mT, weighted.sum(dim=2)

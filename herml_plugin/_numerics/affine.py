@@ -4,7 +4,7 @@ import numpy as np
 
 from herml_protocols.hookspecs import Floats
 
-from .blas import eigh, gemm, syrk
+from .blas import eigh, gemm, room_for_eigh, syrk
 from .jit import compiled
 from .packed import Packed, item
 
@@ -34,7 +34,9 @@ def affine_distances(probe: Floats, templates: Packed) -> Floats:
                 left_over[axis] += products[row, 1 + axis] * products[row, 0]
         directions = np.eye(len(left_over))
         syrk(-1.0, products[1:, 1:], True, 1.0, directions)
-        for axis, squared_sine in enumerate(eigh(directions)):
+        squared_sines, work, integers = room_for_eigh(len(directions))
+        eigh(directions, squared_sines, work, integers)
+        for axis, squared_sine in enumerate(squared_sines):
             if squared_sine > _SHARED:
                 along = 0.0
                 for k in range(len(left_over)):

@@ -17,12 +17,13 @@ import numpy as np
 
 from herml_protocols.hookspecs import Context, Floats, Indices, Ragged, Spool
 
-from .blas import gemm, mirror_upper, syrk
+from .blas import as_matrix, gemm, mirror_upper, syrk
 from .jit import compiled
 
 _TILE_COLUMNS = 2**18  # rebuilt at once, over all sets; wide tiles multiply faster
 _STRIPS_SHARE = 0.4  # of the memory limit
 _STACK = 512  # axes multiplied at once on the pair route
+_ON_LEFT, _ON_RIGHT = np.False_, np.True_  # Numba would compile anew for each of Python's own
 
 
 class _Packed(NamedTuple):
@@ -192,62 +193,6 @@ def _mirrored(products: Floats) -> Floats:
     return products
 
 
-@compiled()
-def _apply_core(sets: _Packed, index: int, block: Floats, on_right: bool, out: Floats) -> None:
-    """out = S block, or block S, with the core of one set."""
-    rank, start, size = sets.ranks[index], sets.core_starts[index], sets.core_sizes[index]
-    core = sets.cores[start : start + size]
-    if size == rank:
-        for row in range(block.shape[0]):
-            for column in range(block.shape[1]):
-                out[row, column] = core[column if on_right else row] * block[row, column]
-    elif on_right:
-        gemm(1.0, block, False, core.reshape(rank, rank), False, 0.0, out)
-    else:
-        gemm(1.0, core.reshape(rank, rank), False, block, False, 0.0, out)
-
-
-@compiled()
-def _keep_triangle(block: Floats, size: int) -> None:
-    """Pack the upper triangle of a flat, symmetric block against the block's end.
-
-    Every product counts twice, for its mirror image. The diagonal has none, so it is scaled.
-    """
-    position = size * size
-    for row in range(size - 1, -1, -1):
-        block[row * size + row] *= np.sqrt(0.5)
-        for column in range(size - 1, row - 1, -1):
-            position -= 1
-            block[position] = block[row * size + column]
-
-
-@compiled()
-def _rebuild_tiles(sets: _Packed, top: int, left: int, right: int, scratch: _Scratch) -> Floats:
-    """Columns left:right of the strip at `top`, one set a row.
-
-    The strip's first tile also keeps each set's factor S B[:, strip], for the later ones.
-    """
-    count, dimension = len(sets.ranks), sets.axes.shape[1]
-    height, width = min(scratch.height, dimension - top), right - left
-    tiles = scratch.tiles[: count * height * width].reshape(count, height * width)
-    used, square = 0, height if left == top else 0  # the side of the block on the diagonal
-    for index, rank in enumerate(sets.ranks):
-        axes = sets.axes[sets.axis_starts[index] : sets.axis_starts[index] + rank]
-        factor = scratch.factors[used : used + rank, :height]
-        if square:
-            strip, block = axes[:, top : top + square], tiles[index, : square * square]
-            _apply_core(sets, index, strip, False, factor)
-            gemm(1.0, factor, True, strip, False, 0.0, block.reshape(square, square))
-            _keep_triangle(block, square)
-        if width > square:
-            rest = tiles[index, square * square :].reshape(height, width - square)
-            gemm(1.0, factor, True, axes[:, left + square : right], False, 0.0, rest)
-        if right < dimension or left > top:  # a strip of one tile reuses one cached factor
-            used += rank
-    return tiles[:, square * (square - 1) // 2 :]
-
-
-@compiled()
 def _strip(
     rows: _Packed, columns: _Packed, symmetric: bool, top: int, scratch: tuple[_Scratch, _Scratch]
 ) -> Floats:
@@ -256,40 +201,96 @@ def _strip(
     partial = np.zeros((len(rows.ranks), len(columns.ranks)), rows.axes.dtype)
     for left in range(top, dimension, width):
         right = min(left + width, dimension)
-        row_tiles = _rebuild_tiles(rows, top, left, right, scratch[0])
+        row_tiles = _tiles(rows, top, left, right, scratch[0])
         if symmetric:
             syrk(2.0, row_tiles, False, 1.0, partial)
         else:
-            column_tiles = _rebuild_tiles(columns, top, left, right, scratch[1])
+            column_tiles = _tiles(columns, top, left, right, scratch[1])
             gemm(2.0, row_tiles, False, column_tiles, True, 1.0, partial)
     return partial
 
 
-@compiled()
+def _tiles(sets: _Packed, top: int, left: int, right: int, scratch: _Scratch) -> Floats:
+    """Columns left:right of the strip at `top`, one set a row."""
+    count, dimension = len(sets.ranks), sets.axes.shape[1]
+    height, width = min(scratch.height, dimension - top), right - left
+    tiles = scratch.tiles[: count * height * width].reshape(count, height * width)
+    square = height if left == top else 0  # the side of the block on the diagonal
+    _rebuild_tiles(sets, top, left, right, height, scratch.factors, tiles)
+    return tiles[:, square * (square - 1) // 2 :]
+
+
+@compiled(allocates=False, inner=True)
+def _apply_core(sets: _Packed, index: int, block: Floats, on_right: np.bool_, out: Floats) -> None:
+    """out = S block, or block S, with the core of one set."""
+    rank, start = sets.ranks[index], sets.core_starts[index]
+    if sets.core_sizes[index] > rank:
+        core = as_matrix(sets.cores[start:], rank, rank)
+        first, second = (block, core) if on_right else (core, block)
+        gemm(1.0, first, False, second, False, 0.0, out)
+        return
+    weights = sets.cores[start:]
+    for row in range(block.shape[0]):
+        for column in range(block.shape[1]):
+            out[row, column] = weights[column if on_right else row] * block[row, column]
+
+
+@compiled(allocates=False)
+def _rebuild_tiles(
+    sets: _Packed, top: int, left: int, right: int, height: int, factors: Floats, tiles: Floats
+) -> None:
+    """Fill `tiles`. A strip's first tile also keeps each factor S B[:, strip], for the later ones.
+
+    Every product of two tiles counts twice, for its mirror image. So of the block on the diagonal
+    only the upper triangle is kept, packed against the block's end, with its diagonal scaled.
+    """
+    used, square = 0, height if left == top else 0
+    for index in range(len(sets.ranks)):
+        rank, start, tile = sets.ranks[index], sets.axis_starts[index], tiles[index]
+        axes, factor = sets.axes[start : start + rank], factors[used : used + rank, :height]
+        if square:
+            strip, position = axes[:, top : top + square], square * square
+            _apply_core(sets, index, strip, _ON_LEFT, factor)
+            gemm(1.0, factor, True, strip, False, 0.0, as_matrix(tile, square, square))
+            for row in range(square - 1, -1, -1):
+                tile[row * square + row] *= 0.5**0.5
+                for column in range(square - 1, row - 1, -1):
+                    position -= 1
+                    tile[position] = tile[row * square + column]
+        if right > left + square:
+            rest = as_matrix(tile[square * square :], height, right - left - square)
+            gemm(1.0, factor, True, axes[:, left + square : right], False, 0.0, rest)
+        if right < axes.shape[1] or left > top:  # a strip of one tile reuses one cached factor
+            used += rank
+
+
 def _pair_traces(overlaps: Floats, rows: _Packed, columns: _Packed) -> Floats:
     """<S1 T, T S2> for every block T of the stacked `overlaps`."""
-    weighted_right = np.empty_like(overlaps)
-    left = 0
-    for column, rank in enumerate(columns.ranks):
-        right = left + rank
-        _apply_core(columns, column, overlaps[:, left:right], True, weighted_right[:, left:right])
-        left = right
+    by_rows, by_columns = np.empty((rows.ranks.max(), overlaps.shape[1])), np.empty_like(overlaps)
+    sums = np.zeros((len(rows.ranks), overlaps.shape[1]))
+    _sum_over_row_axes(overlaps, rows, columns, by_rows, by_columns, sums)
+    return np.add.reduceat(sums, np.cumsum(columns.ranks) - columns.ranks, axis=1)
 
-    traces = np.zeros((len(rows.ranks), len(columns.ranks)))
-    weighted_left = np.empty((rows.ranks.max(), overlaps.shape[1]))
-    top = 0
-    for row, rank in enumerate(rows.ranks):
-        _apply_core(rows, row, overlaps[top : top + rank, :], False, weighted_left[:rank, :])
-        sums = np.zeros(overlaps.shape[1])
+
+@compiled(allocates=False)
+def _sum_over_row_axes(
+    overlaps: Floats,
+    rows: _Packed,
+    columns: _Packed,
+    by_rows: Floats,
+    by_columns: Floats,
+    sums: Floats,
+) -> None:
+    """Add (S1 T) * (T S2), summed over each row set's axes. `by_...` is room for the two."""
+    left = top = 0
+    for column in range(len(columns.ranks)):
+        right = left + columns.ranks[column]
+        _apply_core(columns, column, overlaps[:, left:right], _ON_RIGHT, by_columns[:, left:right])
+        left = right
+    for row in range(len(rows.ranks)):
+        rank = rows.ranks[row]
+        _apply_core(rows, row, overlaps[top : top + rank, :left], _ON_LEFT, by_rows[:rank, :left])
         for axis in range(rank):
-            for position in range(len(sums)):
-                sums[position] += (
-                    weighted_left[axis, position] * weighted_right[top + axis, position]
-                )
-        left = 0
-        for column, width in enumerate(columns.ranks):
-            for position in range(left, left + width):
-                traces[row, column] += sums[position]
-            left += width
+            for position in range(sums.shape[1]):
+                sums[row, position] += by_rows[axis, position] * by_columns[top + axis, position]
         top += rank
-    return traces

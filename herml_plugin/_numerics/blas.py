@@ -10,132 +10,141 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from llvmlite import binding
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import get_cython_function_address, intrinsic
+from numba.extending import get_cython_function_address, intrinsic, register_jitable
 
-from herml_protocols.hookspecs import Floats, HermlError
+from herml_protocols.hookspecs import Array, Floats, HermlError
 
 from .jit import compiled
 
+_LETTERS = {types.float64: "d", types.float32: "s"}
 
-def _routine(library: str, name: str, n_arguments: int) -> Any:
-    # Linked by name, not by address, so that the callers can be cached on disk.
-    symbol = f"herml_{name}"
+
+def _routine(library: str, name: str) -> Any:
+    """A compiled function that calls Fortran with a tuple of arguments, each by reference.
+
+    A matrix stands for its address and its row step. The arrays' type selects the precision.
+    """
     module = f"scipy.linalg.cython_{library}"
-    # Cython names each function's capsule by its C signature.
-    if not re.search(r"[( ]int \*", repr(import_module(module).__pyx_capi__[name])):
-        raise HermlError(
-            f"This SciPy's {module} takes 64-bit integers, and herml-plugin passes 32-bit ones. "
-            "Install a SciPy that is not built for ILP64, such as the one on PyPI."
+    for full_name in (letter + name for letter in _LETTERS.values()):
+        # Cython names each function's capsule by its C signature.
+        if not re.search(r"[( ]int \*", repr(import_module(module).__pyx_capi__[full_name])):
+            raise HermlError(
+                f"This SciPy's {module} takes 64-bit integers, and herml-plugin passes 32-bit "
+                "ones. Install a SciPy that is not built for ILP64, such as the one on PyPI."
+            )
+        # Linked by name, not by address, so that the callers can be cached on disk.
+        binding.add_symbol(f"herml_{full_name}", get_cython_function_address(module, full_name))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        kinds = signature.args[0]
+        real = next(kind.dtype for kind in kinds if isinstance(kind, types.Array))
+        addresses = [
+            builder.bitcast(address, cgutils.voidptr_t)
+            for kind, value in zip(kinds, cgutils.unpack_tuple(builder, values[0]), strict=True)
+            for address in _addresses(context, builder, kind, value, real)
+        ]
+        declared = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * len(addresses))
+        symbol = f"herml_{_LETTERS[real]}{name}"
+        builder.call(cgutils.get_or_insert_function(builder.module, declared, symbol), addresses)
+
+    return intrinsic(lambda typing_context, arguments: (types.void(arguments), generate))
+
+
+def _addresses(context: Any, builder: Any, kind: Any, value: Any, real: Any) -> list[Any]:
+    if not isinstance(kind, types.Array):
+        as_fortran = {types.uint8: types.uint8, types.float64: real}.get(kind, types.int32)
+        return [cgutils.alloca_once_value(builder, context.cast(builder, value, kind, as_fortran))]
+    array = context.make_array(kind)(context, builder, value)
+    if kind.ndim == 1:
+        return [array.data]
+    step = builder.sdiv(builder.extract_value(array.strides, 0), array.itemsize)
+    for least in builder.extract_value(array.shape, 1), step.type(1):  # as BLAS demands
+        step = builder.select(builder.icmp_signed("<", step, least), least, step)
+    return [array.data, *_addresses(context, builder, types.intp, step, real)]
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def as_matrix(typing_context: Any, vector: Any, rows: Any, columns: Any) -> Any:
+    """A view of a contiguous vector's start. Unlike `reshape`, it takes no time to compile."""
+    kind = vector.copy(ndim=2, layout="A")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source = context.make_array(vector)(context, builder, values[0])
+        view, size = context.make_array(kind)(context, builder), source.itemsize
+        strides = [builder.mul(values[2], size), size]
+        context.populate_array(
+            view, data=source.data, shape=values[1:], strides=strides, itemsize=size, meminfo=None
         )
-    binding.add_symbol(symbol, get_cython_function_address(module, name))
-    return types.ExternalFunction(symbol, types.void(*[types.voidptr] * n_arguments))
+        return view._getvalue()
+
+    return kind(vector, types.intp, types.intp), generate
 
 
-def _by_reference(kind: Any) -> Any:
-    """A compiled function that puts a scalar on the stack as `kind` and gives its address."""
+_gemm, _syrk, _trsm = (_routine("blas", name) for name in ("gemm", "syrk", "trsm"))
+_posv, _syevd = (_routine("lapack", name) for name in ("posv", "syevd"))
+_N, _T, _L, _R, _U, _V = np.frombuffer(b"NTLRUV", np.uint8)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(cgutils.alloca_once_value(builder, arguments[0]), cgutils.voidptr_t)
-
-    return intrinsic(lambda typing_context, value: (types.voidptr(kind), generate))
-
-
-_dgemm = _routine("blas", "dgemm", 13)
-_dsyrk = _routine("blas", "dsyrk", 10)
-_sgemm = _routine("blas", "sgemm", 13)
-_ssyrk = _routine("blas", "ssyrk", 10)
-_dtrsm = _routine("blas", "dtrsm", 11)
-_dposv = _routine("lapack", "dposv", 8)
-_dsyevd = _routine("lapack", "dsyevd", 11)
-_char, _int = map(_by_reference, (types.uint8, types.int32))
-_real, _single = map(_by_reference, (types.float64, types.float32))
-_N, _T, _L, _R, _U, _V = b"NTLRUV"
-
-_Input = types.Array(types.float64, 2, "A", readonly=True)
-_Output = types.Array(types.float64, 2, "A")
-_Input32 = types.Array(types.float32, 2, "A", readonly=True)
-_Output32 = types.Array(types.float32, 2, "A")
-_PRECISIONS = (_Input, _Output), (_Input32, _Output32)
+_PRECISIONS = [
+    (types.Array(real, 2, "A", readonly=True), types.Array(real, 2, "A")) for real in _LETTERS
+]
 _Flag, _Real = types.boolean, types.float64
 
 
-@compiled([types.intp(In) for In, _ in _PRECISIONS])
-def _row_step(matrix: Floats) -> int:
-    return max(matrix.strides[0] // matrix.itemsize, matrix.shape[1], 1)
-
-
-@compiled([types.void(_Real, In, _Flag, In, _Flag, _Real, Out) for In, Out in _PRECISIONS])
+@compiled(
+    [types.void(_Real, In, _Flag, In, _Flag, _Real, Out) for In, Out in _PRECISIONS],
+    allocates=False,
+)
 def gemm(
     alpha: float, a: Floats, flip_a: bool, b: Floats, flip_b: bool, beta: float, out: Floats
 ) -> None:
     """out = alpha A B + beta out, where a flipped operand is transposed."""
-    inner = a.shape[0] if flip_a else a.shape[1]
-    single = out.itemsize == 4
-    arguments = (
-        _char(_T if flip_b else _N), _char(_T if flip_a else _N),
-        _int(out.shape[1]), _int(out.shape[0]), _int(inner),
-        _single(alpha) if single else _real(alpha),
-        b.ctypes, _int(_row_step(b)), a.ctypes, _int(_row_step(a)),
-        _single(beta) if single else _real(beta), out.ctypes, _int(_row_step(out)),
-    )  # fmt: skip
-    _sgemm(*arguments) if single else _dgemm(*arguments)
+    rows, columns, inner = out.shape[0], out.shape[1], a.shape[0 if flip_a else 1]
+    _gemm(
+        (_T if flip_b else _N, _T if flip_a else _N, columns, rows, inner, alpha, b, a, beta, out)
+    )
 
 
-@compiled([types.void(_Real, In, _Flag, _Real, Out) for In, Out in _PRECISIONS])
+@compiled([types.void(_Real, In, _Flag, _Real, Out) for In, Out in _PRECISIONS], allocates=False)
 def syrk(alpha: float, a: Floats, flip: bool, beta: float, out: Floats) -> None:
     """The upper triangle of out = alpha A A' + beta out, with A transposed if `flip`."""
-    inner = a.shape[0] if flip else a.shape[1]
-    single = out.itemsize == 4
-    arguments = (
-        _char(_L), _char(_N if flip else _T), _int(len(out)), _int(inner),
-        _single(alpha) if single else _real(alpha), a.ctypes, _int(_row_step(a)),
-        _single(beta) if single else _real(beta), out.ctypes, _int(_row_step(out)),
-    )  # fmt: skip
-    _ssyrk(*arguments) if single else _dsyrk(*arguments)
+    _syrk((_L, _N if flip else _T, out.shape[0], a.shape[0 if flip else 1], alpha, a, beta, out))
 
 
-@compiled(types.void(_Input, _Output))
+@compiled(types.void(*_PRECISIONS[0]), allocates=False)
 def solve_lower(lower: Floats, right: Floats) -> None:
     """right = L^-1 right, for lower triangular L."""
-    _dtrsm(
-        _char(_R), _char(_U), _char(_N), _char(_N), _int(right.shape[1]), _int(len(right)),
-        _real(1.0), lower.ctypes, _int(_row_step(lower)), right.ctypes, _int(_row_step(right)),
-    )  # fmt: skip
+    _trsm((_R, _U, _N, _N, right.shape[1], right.shape[0], 1.0, lower, right))
 
 
-@compiled(types.void(_Output, types.float64[::1]))
+@compiled(inner=True)
 def solve_positive(matrix: Floats, right: Floats) -> None:
     """right = M^-1 right, for positive definite M, which is overwritten."""
-    status = np.zeros(1, dtype=np.int32)
-    _dposv(
-        _char(_L), _int(len(matrix)), _int(1), matrix.ctypes, _int(_row_step(matrix)),
-        right.ctypes, _int(len(right)), status.ctypes,
-    )  # fmt: skip
+    status = np.empty(1, dtype=np.int32)
+    _posv((_L, len(matrix), 1, matrix, right, len(right), status))
     if status[0] != 0:
         raise ArithmeticError("The matrix is not positive definite.")
 
 
-@compiled(types.float64[::1](_Output))
-def eigh(matrix: Floats) -> Floats:
+@register_jitable  # type: ignore[untyped-decorator]
+def room_for_eigh(size: int) -> tuple[Floats, Floats, Array]:
+    """For the eigenvalues, LAPACK's work with room for blocking, and its status and integers."""
+    work = np.empty(1 + 70 * size + 2 * size * size)
+    return np.empty(size), work, np.empty(4 + 5 * size, dtype=np.int32)
+
+
+@compiled(allocates=False, inner=True)
+def eigh(matrix: Floats, values: Floats, work: Floats, integers: Array) -> None:
     """Ascending eigenvalues, from the upper triangle. The rows become the eigenvectors."""
-    size = len(matrix)
-    values = np.empty(size)
-    work = np.empty(1 + 70 * size + 2 * size * size)  # LAPACK's minimum, and room for blocking
-    integers = np.empty(3 + 5 * size, dtype=np.int32)
-    status = np.zeros(1, dtype=np.int32)
-    _dsyevd(
-        _char(_V), _char(_L), _int(size), matrix.ctypes, _int(_row_step(matrix)), values.ctypes,
-        work.ctypes, _int(len(work)), integers.ctypes, _int(len(integers)), status.ctypes,
-    )  # fmt: skip
-    if status[0] != 0:
+    size, spare = matrix.shape[0], integers[1:]
+    _syevd((_V, _L, size, matrix, values, work, work.shape[0], spare, spare.shape[0], integers))
+    if integers[0] != 0:
         raise ArithmeticError("The eigenvalue iteration did not converge.")
-    return values
 
 
-@compiled(types.void(_Output))
+@compiled(types.void(_PRECISIONS[0][1]), allocates=False)
 def mirror_upper(matrix: Floats) -> None:
     """Copy the upper triangle to the lower."""
     for row in range(len(matrix)):

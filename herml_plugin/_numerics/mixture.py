@@ -4,7 +4,7 @@ import numpy as np
 
 from herml_protocols.hookspecs import Floats
 
-from .blas import eigh
+from .blas import eigh, room_for_eigh
 from .jit import compiled
 
 _MAX_ROUNDS = 100
@@ -26,7 +26,8 @@ def _log_densities(points: Floats, shares: Floats, ridge: float, out: Floats) ->
             for b in range(a, dimension):
                 product = (points[point, a] - mean[a]) * (points[point, b] - mean[b])
                 axes[a, b] += shares[point] * product / total
-    variances = eigh(axes)
+    variances, work, integers = room_for_eigh(len(axes))
+    eigh(axes, variances, work, integers)
 
     out[:] = np.log(total / n_points)
     for a in range(dimension):

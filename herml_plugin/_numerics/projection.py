@@ -27,15 +27,17 @@ class Constraints(NamedTuple):
     gamma: float
 
 
-@compiled()
+@compiled(allocates=False)
 def _step(distances: Floats, bound: float, gamma: float) -> float:
     """The t in (-gamma/b, 1/max p) with mean_r p_r/(1 - t p_r) = gamma b/(gamma + t b): Eq. 22.
 
     Newton's method on the reciprocals of both sides, which are linear for one statistic and
     nearly so for more. It bisects whenever a step would leave the bracket.
     """
-    low, high = -gamma / bound, 1.0 / distances.max()
-    step = 0.0
+    largest = step = 0.0
+    for distance in distances:  # `max` and `sum` are slow to compile
+        largest = distance if distance > largest else largest
+    low, high = -gamma / bound, 1.0 / largest
     for _ in range(100):
         mean = slope = 0.0
         for distance in distances:
@@ -54,7 +56,7 @@ def _step(distances: Floats, bound: float, gamma: float) -> float:
     return step
 
 
-@compiled()
+@compiled(allocates=False, inner=True)
 def _current_distance(
     gram: Floats, i: int, j: int, vectors: Floats, gains: Floats, mixing: Floats
 ) -> float:
@@ -75,10 +77,10 @@ def _current_distance(
         for later in range(earlier + 1, count):
             couplings[later] -= mixing[later, earlier] * coupling
     couplings[count] = 1.0
-    return max(distance, 0.0)
+    return 0.0 if distance < 0 else distance
 
 
-@compiled()
+@compiled(allocates=False, inner=True)
 def _column_difference(gram: Floats, low: int, high: int, out: Floats) -> None:
     """out = M (e_low - e_high), from the upper triangle."""
     for k in range(low):
@@ -89,7 +91,7 @@ def _column_difference(gram: Floats, low: int, high: int, out: Floats) -> None:
         out[k] = gram[low, k] - gram[high, k]
 
 
-@compiled()
+@compiled(allocates=False)
 def _make_updates(
     gram: Floats, vectors: Floats, gains: Floats, mixing: Floats, by_sign: Floats
 ) -> None:
@@ -111,7 +113,7 @@ def _make_updates(
     syrk(-1.0, by_sign[n_positive:count], True, 1.0, gram)
 
 
-@compiled()
+@compiled(allocates=False)
 def _fill_block(
     grams: Floats,
     constraints: Constraints,
@@ -119,27 +121,31 @@ def _fill_block(
     vectors: Floats,
     gains: Floats,
     mixing: Floats,
+    distances: Floats,
 ) -> tuple[int, int]:
     """Project from constraint `start` until a block of updates waits.
 
     Gives the next constraint, and the number of updates.
     """
     pairs, signs, bounds, duals, gamma = constraints
-    distances = np.empty(len(grams))
     count = 0
     for index in range(start, len(pairs)):
         if count == _BLOCK:
             return index, count
-        i, j = min(pairs[index, 0], pairs[index, 1]), max(pairs[index, 0], pairs[index, 1])
+        i, j, total = pairs[index, 0], pairs[index, 1], 0.0
+        if i > j:
+            i, j = j, i
         for r in range(len(grams)):
             distances[r] = _current_distance(
                 grams[r], i, j, vectors[r, :count], gains[r], mixing[r]
             )
+            total += distances[r]
         sign, bound = signs[index], bounds[index]
-        mean = distances.sum() / len(grams)
+        mean = total / len(grams)
         # A constraint that holds, and has no earlier push to take back, needs no update.
         if mean > 0 and (duals[index] > 0 or sign * (mean - bound) > 0):
-            released = min(duals[index], sign * _step(distances, bound, gamma))  # Eq. 24
+            wanted = sign * _step(distances, bound, gamma)
+            released = wanted if wanted < duals[index] else duals[index]  # Eq. 24
             duals[index] -= released
             step = sign * released
             bounds[index] = gamma * bound / (gamma + step * bound)  # Eq. 21b
@@ -154,7 +160,7 @@ def sweep(grams: Floats, constraints: Constraints, ctx: Context) -> None:
     """Project on each constraint in turn, changing `grams`, the bounds and the duals in place."""
     n_statistics, size, _ = grams.shape
     vectors, by_sign = np.empty((2, n_statistics, _BLOCK, size))
-    gains = np.empty((n_statistics, _BLOCK))
+    gains, distances = np.empty((n_statistics, _BLOCK)), np.empty(n_statistics)
     mixing = np.zeros((n_statistics, _BLOCK, _BLOCK))
     start = count = 0
 
@@ -162,7 +168,7 @@ def sweep(grams: Floats, constraints: Constraints, ctx: Context) -> None:
         _make_updates(grams[r], vectors[r, :count], gains[r], mixing[r], by_sign[r])
 
     while start < len(constraints.pairs):
-        start, count = _fill_block(grams, constraints, start, vectors, gains, mixing)
+        start, count = _fill_block(grams, constraints, start, vectors, gains, mixing, distances)
         if size >= _WORTH_A_THREAD:
             ctx.map_here(update, range(n_statistics))
         else:

@@ -29,7 +29,8 @@ def gpu(request, monkeypatch):
     elif not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     monkeypatch.setattr("herml_plugin._common.log_kernels.inner_products", None)
-    monkeypatch.setattr(GaussianModeler, "_describe", None)
+    monkeypatch.setattr("herml_plugin._common.gaussian.principal_axes", None)
+    monkeypatch.setattr("herml_plugin._common.gaussian.gaussian_coupling", None)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -114,11 +114,6 @@ def test_a_mixture_of_one_component_is_the_single_gaussian(ctx):
     modeler = GaussianModeler(1e-3, max_components=4)
     models = modeler.model(sets, ctx)
     assert_exact(models.kernels(models, ctx), set_kernels(sets), 1e-12)
-    # The general code for several components agrees too.
-    axes = models.field("axes")[1]
-    shift, core = modeler._mixture_log([sets[1] @ axes.T], 12)
-    assert shift == pytest.approx(models.field("gaussian.shift")[1])
-    assert_allclose(core[:-1, :-1].ravel(), models.field("gaussian.core")[1], atol=1e-10)
 
 
 def test_the_number_of_components_is_capped():

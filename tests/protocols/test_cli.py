@@ -21,6 +21,7 @@ def test_run_prints_a_table_and_records_everything(herml, npz, tmp_path):
     assert f"{100 * row['mean']:.1f} ({100 * row['std']:.1f})" in done.out
     options = results["methods"][given]["learner"]["options"]
     defaults = {"statistics": "all", "prior": "inverse", "gamma": 1, "tol": 0.001}
+    defaults["landmarks"] = "all"
     assert options == {"zeta": 0.5, "max_sweeps": 20, **defaults}
     assert (results["seed"], len(results["data"]["digest"])) == (4, 64)
     assert {"herml-plugin", "numba", "numpy"} <= set(results["versions"])

@@ -96,6 +96,16 @@ PASC_SIGSETS = {
 }
 
 
+def write_sigset(path, keys, namespace="", folder=""):
+    signatures = "".join(
+        f'<biometric-signature name="nd1S{key[:5]}"><presentation name="r{key}" '
+        f'file-name="{folder}{key}.mp4"/></biometric-signature>'
+        for key in keys
+    )
+    tag = "biometric-signature-set"
+    path.write_text(f"<{tag}{namespace}>{signatures}</{tag}>")
+
+
 def write_sigsets(root, people=6, videos=3):
     """Gives each sigset's videos, which are listed out of order."""
     root.mkdir(parents=True, exist_ok=True)
@@ -105,13 +115,7 @@ def write_sigsets(root, people=6, videos=3):
         keys = [f"{first + p:05}d{100 * part + v}" for v in range(videos) for p in range(people)]
         listed[name] = keys[::-1]
         space = ' xmlns="http://www.bee-biometrics.org/schemas/sigset/0.1"' * (part == 1)
-        signatures = "".join(
-            f'<biometric-signature name="nd1S{key[:5]}"><presentation name="r{key}" '
-            f'file-name="{"wrong/" * (part == 2)}{key}.mp4"/></biometric-signature>'
-            for key in listed[name]
-        )
-        tag = "biometric-signature-set"
-        (root / file).write_text(f"<{tag}{space}>{signatures}</{tag}>")
+        write_sigset(root / file, listed[name], space, "wrong/" * (part == 2))
     return listed
 
 

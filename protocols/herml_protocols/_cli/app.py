@@ -3,6 +3,7 @@
 Commands import their work when they run, so that `--help` stays quick.
 """
 
+import gc
 import sys
 from collections import Counter
 from functools import partial
@@ -15,6 +16,9 @@ from .._contracts.errors import HermlError, warn
 from . import evaluate, recognise
 from .stopping import stopping_promptly
 from .terminal import say, showing_messages
+
+# Python's default of 700 spends a tenth of a short command looking for cycles in its imports.
+_OBJECTS_A_COLLECTION = 20_000
 
 
 class _Command(TyperCommand):
@@ -69,6 +73,7 @@ def _common(
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 when done, with 2 after one message on bad input, and with 130 on Ctrl-C."""
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
     with stopping_promptly(), showing_messages():
         try:
             app(arguments, prog_name="herml")

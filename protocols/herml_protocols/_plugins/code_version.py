@@ -123,10 +123,19 @@ def _files(places: Iterable[Path]) -> list[Path]:
 def _imports(source: bytes) -> frozenset[str]:
     """The top packages that a file imports, even within its functions."""
     try:
-        nodes = ast.walk(ast.parse(source))
+        tree = ast.parse(source)
     except (SyntaxError, ValueError):  # compiled code, or a file that cannot run
         return frozenset()
+    nodes = ast.walk(tree) if b"import_module" in source else _statements(tree)
     return frozenset(name.partition(".")[0] for node in nodes for name in _imported_by(node))
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """As `ast.walk`, but without the expressions, which are nine nodes in ten."""
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr):
+            yield child
+            yield from _statements(child)
 
 
 def _imported_by(node: ast.AST) -> Iterator[str]:
