@@ -81,13 +81,15 @@ class JointSpace:
             raise HermlError("The training sets are all alike, so there is nothing to learn.")
         # The solver's cost is the square of the sets, or about three times that of the landmarks.
         self._by_grams = len(used) ** 2 <= 3 * len(places) ** 2
-        self._in_grams = np.arange(len(used)) if self._by_grams else places
+        # Landmarks lie further apart than other sets, so typical distances need their own draw.
+        drawn = None if self._by_grams else len(places)
+        self._in_grams = draw_landmarks(len(used), drawn, ctx.seed + 1)
         some = [each[self._in_grams] for each in self._coordinates.values()]
         self._grams = np.array([each @ each.T for each in some])
         self._pairs, self._same = draw_constraints(self._supervision, ctx.seed)
 
     def starting_distances(self) -> Floats:
-        """The squared distance of every two sets, or landmarks, averaged over the statistics."""
+        """The squared distance of every two sets, or of a sample, averaged over the statistics."""
         gram = self._grams.mean(axis=0)
         first, second = np.triu_indices(len(gram), 1)
         distances: Floats = gram[first, first] + gram[second, second] - 2 * gram[first, second]

@@ -2,7 +2,14 @@
 
 from collections.abc import Sequence
 
-from herml_protocols.hookspecs import Context, Metric, SelfTuningLearner, SetModels, Supervision
+from herml_protocols.hookspecs import (
+    Context,
+    Metric,
+    SelfTuningLearner,
+    SetModels,
+    Supervision,
+    warn,
+)
 
 from .._common.catalogue import count_of
 from .._common.learning import Learner
@@ -43,6 +50,11 @@ class LogDetLearner(Learner, SelfTuningLearner):
 
     def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> EmbeddingMetric:
         self._landmarks.announce(len(models))
+        if self._landmarks.among(len(models)) and supervision.same_people:
+            warn(
+                "Under the paper's distance, an enrolled set that is a landmark lies further from "
+                "every probe than other sets do. With landmarks, prefer the method herml."
+            )
         return self._learn(self._landmarks.among(len(models)), models, supervision, ctx)
 
     def refit(

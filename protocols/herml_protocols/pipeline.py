@@ -153,7 +153,9 @@ class Pipeline:
                 self, metric=self.learner.refit(self.metric, models, supervision, self._ctx)
             )
         build = learner.prepare_fits(models, supervision, self._ctx)
-        return replace(self, metric=build(**self._learned.get("setting", {})))
+        if (metric := build(**self._learned.get("setting", {}))) is None:
+            raise HermlError("The learner's fit gave None. It must return a Metric.")
+        return replace(self, metric=metric)
 
     def needs_all_kernels(self, n_sets: int) -> bool:
         """Whether fitting on so many sets reads the kernels between all of them."""
@@ -258,11 +260,17 @@ class Pipeline:
     def state(self) -> State:
         """All that was fitted, as arrays and JSON values."""
         metric = self.metric and with_defaults(self.metric, Metric).state()
-        return {**self._learned, "encoder": self._encoder_state, "metric": metric}
+        fitted = {"encoder": self._encoder_state, "metric": metric, "classes": self._classes}
+        return {**self._learned, **fitted}
 
     def restore(self, state: State) -> "Pipeline":
         """The fitted pipeline that gave `state`. This one must be of the same method."""
-        learned = {name: state[name] for name in state.keys() - {"encoder", "metric"}}
+        if list(classes := state.get("classes", self._classes)) != self._classes:
+            raise HermlError(
+                f"The state is of another method: its parts are {', '.join(classes)}, and this "
+                f"pipeline's are {', '.join(self._classes)}."
+            )
+        learned = {name: state[name] for name in state.keys() - {"encoder", "metric", "classes"}}
         pipeline = self
         for variant in self._variants:
             if variant.options == learned.get("options"):
@@ -339,6 +347,11 @@ class Pipeline:
         return _checked(self.modeler.model(vectors, self._ctx), len(vectors), "set modeler")
 
     @property
+    def _classes(self) -> list[str]:
+        """Those of the parts that a fitted state depends on."""
+        return [type(part).__name__ for part in (self.modeler, self.learner) if part is not None]
+
+    @property
     def _modeler_is_open(self) -> bool:
         return any(name.startswith("modeler.") for v in self._variants for name in v.options)
 
@@ -381,7 +394,8 @@ class _BothWays(Matcher):
 
 def _checked(models: object, count: int, maker: str) -> SetModels:
     if not isinstance(models, SetModels) or len(models) != count:
+        given = f"{len(models)} entries" if isinstance(models, SetModels) else type(models).__name__
         raise HermlError(
-            f"The {maker} must give SetModels with one entry for each of {count} sets."
+            f"The {maker} must give SetModels with one entry for each of {count} sets, not {given}."
         )
     return models

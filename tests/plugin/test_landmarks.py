@@ -148,3 +148,17 @@ def test_tuning_stops_after_three_sweeps_unless_told_otherwise():
     assert_array_equal(scores(), scores(max_sweeps=3))
     assert_array_equal(scores(early_stop=False), scores(tol=0.001000001))
     assert not np.allclose(scores(early_stop=False), scores())
+
+
+def test_the_papers_bounds_come_from_typical_sets_and_not_from_the_landmarks(ctx):
+    sets, labels = people_sets(people=50, dimension=64)
+    models, supervision = Fitted("herml").model(sets), Supervision.from_labels(labels)
+    space = JointSpace(models, supervision, ctx, statistics="covariance", landmarks=40)
+    assert space.starting_distances().mean() == pytest.approx(1, abs=0.3)
+
+
+@approximate
+def test_the_papers_distance_warns_where_landmarks_will_be_enrolled():
+    sets, labels = people_sets()
+    with pytest.warns(HermlWarning, match="is a landmark lies further"):
+        Fitted("herml-sgm:landmarks=8", sets, Supervision.from_labels(labels, same_people=True))

@@ -1,6 +1,7 @@
 """The public `Pipeline`, and that every entry point scores as it does."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from PIL import Image
 
 from herml_plugin import HERML
 from herml_protocols import HermlError, Model, Pipeline, load_sets
-from herml_protocols.hookspecs import LocalContext, Supervision
+from herml_protocols.hookspecs import LocalContext, MetricLearner, SetModeler, Supervision
 from synthetic import all_pairs, people_sets, write_tree
 from videos import pattern_frames
 
@@ -64,3 +65,24 @@ def test_sets_that_do_not_suit_the_training_sets_are_explained():
         Pipeline.of("herml").fit(SETS, LABELS[1:])
     with pytest.raises(HermlError, match="has 3 values a frame, and the model takes 16"):
         Pipeline.of("mean-cosine").fit(SETS, LABELS).score([np.ones((2, 3))])
+
+
+@pytest.mark.parametrize("other", ["mean-cosine", "cdl", "herml-sgm"])
+def test_the_state_of_another_method_is_refused_as_that(other):
+    with pytest.raises(HermlError, match="state is of another method"):
+        Pipeline.of(other).restore(Pipeline.of("herml").fit(SETS, LABELS).state())
+
+
+def test_a_part_that_returns_the_wrong_thing_is_told_what_it_returned():
+    class Forgetful(MetricLearner, SetModeler):
+        def fit(self, models, supervision, ctx):
+            pass
+
+        def model(self, sets, ctx):
+            return np.zeros((len(sets), 3))
+
+    pipeline = Pipeline.of("mean-cosine")
+    with pytest.raises(HermlError, match="fit gave None"):
+        replace(pipeline, learner=Forgetful()).fit(SETS, LABELS)
+    with pytest.raises(HermlError, match=r"must give SetModels.*not ndarray"):
+        replace(pipeline, modeler=Forgetful()).score(SETS)

@@ -113,7 +113,7 @@ def test_the_lowest_eer_is_best_in_results_that_do_not_say_so(npz, tmp_path):
     assert bold_rows(report(tmp_path).parent, "EER") == [best]
 
 
-@pytest.mark.parametrize("answer", [{"rank1": 0}, {"odd": np.nan}, None])
+@pytest.mark.parametrize("answer", [{"rank1": 0}, {"odd": np.nan}, {"odd": 42}, 0.5, None])
 def test_a_faulty_measure_costs_no_other(answer, npz):
     class Faulty:
         def of_identification(self, *_):

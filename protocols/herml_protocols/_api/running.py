@@ -82,6 +82,8 @@ def run(
             f"{splits or protocol} has {len(plan.folds):,} folds, and a run takes from 1 to "
             f"{MOST_FOLDS:,}. --folds K takes the first K."
         )
+    if folds is not None and len(plan.folds) > folds:
+        warn(f"{chosen.part.name} does not heed --folds {folds}: it has {len(plan.folds)} folds.")
     if cache is None and out is not None:
         cache = Path(out, "cache")
     if cache:

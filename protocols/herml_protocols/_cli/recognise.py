@@ -107,8 +107,9 @@ def list_people(gallery: GalleryFile, as_json: AsJson = False) -> None:
         typer.echo(json.dumps(people, indent=2))
         return
     print_rows(("person", "sets"), sorted(people.items()))
-    method, encoder = stored["model"]["method"], stored["model"]["reading"]["encoder"]["name"]
-    echo(f"{_count(people)}; method {method}, encoder {encoder}.")
+    method, reading = stored["model"]["method"], stored["model"]["reading"]
+    source = f"encoder {reading['encoder']['name']}" if reading["from_images"] else "on features"
+    echo(f"{_count(people)}; method {method}, {source}.")
 
 
 def remove(gallery: GalleryFile, person: str, plugins: flags.Plugins = None) -> None:

@@ -1,12 +1,13 @@
 """Every measure that the plugins offer, applied as one."""
 
-import math
 from collections.abc import Callable, Mapping
 
 from .._plugins.plain_classes import with_defaults
 from .._plugins.registry import Registry
 from .._scoring.measures import Rates
 from ..hookspecs import Measure, warn
+
+_ROUNDING = 1e-9
 
 
 class OfferedMeasures:
@@ -24,12 +25,14 @@ class OfferedMeasures:
         for owner, choice in list(self._choices.items()):
             try:
                 measure = with_defaults(choice.built, Measure)
-                found = {str(name): float(rate) for name, rate in ask(measure).items()}
+                if not isinstance(answer := ask(measure), Mapping):
+                    raise TypeError(f"it must give a dict of rates by name, not {answer!r:.40}")
+                found = {str(name): float(rate) for name, rate in answer.items()}
                 for name, rate in found.items():
                     if self._owners.setdefault(name, owner) != owner:
                         raise ValueError(f"{name} belongs to the measure {self._owners[name]}")
-                    if not math.isfinite(rate):
-                        raise ValueError(f"{name} is {rate}")
+                    if not -_ROUNDING <= rate <= 1 + _ROUNDING:
+                        raise ValueError(f"{name} is {rate}, and rates run from 0 to 1")
                 self.lower_is_better |= dict.fromkeys(found, bool(measure.lower_is_better))
                 rates |= found
             except Exception as error:

@@ -51,6 +51,9 @@ class Choice(Generic[Built]):
 
     @cached_property
     def built(self) -> Built:
+        names = [option.name for option in self.part.options]
+        for name in sorted({name for name in names if names.count(name) > 1}):
+            warn(f"The {self.kind} {self.part.name} declares {name} twice. The last one counts.")
         built = self.part.create(**{o.name: self.options[o.name] for o in self.part.options})
         for name, meant in misspellings(built, _BASES[self.kind], self.options).items():
             warn(f"The {self.kind} {self.part.name} has a member {name}. Is {meant} meant?")

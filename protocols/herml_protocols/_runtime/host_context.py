@@ -17,6 +17,7 @@ from .store import DAMAGED, load_state, save_state
 from .threads import Item, Result
 
 _FOLDS_SHARE = 0.6  # of the memory limit; the rest is for what they share
+_LEAST_HELD = 10**9  # Python and the libraries take a third of it
 
 
 class HostContext(LocalContext):
@@ -30,6 +31,8 @@ class HostContext(LocalContext):
         device: str = "cpu",
     ) -> None:
         limit = None if memory is None else parse_memory(str(memory))
+        if limit and limit < _LEAST_HELD:
+            inform(f"--memory {memory} may be exceeded: a limit below 1 GB cannot be held.")
         super().__init__(jobs=jobs, seed=seed, memory_limit=limit, device=device)
         self._cache: Path | None = None
         self._code = ""
