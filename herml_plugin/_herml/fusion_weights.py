@@ -44,33 +44,42 @@ def _neighbour_loss(folds: Sequence[InnerFold], cosines: Sequence[Floats]) -> Lo
     """The mean of -log P(a neighbour drawn by the softmax of the scores is the same person)."""
     cases = []
     for fold, parts in zip(folds, cosines, strict=True):
-        others = np.ones_like(fold.same)
-        if fold.columns is None:
-            np.fill_diagonal(others, False)
-        mates = fold.same & others
+        barred = np.zeros_like(fold.same)
+        np.fill_diagonal(barred, fold.columns is None)  # a set and itself
+        mates = fold.same & ~barred
         asked = mates.any(axis=1)
-        cases.append((np.ascontiguousarray(parts[:, asked]), others[asked], mates[asked]))
-    n_rows = sum(len(mates) for _, _, mates in cases)
+        # Each row's mates come first, so that their softmax can leave out the other columns.
+        first = np.argsort(~mates[asked], axis=1, kind="stable")[:, : mates.sum(axis=1).max() or 1]
+        of_mates = np.take_along_axis(parts[:, asked], first[None], 2)
+        padding = ~np.take_along_axis(mates[asked], first, 1)
+        cases += [
+            (1, np.ascontiguousarray(parts[:, asked]), barred[asked]),
+            (-1, of_mates, padding),
+        ]
+    n_rows = sum(len(barred) for _, _, barred in cases) // 2
 
     def loss(weights: Floats) -> tuple[float, Floats]:
         value, gradient = 0.0, np.zeros_like(weights)
-        for parts, others, mates in cases:
+        for sign, parts, barred in cases:
             scores = np.tensordot(weights, parts, 1)
-            log_all, among_all = _softmax(np.where(others, scores, -np.inf))
-            log_mates, among_mates = _softmax(np.where(mates, scores, -np.inf))
-            value += float(np.sum(log_all - log_mates))
-            gradient += np.tensordot(parts, among_all - among_mates, 2)
+            scores[barred] = -np.inf
+            value += sign * _to_softmax(scores)
+            gradient += sign * np.tensordot(parts, scores, 2)
         return value / n_rows, gradient / n_rows
 
     return loss
 
 
-def _softmax(scores: Floats) -> tuple[Floats, Floats]:
-    """Each row's log-sum-exp, and its softmax."""
+def _to_softmax(scores: Floats) -> float:
+    """Turn each row into its softmax, and give the total of the rows' log-sum-exps.
+
+    SciPy's two functions would each take the exponentials, which are most of the cost.
+    """
     peaks = scores.max(axis=1, keepdims=True)
-    powers = np.exp(scores - peaks)
-    totals = powers.sum(axis=1, keepdims=True)
-    return peaks + np.log(totals), powers / totals
+    scores -= peaks
+    totals = np.exp(scores, out=scores).sum(axis=1, keepdims=True)
+    scores /= totals
+    return float(np.sum(peaks + np.log(totals)))
 
 
 def _pair_loss(folds: Sequence[InnerFold], cosines: Sequence[Floats]) -> Loss:

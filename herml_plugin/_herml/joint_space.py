@@ -55,37 +55,46 @@ class JointSpace:
         models = models[used]
         self.anchors = models if len(places) == len(models) else models[places]
 
-        inputs: dict[str, tuple[str | None, Floats, Floats]] = {}
-        if (MEAN in models and includes(statistics, MEAN)) or not kernels:
-            means, spanning = models.floats(MEAN), self.anchors.floats(MEAN)
-            basis = np.eye(means.shape[1])
-            if not whole_mean:
-                basis = spanning.T @ _basis(spanning @ spanning.T, prior)
-            inputs[MEAN] = None, means, basis
-        if kernels:
-            matrices = models.kernels(self.anchors, ctx, kernels)
-            for name, matrix in zip(kernels, matrices, strict=True):
-                inputs[name] = name, matrix, _basis(matrix[places], prior)
-
-        self.starting: dict[str, Embedding] = {}
-        self._coordinates: dict[str, Floats] = {}
-        for name, (kernel, values, basis) in inputs.items():
-            centre = values.mean(axis=0)
-            if np.abs(values - centre).max() <= 1e-12 * np.abs(values).max():
-                continue  # this statistic is the same for every set
-            coordinates = (values - centre) @ basis
-            scale = np.sqrt(2 * np.sum(coordinates**2) / (len(used) - 1))
-            self.starting[name] = Embedding(kernel, centre, basis / scale, least_spread)
-            self._coordinates[name] = coordinates / scale
-        if not self.starting:
-            raise HermlError("The training sets are all alike, so there is nothing to learn.")
         # The solver's cost is the square of the sets, or about three times that of the landmarks.
         self._by_grams = len(used) ** 2 <= 3 * len(places) ** 2
         # Landmarks lie further apart than other sets, so typical distances need their own draw.
         drawn = None if self._by_grams else len(places)
         self._in_grams = draw_landmarks(len(used), drawn, ctx.seed + 1)
-        some = [each[self._in_grams] for each in self._coordinates.values()]
-        self._grams = np.array([each @ each.T for each in some])
+
+        inputs: dict[str, Floats] = {}
+        if (MEAN in models and includes(statistics, MEAN)) or not kernels:
+            inputs[MEAN] = models.floats(MEAN)
+        if kernels:
+            inputs |= zip(kernels, models.kernels(self.anchors, ctx, kernels), strict=True)
+
+        def start(name: str) -> tuple[Embedding, Floats, Floats] | None:
+            values, centre = inputs[name], inputs[name].mean(axis=0)
+            centred = values - centre
+            if np.abs(centred).max() <= 1e-12 * np.abs(values).max():
+                return None  # this statistic is the same for every set
+            if name in kernels:
+                basis = _basis(values[places], prior)
+            elif whole_mean:
+                basis = np.eye(values.shape[1])
+            else:
+                spanning = values[places]
+                basis = spanning.T @ _basis(spanning @ spanning.T, prior)
+            coordinates = centred @ basis
+            scale = np.sqrt(2 * np.sum(coordinates**2) / (len(used) - 1))
+            coordinates /= scale
+            kernel, some = name if name in kernels else None, coordinates[self._in_grams]
+            return (
+                Embedding(kernel, centre, basis / scale, least_spread),
+                coordinates,
+                some @ some.T,
+            )
+
+        started = zip(inputs, ctx.map_here(start, inputs), strict=True)
+        if not (varying := {name: found for name, found in started if found}):
+            raise HermlError("The training sets are all alike, so there is nothing to learn.")
+        self.starting = {name: embedding for name, (embedding, _, _) in varying.items()}
+        self._coordinates = {name: coordinates for name, (_, coordinates, _) in varying.items()}
+        self._grams = np.array([gram for _, _, gram in varying.values()])
         self._pairs, self._same = draw_constraints(self._supervision, ctx.seed)
 
     def starting_distances(self) -> Floats:

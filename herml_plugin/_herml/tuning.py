@@ -53,7 +53,6 @@ class Tuner:
     ) -> None:
         self._whitenings = whitenings
         self._models, self._supervision, self._folds, self._ctx = models, supervision, folds, ctx
-        self._pairs_of_people = sum(_pairs_of_people(fold, supervision.people) for fold in folds)
 
     def choose_shrinkages(self, parts: Sequence[str]) -> tuple[dict[str, float], list[Cosines]]:
         """Each part's best shrinkage when used alone, and each fold's cosines under those."""
@@ -83,16 +82,22 @@ class Tuner:
         fixed: Sequence[Cosines],
         space_of: Callable[[SetModels, Supervision, Context], JointSpace],
         solver: Solver,
+        *,
+        on_one_fold: bool = False,
     ) -> tuple[float | None, dict[str, float]]:
-        """The best bound for the learned parts beside the `fixed` ones, and every part's weight."""
-        with self._ctx.progress("Tuning", len(self._folds) * len(BOUNDS)) as advance:
+        """The best bound for the learned parts beside the `fixed` ones, and every part's weight.
 
-            def try_all(fold: InnerFold) -> list[Cosines]:
-                space = space_of(
-                    self._models[fold.train], self._supervision.take(fold.train), self._ctx
-                )
+        With `on_one_fold`, the other folds try only the bound that the first one chose.
+        """
+        ctx, folds = self._ctx, self._folds
+        judges = 1 if on_one_fold else len(folds)
+        with ctx.progress("Tuning", judges * len(BOUNDS) + len(folds) - judges) as advance:
+
+            def try_on(number: int, bounds: Sequence[float | None] = BOUNDS) -> list[Cosines]:
+                fold = folds[number]
+                space = space_of(self._models[fold.train], self._supervision.take(fold.train), ctx)
                 held = self._models[fold.compared]
-                inputs = inputs_of(space.starting, space.anchors, held, self._ctx)
+                inputs = inputs_of(space.starting, space.anchors, held, ctx)
 
                 def try_one(bound: float | None) -> Cosines:
                     embeddings = space.starting
@@ -100,24 +105,22 @@ class Tuner:
                         embeddings, _ = space.learn(bound, BOUND_RATIO * bound, solver)
                     advance(1)
                     parts = embed(embeddings, inputs, held)
-                    return {name: _compared_cosines(fold, part) for name, part in parts.items()}
+                    return {n: _compared_cosines(fold, p) for n, p in parts.items()} | fixed[number]
 
-                return self._ctx.map_here(try_one, BOUNDS)
+                return ctx.map_here(try_one, bounds)
 
-            trials = self._ctx.map_here(try_all, self._folds)
+            by_bound = list(zip(*ctx.map_here(try_on, range(judges)), strict=True))
+            outcomes = ctx.map_here(self._weigh, by_bound)
+            best = int(np.argmin([loss for loss, _ in outcomes]))
+            rest = ctx.map_here(lambda n: try_on(n, [BOUNDS[best]])[0], range(judges, len(folds)))
+        return BOUNDS[best], (self._weigh([*by_bound[best], *rest]) if rest else outcomes[best])[1]
 
-        def weigh(position: int) -> tuple[float, dict[str, float]]:
-            by_fold = [t[position] | others for t, others in zip(trials, fixed, strict=True)]
-            names = [name for name in by_fold[0] if all(name in each for each in by_fold)]
-            stacked = [np.array([each[name] for name in names]) for each in by_fold]
-            penalties = (
-                np.array([name != WHITENED for name in names])
-                * _CHANCE_PENALTY
-                / self._pairs_of_people
-            )
-            loss, weights = fit_weights(self._folds, stacked, penalties)
-            return loss, dict(zip(names, weights.tolist(), strict=True))
-
-        outcomes = self._ctx.map_here(weigh, range(len(BOUNDS)))
-        best = int(np.argmin([loss for loss, _ in outcomes]))
-        return BOUNDS[best], outcomes[best][1]
+    def _weigh(self, by_fold: Sequence[Cosines]) -> tuple[float, dict[str, float]]:
+        """The least loss on so many of the first folds, and its weights."""
+        folds = self._folds[: len(by_fold)]
+        names = [name for name in by_fold[0] if all(name in each for each in by_fold)]
+        stacked = [np.array([each[name] for name in names]) for each in by_fold]
+        compared = sum(_pairs_of_people(fold, self._supervision.people) for fold in folds)
+        penalties = np.array([name != WHITENED for name in names]) * _CHANCE_PENALTY / compared
+        loss, weights = fit_weights(folds, stacked, penalties)
+        return loss, dict(zip(names, weights.tolist(), strict=True))
