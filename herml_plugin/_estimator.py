@@ -60,7 +60,8 @@ class HERML(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         n_jobs: Threads; None or -1 for all cores. Results do not depend on it.
         landmarks: How many training sets the kernels are taken against. "all" is exact, and "auto"
             is all up to 4,000 sets and 1,000 above. The default is "auto" with `tune`, else "all".
-        early_stop: With `tune`, stop after 3 sweeps, unless `max_sweeps` or `tol` is changed.
+        early_stop: With `tune`, stop after 3 sweeps and, over 600 sets, search for the bound
+            more briefly. Changing `max_sweeps` or `tol` also turns it off.
         device: As in `set_kernels`. A fitted model can be given another with `set_params`.
 
     Attributes:

@@ -46,11 +46,12 @@ class StoredMetric(Metric):
     """A metric whose state is its fields. One named `anchors` holds training sets' models."""
 
     chosen: Mapping[str, Any] = field(default_factory=dict)
+    curves: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    """For the report alone, so they are not stored."""
 
     def state(self) -> State:
-        return {
-            name: v.state() if isinstance(v, SetModels) else v for name, v in vars(self).items()
-        }
+        stored = {name: value for name, value in vars(self).items() if name != "curves"}
+        return {name: v.state() if isinstance(v, SetModels) else v for name, v in stored.items()}
 
     @classmethod
     def restore(cls, state: State) -> Self:

@@ -29,6 +29,8 @@ class LearnedMetric:
     converged: bool
     last_change: float
     """How much the last sweep changed the duals (L1, relative)."""
+    changes: Sequence[float] = ()
+    """The same, for every sweep."""
 
 
 class Progress(NamedTuple):
@@ -38,6 +40,7 @@ class Progress(NamedTuple):
     n_sweeps: int
     converged: bool
     last_change: float
+    changes: Sequence[float]
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Solver:
             mirror_upper(gram)
         duals = np.zeros(len(movable))
         duals[movable] = done.duals
-        return LearnedMetric(duals, grams, done.n_sweeps, done.converged, done.last_change)
+        return LearnedMetric(duals, grams, *done[1:])
 
     def solve_in_coordinates(
         self, points: Sequence[Floats], pairs: Indices, same: Flags, bounds: Floats, ctx: Context
@@ -76,15 +79,15 @@ class Solver:
     ) -> Progress:
         duals = np.zeros(len(pairs))
         constraints = Constraints(pairs, np.where(same, 1.0, -1.0), bounds, duals, self.gamma)
-        n_sweeps, change, converged = 0, 0.0, False
-        while n_sweeps < self.max_sweeps and not converged:
+        changes, change, converged = list[float](), 0.0, False
+        while len(changes) < self.max_sweeps and not converged:
             before = duals.copy()
             one_sweep(constraints, ctx)
-            n_sweeps += 1
             moved = np.abs(duals - before).sum()
             change = float(moved / max(duals.sum(), before.sum())) if moved else 0.0
+            changes.append(change)
             converged = change < self.tol or change == 0
-        return Progress(duals, n_sweeps, converged, change)
+        return Progress(duals, len(changes), converged, change, changes)
 
 
 def coincide(grams: Floats, first: Indices, second: Indices) -> Flags:
@@ -94,6 +97,11 @@ def coincide(grams: Floats, first: Indices, second: Indices) -> Flags:
         lengths = gram[first, first] + gram[second, second]
         together &= lengths - 2 * gram[first, second] <= 1e-12 * lengths
     return together
+
+
+def convergence(result: LearnedMetric | Progress) -> dict[str, Sequence[float]]:
+    """As `Metric.curves`."""
+    return {"change in the duals, by sweep": result.changes}
 
 
 def warn_if_unsettled(result: LearnedMetric | Progress) -> None:

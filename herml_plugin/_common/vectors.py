@@ -5,12 +5,15 @@ Where a metric gives a field `template` too, that is what an enrolled set is com
 
 import numpy as np
 
-from herml_protocols.hookspecs import Context, Floats, Indices, Matcher, SetModels
+from herml_protocols.hookspecs import Context, Flags, Floats, Indices, Matcher, SetModels
 
 from .pairwise import require_same_dimension
 
 # Products are cut into blocks of about this many rows, for the threads and the cache.
 _BLOCK = 1024
+# A listed pair costs about as much as this many entries of a matrix product.
+_ENTRIES_A_PAIR = 50
+_ROWS_OF_PAIRS = 256
 
 
 def unit_rows(vectors: Floats) -> Floats:
@@ -94,9 +97,33 @@ def _products(left: Floats, right: Floats, ctx: Context, pairs: Indices | None) 
     if pairs is None:
         blocks = np.array_split(right, len(right) // _BLOCK + 1)
         return np.hstack(ctx.map_here(lambda block: left @ block.T, blocks))
+    rows, columns = (np.bincount(side) > 0 for side in pairs.T)
+    if len(pairs) > max(_BLOCK, rows.sum() * columns.sum() / _ENTRIES_A_PAIR):
+        return _picked_from_blocks(left, right, pairs, rows, columns, ctx)
 
     def listed(block: Indices) -> Floats:
         products: Floats = np.einsum("ij,ij->i", left[block[:, 0]], right[block[:, 1]])
         return products
 
     return np.concatenate(ctx.map_here(listed, np.array_split(pairs, len(pairs) // _BLOCK + 1)))
+
+
+def _picked_from_blocks(
+    left: Floats, right: Floats, pairs: Indices, rows: Flags, columns: Flags, ctx: Context
+) -> Floats:
+    """The pairs' products, from those of all `rows` and `columns`, a few rows at a time."""
+    used_rows, used_right = np.flatnonzero(rows), right[: len(columns)][columns]
+    row_places, column_places = np.cumsum(rows) - 1, np.cumsum(columns) - 1
+    n_blocks = row_places[-1] // _ROWS_OF_PAIRS + 1
+    # In the smallest type, which NumPy sorts by radix.
+    blocks = (row_places // _ROWS_OF_PAIRS).astype(np.min_scalar_type(-n_blocks))[pairs[:, 0]]
+    by_block = np.split(np.argsort(blocks, kind="stable"), np.cumsum(np.bincount(blocks))[:-1])
+    products = np.empty(len(pairs))
+
+    def fill(block: int) -> None:
+        top, (first, second) = block * _ROWS_OF_PAIRS, pairs[by_block[block]].T
+        whole = left[used_rows[top : top + _ROWS_OF_PAIRS]] @ used_right.T
+        products[by_block[block]] = whole[row_places[first] - top, column_places[second]]
+
+    ctx.map_here(fill, range(n_blocks))
+    return products

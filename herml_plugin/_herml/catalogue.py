@@ -10,7 +10,7 @@ _SPLIT = Option("split", "auto", "What the inner folds hold out", choices=("auto
 _LANDMARKS = Option(
     "landmarks", "auto", "Sets that kernels are taken against; auto is all up to 4,000, then 1,000"
 )
-_EARLY_STOP = Option("early_stop", True, "Stop after 3 sweeps, unless max_sweeps or tol is changed")
+_EARLY_STOP = Option("early_stop", True, "Stop after 3 sweeps, and search briefly over 600 sets")
 
 FUSION: Part[MetricLearner] = Part(
     "fusion",

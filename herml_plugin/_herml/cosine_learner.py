@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from herml_protocols.hookspecs import (
 )
 
 from .._common.learning import Learner
-from .embedding import MEAN, Embedding, EmbeddingMetric
+from .embedding import MEAN, EmbeddingMetric
 from .landmarks import MOST_EXACT
 from .tuning import Tuner
 from .whitening import Whitening, Whitenings, require_room_for_whitening
@@ -107,16 +108,18 @@ class CosineLearner(Learner, SelfTuningLearner):
         ctx: Context,
     ) -> EmbeddingMetric:
         weights = chosen["weights"]
-        embeddings, anchors = self._joint_parts(chosen, models, supervision, ctx)
-        embeddings |= {
+        joint = self._joint_parts(chosen, models, supervision, ctx)
+        means = {
             part: whitening.embedding(part, shrinkage)
             for part, shrinkage in chosen["shrinkage"].items()
             if weights[part]
         }
-        return EmbeddingMetric(embeddings, weights, anchors, cosine=True, chosen=chosen)
+        return replace(
+            joint, embeddings={**joint.embeddings, **means}, weights=weights, chosen=chosen
+        )
 
     def _joint_parts(
         self, chosen: Mapping[str, Any], models: SetModels, supervision: Supervision, ctx: Context
-    ) -> tuple[dict[str, Embedding], SetModels | None]:
-        """The embeddings that Algorithm 1 gives, and the training statistics that they read."""
-        return {}, None
+    ) -> EmbeddingMetric:
+        """The embeddings that Algorithm 1 gives, as yet without weights."""
+        return EmbeddingMetric({}, {}, None, cosine=True)

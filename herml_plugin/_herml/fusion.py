@@ -1,15 +1,16 @@
 """The learner of `herml`: five parts, tuned and weighted on inner folds."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from herml_protocols.hookspecs import Context, SetModels, Supervision
 
 from .._common.catalogue import MAX_SWEEPS, TOL, count_of, includes
-from .._common.solver import Solver, warn_if_unsettled
+from .._common.solver import Solver, convergence, warn_if_unsettled
 from .cosine_learner import CosineLearner
-from .embedding import MEAN, Embedding, EmbeddingMetric
+from .embedding import MEAN, EmbeddingMetric
 from .joint_space import JointSpace
 from .landmarks import Landmarks
 from .tuning import BOUND_RATIO, Tuner
@@ -19,6 +20,8 @@ from .whitening import DISCRIMINANT, WHITENED
 _LEAST_MEAN_SHARE = 1e-3
 # Later sweeps still move the duals, but hardly any rank.
 _EARLY_SWEEPS = 3
+# With more sets, one sweep on one inner fold tells the bounds apart.
+_MOST_SEARCHED_IN_FULL = 600
 
 
 class FusionLearner(CosineLearner):
@@ -74,7 +77,9 @@ class FusionLearner(CosineLearner):
         parts = [WHITENED, DISCRIMINANT] if self._has_mean else []
         shrinkage, cosines = tuner.choose_shrinkages(parts)
         space_of = partial(self._space, self._landmarks.among(n_sets))
-        bound, weights = tuner.choose_bound(cosines, space_of, self._solver)
+        is_brief = self._stops_early and n_sets > _MOST_SEARCHED_IN_FULL
+        solver = replace(self._solver, max_sweeps=1) if is_brief else self._solver
+        bound, weights = tuner.choose_bound(cosines, space_of, solver, on_one_fold=is_brief)
         if self._has_mean:
             of_means = sum(weights.get(name, 0.0) for name in (MEAN, WHITENED, DISCRIMINANT))
             least = _LEAST_MEAN_SHARE * (sum(weights.values()) or 1)
@@ -87,17 +92,19 @@ class FusionLearner(CosineLearner):
 
     def _joint_parts(
         self, chosen: Mapping[str, Any], models: SetModels, supervision: Supervision, ctx: Context
-    ) -> tuple[dict[str, Embedding], SetModels | None]:
+    ) -> EmbeddingMetric:
         space = self._space(chosen.get("landmarks"), models, supervision, ctx)
         space.warn_of_conflicts()
         wanted = [name for name in space.starting if chosen["weights"].get(name)]
-        learned = space.starting
+        learned, curves = space.starting, {}
         if wanted and (bound := chosen["bound"]) is not None:
             learned, result = space.learn(bound, BOUND_RATIO * bound, self._solver)
+            curves = convergence(result)
             if not self._stops_early:
                 warn_if_unsettled(result)
         embeddings = {name: learned[name] for name in wanted}
-        return embeddings, space.anchors_for(embeddings)
+        anchors = space.anchors_for(embeddings)
+        return EmbeddingMetric(embeddings, {}, anchors, cosine=True, curves=curves)
 
     def _space(
         self, landmarks: int | None, models: SetModels, supervision: Supervision, ctx: Context

@@ -13,7 +13,7 @@ from herml_protocols.hookspecs import (
 
 from .._common.catalogue import count_of
 from .._common.learning import Learner
-from .._common.solver import Solver, warn_if_unsettled
+from .._common.solver import Solver, convergence, warn_if_unsettled
 from .embedding import EmbeddingMetric
 from .joint_space import JointSpace
 from .landmarks import Landmarks
@@ -86,6 +86,7 @@ class LogDetLearner(Learner, SelfTuningLearner):
             weights=dict.fromkeys(embeddings, 1 / len(embeddings)),
             anchors=space.anchors_for(embeddings),
             cosine=False,
+            curves=convergence(result),
             chosen={"bounds": list(bounds), "sweeps": result.n_sweeps}
             | ({"landmarks": landmarks} if landmarks else {}),
         )

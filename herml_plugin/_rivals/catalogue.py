@@ -20,6 +20,11 @@ _KEPT = Option.among(
 MODELERS: tuple[Part[SetModeler], ...] = (
     Part("frames", "herml_plugin._common.frames:FramesModeler", "All the frames"),
     Part(
+        "media-mean",
+        "herml_plugin._rivals.media_pool:MediaPoolModeler",
+        "The mean of each medium's mean frame, scaled by quality",
+    ),
+    Part(
         "orders",
         "herml_plugin._rivals.lmkml:OrdersModeler",
         "Statistics of orders 1 to 3, with kernels",
@@ -255,5 +260,12 @@ METHODS = (
             "dis-itml", "ITML on the Gaussian kernel", "gaussian", "kernel-itml", "corrected-kernel"
         ),
         defaults={"statistics": "gaussian"},
+    ),
+    Method(
+        "media-pool",
+        "IJB's usual baseline; no training. Without frame columns, it is mean-cosine",
+        modeler="media-mean",
+        matcher="cosine",
+        in_all=False,
     ),
 )

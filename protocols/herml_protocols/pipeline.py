@@ -191,6 +191,11 @@ class Pipeline:
         }
         return {**others, **(own or {})} if others else own or None
 
+    @property
+    def curves(self) -> Mapping[str, Sequence[float]]:
+        """How the learner's training went: by each curve's name, a value for each step."""
+        return (self.metric and with_defaults(self.metric, Metric).curves) or {}
+
     # Scoring
 
     @single_threaded_blas()

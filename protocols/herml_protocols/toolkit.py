@@ -7,14 +7,23 @@ from ._contracts.plans import Loader, Source
 from ._datasets.bob_lists import plan_of_bob_lists
 from ._datasets.matlab import MatlabCells
 from ._datasets.own import read_own_data
-from ._datasets.splits import first_folds, plan_of_pairs, plan_of_roles, read_pairs, read_roles
-from ._formats.csv_files import read_records
+from ._datasets.splits import (
+    first_folds,
+    plan_of_listed_pairs,
+    plan_of_pairs,
+    plan_of_roles,
+    read_pairs,
+    read_roles,
+)
+from ._formats.csv_files import read_columns, read_records, read_table
 from ._formats.mat_files import read_matlab
+from ._formats.matrices import read_matrix
 from ._media.files import entries, find_below, images_in, is_video
-from ._media.loaders import ImageWindows, VideoWindows, Window, read_images, thinned
+from ._media.loaders import ImageFaces, ImageWindows, VideoWindows, Window, read_images, thinned
 from ._runtime.messages import some_of
 
 __all__ = [
+    "ImageFaces",
     "ImageWindows",
     "Loader",
     "MatlabCells",
@@ -27,14 +36,18 @@ __all__ = [
     "images_in",
     "is_video",
     "plan_of_bob_lists",
+    "plan_of_listed_pairs",
     "plan_of_pairs",
     "plan_of_roles",
+    "read_columns",
     "read_images",
     "read_matlab",
+    "read_matrix",
     "read_own_data",
     "read_pairs",
     "read_records",
     "read_roles",
+    "read_table",
     "some_of",
     "thinned",
 ]

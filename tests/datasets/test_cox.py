@@ -5,7 +5,7 @@ import pytest
 
 from herml_protocols import HermlError, HermlWarning, run
 from herml_protocols._media import images
-from standins import write_cox, write_features
+from standins import frames_of, write_cox, write_features, write_frames
 from synthetic import real_data
 
 
@@ -75,3 +75,21 @@ def test_a_size_that_cannot_fit_is_refused_before_any_image_is_read(cox, monkeyp
             run("cox", cox, method, size="4000x4000", memory="8GB")
     with pytest.raises(HermlError, match=r"Whitening 40,000 values .* --encoder, or --features"):
         run("cox", cox, size="200x200", memory="8GB")
+
+
+@pytest.mark.parametrize(("task", "names"), [("s2v", "S1 S2 S3"), ("v2s", "1S 2S 3S")])
+def test_stills_against_video(task, names, cox, plan):
+    with pytest.raises(HermlError, match=r"14 still\(s\) missing"):
+        plan(f"cox:task={task}", cox)
+    for person in (path.name for path in cox.glob("data1/face_32_40/video/cam1/*")):
+        frames = frames_of("still", person, 1, (40, 32))
+        write_frames(cox / "data1/face_32_40/still", frames, f"{person}_{{}}.bmp")
+    drawn = plan(f"cox:task={task}", cox)
+    keys, fold = np.array(drawn.dataset.keys), drawn.folds[0]
+    assert list(fold.tests) == [f"COX-{name}" for name in names.split()]
+    for test in fold.tests.values():
+        stills = test.gallery if task == "s2v" else test.probes
+        assert [key[:5] for key in keys[stills]] == ["still"] * 7
+    assert len(fold.train) == 7 * 4
+    results = run(f"cox:task={task}", cox, ["herml", "mean-cosine"], folds=1)
+    assert [row["mean"] for row in results["results"] if row["measure"] == "rank1"] == [1] * 6

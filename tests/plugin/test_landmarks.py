@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from harness import Fitted
 from herml_plugin import HERML
 from herml_plugin._common.solver import Solver
-from herml_plugin._herml import cosine_learner, landmarks
+from herml_plugin._herml import cosine_learner, fusion, landmarks
 from herml_plugin._herml.joint_space import JointSpace
 from herml_protocols import Pipeline
 from herml_protocols.hookspecs import HermlError, HermlWarning, LocalContext, Supervision
@@ -162,3 +162,16 @@ def test_the_papers_distance_warns_where_landmarks_will_be_enrolled():
     sets, labels = people_sets()
     with pytest.warns(HermlWarning, match="is a landmark lies further"):
         Fitted("herml-sgm:landmarks=8", sets, Supervision.from_labels(labels, same_people=True))
+
+
+def test_the_brief_search_solves_half_as_often_and_chooses_as_the_full_one(monkeypatch):
+    sets, labels = moving_people(60, seed=1)
+    sweeps, solve = [], Solver.solve
+    monkeypatch.setattr(Solver, "solve", lambda s, *a: sweeps.append(s.max_sweeps) or solve(s, *a))
+    full = HERML().fit(sets, labels).chosen_
+    assert sweeps == [3] * 13
+    monkeypatch.setattr(fusion, "_MOST_SEARCHED_IN_FULL", 200)
+    brief = HERML().fit(sets, labels).chosen_
+    assert sweeps[13:] == [1] * 6 + [3]
+    assert brief["bound"] == full["bound"]
+    assert brief["weights"] == pytest.approx(full["weights"], abs=0.03)

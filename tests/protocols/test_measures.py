@@ -3,11 +3,12 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score, roc_curve, top_k_accuracy_score
 
-from herml_protocols._scoring.measures import Roc, rank_hits
+from herml_protocols._scoring.roc import Roc
+from herml_protocols._scoring.searches import Searches
 
 
 def rank_rate(scores, probes, gallery, rank):
-    return rank_hits(scores, probes, gallery, np.array([rank])).mean()
+    return Searches.of(scores, probes, gallery).hits(np.array([rank])).mean()
 
 
 def tied_scores(seed):
@@ -56,3 +57,20 @@ def test_ranks_count_people_and_not_sets(rank):
 def test_a_comparison_that_failed_is_never_accepted():
     assert rank_rate(np.full((1, 2), -np.inf), np.array([0]), np.array([0, 1]), 5) == 0
     assert Roc.of(np.array([1, -np.inf, 0]), np.array([True, True, False])).tar_at(1) == 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_weighted_roc_equals_scikit_learns(seed):
+    scores, same = tied_scores(seed)
+    weights, order = np.random.default_rng(seed).exponential(size=(2, 300)), np.argsort(-scores)
+    roc = Roc.of_sorted(scores[order], (weights * same)[:, order], (weights * ~same)[:, order])
+    assert_allclose(roc.auc(), [roc_auc_score(same, scores, sample_weight=w) for w in weights])
+    curves = [roc_curve(same, scores, sample_weight=each)[:2] for each in weights]
+    assert_allclose(roc.tar_at(0.2), [tar[far <= 0.2].max() for far, tar in curves])
+
+
+def test_one_impostor_in_a_million_may_pass_and_not_two():
+    impostors = np.arange(1_000_000.0)
+    genuine = impostors[-1] + np.array([0.5, -0.5, -1, -1.5])
+    roc = Roc.of(np.r_[genuine, impostors], np.arange(1_000_004) < 4)
+    assert roc.tar_at([1e-6, 1e-5]).tolist() == [0.5, 1]

@@ -1,4 +1,4 @@
-"""The four datasets' layouts, filled with seeded patterns."""
+"""The datasets' layouts, filled with seeded patterns."""
 
 import zlib
 
@@ -134,3 +134,44 @@ def write_pasc(root):
     (root / "pasc_video_pittpatt_detections.csv").write_text("".join(rows["test"]))
     (root / "pasc_training_video_pittpatt_detection.csv").write_text("".join(rows["training"]))
     return listed
+
+
+def write_rows(path, rows, separator=" "):
+    path.write_text("".join(separator.join(map(str, row)) + "\n" for row in rows))
+
+
+def write_ijb(root, name="ijbc", people=60, dimension=4, seed=0):
+    """The lists and `features.npy`. Template ids are sparse, and their rows are shuffled.
+
+    A third of the templates are one image with whole-numbered features, so that scores tie.
+    """
+    random, meta = np.random.default_rng(seed), root / "meta"
+    meta.mkdir(parents=True)
+    ids = random.permutation(100 * people)[: 5 * people].reshape(people, 5) + 1
+    looks, images = random.normal(size=(people, dimension)), []
+    for person, template in ((p, t) for p in range(people) for t in ids[p]):
+        if random.random() < 1 / 3:
+            axis = np.abs(looks[person]).argmax()
+            images.append((template, 10 * template, 0.5, np.eye(dimension)[axis]))
+            continue
+        for medium in random.integers(3, size=random.integers(2, 7)):
+            feature = random.normal(looks[person], 0.6)
+            images.append((template, 10 * template + medium, round(random.random(), 3), feature))
+    images = [images[row] for row in random.permutation(len(images))]
+    np.save(root / "features.npy", [feature for *_, feature in images])
+    points = [38.3, 51.7, 73.5, 51.5, 56.0, 71.7, 41.5, 92.4, 70.7, 92.2]
+    numbered = [(f"{row}.jpg", *image) for row, image in enumerate(images, 1)]
+    write_rows(meta / f"{name}_face_tid_mid.txt", (image[:3] for image in numbered))
+    write_rows(meta / f"{name}_name_5pts_score.txt", ((i[0], *points, i[3]) for i in numbered))
+    probes = [(template, person) for person in range(people) for template in ids[person, 1:]]
+    pairs = [(ids[p, 0], t, int(p == person)) for p in range(people) for t, person in probes]
+    write_rows(meta / f"{name}_template_pair_label.txt", pairs)
+    first, second = ("G1", "G2") if name == "ijbc" else ("S1", "S2")
+    for part, rows in {
+        f"gallery_{first}": [(ids[p, 0], p) for p in range(0, people, 2)],
+        f"gallery_{second}": [(ids[p, 0], p) for p in range(1, people, 2)],
+        "probe_mixed": probes,
+    }.items():
+        table = [("TEMPLATE_ID", "SUBJECT_ID", "FILENAME"), *((*row, "img/1.jpg") for row in rows)]
+        write_rows(meta / f"{name}_1N_{part}.csv", table, ",")
+    return root

@@ -9,20 +9,25 @@ from .._contracts.errors import HermlError
 from . import flags
 from .terminal import echo
 
+_RESULTS = Path("results")
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Gets the results and the report.")]
 
 
 @flags.shared
 def run(
-    protocol: Annotated[str, typer.Argument(help="NAME[:key=value,...]; see `herml list`.")],
+    context: typer.Context,
+    protocol: Annotated[
+        str | None, typer.Argument(help="NAME[:key=value,...]; see `herml list`.")
+    ] = None,
     data: Annotated[
-        Path, typer.Argument(help="A dataset's folder, a <person>/<set> tree, .npz or .mat.")
-    ],
+        Path | None,
+        typer.Argument(help="A dataset's folder, a <person>/<set> tree, .npz, .mat or a matrix."),
+    ] = None,
     method: Annotated[
         list[str] | None,
         typer.Option(metavar=flags.SPEC, help="Repeat for more, or say all. Default: herml."),
     ] = None,
-    out: Out = Path("results"),
+    out: Out = _RESULTS,
     splits: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A CSV of folds. Default: drawn.")
     ] = None,
@@ -39,27 +44,55 @@ def run(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
+    train: Annotated[
+        Path | None, typer.Option(metavar="DATA", help="Train on this dataset in every fold.")
+    ] = None,
+    max_frames: Annotated[
+        int | None, typer.Option(metavar="N", help="Keep at most N frames of each set.")
+    ] = None,
+    sweep: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=a,b,c", help="Try values of a method's option, or of max-frames."
+        ),
+    ] = None,
+    by: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Give each group's error rates.")
+    ] = None,
+    ranks: Annotated[
+        str | None, typer.Option(metavar="K,K,...", help="The ranks to measure. Default: 1,5.")
+    ] = None,
+    timing: Annotated[
+        bool, typer.Option("--timing", help="Time each method alone, for a paper's table.")
+    ] = False,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE.toml", help="Holds any settings not given here.")
+    ] = None,
     **options: Any,
 ) -> None:
     """Train and test methods on the same folds, and print their results."""
-    from .._api import running
-    from .printing import print_results
-
     if no_cache and cache:
         raise HermlError(f"--cache {cache} and --no-cache contradict each other. Give one.")
-    results = running.run(
-        protocol,
-        data,
-        method or "herml",
-        out=out,
-        splits=splits,
-        folds=folds,
-        seed=seed,
-        cache=False if no_cache else cache,
-        scores=scores,
-        scheduler=scheduler,
-        **options,
-    )
+    if len(sweep or ()) > 1 or len(by or ()) > 1:
+        raise HermlError("A run takes one --sweep, and one --by.")
+    values = {**context.params, **options, "sweep": sweep and sweep[0], "by": by and by[0]}
+    # Only what was typed may overrule the file.
+    sources = {name: context.get_parameter_source(name) for name in context.params}
+    given = {n: values[n] for n, source in sources.items() if source and source.name != "DEFAULT"}
+    if given.pop("method", None):
+        given["methods"] = method
+    if given.pop("no_cache", False):
+        given["cache"] = False
+    _compare(**given)
+
+
+def _compare(**given: Any) -> None:
+    from .._api import config, running
+    from .printing import print_results
+
+    stored = config.read_config(Path(given["config"])) if "config" in given else {}
+    out = Path(given.pop("out", stored.get("out", _RESULTS)))
+    results = running.run(**given, out=out, progress=True)
     print_results(results)
     echo(f"Saved to {out / 'results.json'}, with {out / 'report.html'}")
     if results["failed"]:
@@ -72,11 +105,15 @@ def report(
         Path | None,
         typer.Option(metavar="DIR", help="Default: the run's folder, or `report` for several."),
     ] = None,
+    columns: Annotated[
+        str | None, typer.Option(metavar="MEASURE,...", help="The tables' measures, as rank1,eer.")
+    ] = None,
+    decimals: Annotated[int, typer.Option(metavar="N", help="Of the tables' percentages.")] = 1,
 ) -> None:
     """Set runs side by side, with a paired interval for each difference."""
     from .. import _report
 
-    echo(f"Saved to {_report.report(runs, out)}")
+    echo(f"Saved to {_report.report(runs, out, columns=columns, decimals=decimals)}")
 
 
 def demo(out: Out = Path("herml-demo")) -> None:
@@ -88,7 +125,9 @@ def demo(out: Out = Path("herml-demo")) -> None:
     echo("The first run also compiles the kernels, which takes a little longer.")
     write_demo_data(out / "synthetic.npz")
     methods = [each.name for each in Registry.load().offers["method"].values() if each.in_demo]
-    run(protocol="identification", data=out / "synthetic.npz", method=methods, out=out, folds=3)
+    _compare(
+        protocol="identification", data=out / "synthetic.npz", methods=methods, out=out, folds=3
+    )
 
 
 def list_offers(plugins: flags.Plugins = None) -> None:

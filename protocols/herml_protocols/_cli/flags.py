@@ -37,7 +37,11 @@ EncoderSpec = Annotated[
 ]
 Features = Annotated[
     Path | None,
-    Option(metavar="DIR", help="Read each set from DIR/<set key>.npy.", rich_help_panel=_FRAMES),
+    Option(
+        metavar="DIR",
+        help="Read each set from DIR/<set key>.npy. `run` also takes one matrix.",
+        rich_help_panel=_FRAMES,
+    ),
 ]
 Normalize = Annotated[
     bool,

@@ -12,6 +12,7 @@ from rich.text import Text
 from .._runtime.messages import printable
 
 stdout = Console(markup=False, emoji=False, highlight=False)
+_WIDEST_NAME = 24
 
 
 def print_results(results: Mapping[str, Any]) -> None:
@@ -28,19 +29,50 @@ def print_results(results: Mapping[str, Any]) -> None:
     for experiment in dict.fromkeys(row["experiment"] for row in rows):
         cells = {(r["method"], r["measure"]): r for r in rows if r["experiment"] == experiment}
         measures = list(dict.fromkeys(measure for _, measure in cells))
-        table = Table(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
-        table.add_column("method", overflow="fold")
-        for measure in measures:
-            table.add_column(measure, justify="right", no_wrap=True)
-        for method in dict.fromkeys(method for method, _ in cells):
-            rates = [_percent(cells.get((method, measure))) for measure in measures]
-            table.add_row(Text(printable(method)), *rates)
+        methods = list(dict.fromkeys(method for method, _ in cells))
         n_folds = max(len(row["folds"]) for row in cells.values())
         spread = f"mean (deviation) over {n_folds} folds" if n_folds > 1 else "one fold"
         stdout.print(f"\n{printable(experiment)}, in percent: {spread}", style="bold")
-        stdout.print(table)
+        columns = {m: [_percent(cells.get((method, m))) for method in methods] for m in measures}
+        _print_columns("method", methods, columns)
         if pooled := dict.fromkeys(m for (_, m), row in cells.items() if "pooled" in row):
             stdout.print(f"From one ROC over all folds: {', '.join(pooled)}")
+    for method, details in results["methods"].items():
+        _print_groups(method, details.get("groups", ()))
+
+
+def _print_columns(head: str, names: Sequence[str], columns: Mapping[str, Sequence[str]]) -> None:
+    """In as many tables as it takes to cut no number short."""
+    room = stdout.width - min(_WIDEST_NAME, max(map(cell_len, (head, *names)))) - 2
+    parts, used = list[list[str]](), room
+    for title, cells in columns.items():
+        width = max(map(cell_len, (title, *cells))) + 2
+        if (used := used + width) > room:
+            parts.append([])
+            used = width
+        parts[-1].append(title)
+    for part in parts:
+        table = Table(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
+        table.add_column(Text(printable(head)), overflow="fold")
+        for title in part:
+            table.add_column(title, justify="right", no_wrap=True)
+        for name, *cells in zip(names, *(columns[title] for title in part), strict=True):
+            table.add_row(Text(printable(name)), *cells)
+        stdout.print(table)
+
+
+def _print_groups(method: str, rows: Sequence[Mapping[str, Any]]) -> None:
+    for experiment in dict.fromkeys(row["experiment"] for row in rows):
+        cells = {
+            (r["group"], r["measure"]): f"{100 * r['rate']:.3g} of {r['trials']:,}"
+            for r in rows
+            if r["experiment"] == experiment
+        }
+        groups, measures = (list(dict.fromkeys(each)) for each in zip(*cells, strict=True))
+        title = printable(f"{method}, {experiment}")
+        stdout.print(f"{title}: errors in percent, at one threshold for all groups", style="bold")
+        columns = {m: [cells.get((group, m), "") for group in groups] for m in measures}
+        _print_columns(rows[0]["column"], groups, columns)
 
 
 def _percent(row: Mapping[str, Any] | None) -> str:

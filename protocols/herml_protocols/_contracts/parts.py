@@ -109,6 +109,8 @@ class Metric(ABC):
 
     chosen: Mapping[str, Any] | None = None
     """JSON values for the results. By default they are looked for in the state, under `chosen`."""
+    curves: Mapping[str, Sequence[float]] | None = None
+    """How training went, for the report to plot: by each curve's name, a value for each step."""
 
     @abstractmethod
     def transform(self, models: SetModels, ctx: Context) -> SetModels:

@@ -120,6 +120,9 @@ class Fold:
     supervision: Supervision
     """About the sets of `train`, in that order."""
     tests: Mapping[str, Identification | Verification]
+    threshold_pairs: Verification | None = None
+    """Pairs of neither the training nor the tests, on which to set the threshold for accuracy. By
+    default, it is set on training sets that are held out."""
 
     def digest_fields(self) -> State:
         """What tells this fold from others. Results store its digest, so its keys are fixed."""
@@ -127,7 +130,9 @@ class Fold:
             (name, {"sigset" if key == "matrix" else key: v for key, v in vars(test).items()})
             for name, test in self.tests.items()
         ]
-        return {**vars(self), "supervision": vars(self.supervision), "tests": tests}
+        fields = {**vars(self), "supervision": vars(self.supervision), "tests": tests}
+        pairs = fields.pop("threshold_pairs")
+        return fields | ({"threshold_pairs": vars(pairs)} if pairs else {})
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -138,7 +143,13 @@ class SplitRequest:
     folds: int | None = None
     seed: int = 0
     features: Path | None = None
-    """If given, the host reads each set from `<features>/<key>.npy`, and not from its source."""
+    """If a folder, the host reads each set from `<features>/<key>.npy`, and not from its source.
+    A file is one matrix, which the protocol must share out itself; see `Plan.has_features`."""
+
+    @property
+    def matrix(self) -> Path | None:
+        """`features`, if it is one file."""
+        return self.features if self.features and self.features.is_file() else None
 
 
 @with_alias("pixels", "encoder_defaults", "pixels")
@@ -169,3 +180,5 @@ class Plan:
     """What a reader of the results must know of the experiments."""
     official: bool = False
     """Whether this is a benchmark's whole standard run, so that `Method.published` compares."""
+    scores_as_arrays: bool = False
+    """Whether scores are saved as `.npy`, in the tests' order. CSV is slow for many millions."""

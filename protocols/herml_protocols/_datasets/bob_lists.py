@@ -86,8 +86,9 @@ class _BobLists:
         """Add the list's sets, and give their positions by template."""
         path, is_old = _list(self.folder, role, group)
         subject, positions = "reference_id" if is_old else "subject_id", dict[str, int]()
-        for row in read_table(path, [subject], ["path", "key", "template_id"]) if path else ():
+        for row in read_table(path, [subject]) if path else ():
             values = row.values
+            values |= {name: values.get(name, "") for name in ("path", "key", "template_id")}
             for column in (subject, "template_id"):
                 refuse_rounded(row, values[column])
             values[subject] = self._spellings.first(values[subject])
@@ -108,7 +109,7 @@ class _BobLists:
         if (path := self.folder / group / "for_matching.csv").is_file():
             listed = []
             for row in read_table(path, ["probe_template_id", "enroll_template_id"]):
-                probe, template = row.values.values()
+                probe, template = row.values["probe_template_id"], row.values["enroll_template_id"]
                 if probe not in probes or template not in gallery:
                     name, known = (template, gallery) if probe in probes else (probe, probes)
                     raise row.error(f"{name} is no template.{spreadsheet_cause(name, known)}")

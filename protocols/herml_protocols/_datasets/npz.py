@@ -2,6 +2,7 @@
 
 import zipfile
 import zlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,13 @@ _DAMAGED = (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zli
 
 
 def read_npz(path: Path) -> Dataset:
-    arrays, others = _arrays(path)
+    return dataset_of_rows(path, *_arrays(path))
+
+
+def dataset_of_rows(
+    path: Path, arrays: dict[str, Array], others: Mapping[str, Array | None]
+) -> Dataset:
+    """From the frames, `subject` and `set_id`, and any other arrays with a value for each row."""
     frames, subjects, set_ids = _checked(path, arrays)
     rows_of: dict[str, list[int]] = {}
     for row, key in enumerate(set_ids):
@@ -36,13 +43,18 @@ def read_npz(path: Path) -> Dataset:
     return Dataset(
         keys=keys,
         people=[subjects[rows[0]] for rows in sets],
-        sources=[whole.take(rows) if per_frame else frames[rows] for rows in sets],
+        sources=[whole.take(rows) if per_frame else frames[rows] for rows in map(as_index, sets)],
         columns=per_set,
     )
 
 
+def as_index(rows: Sequence[int] | Array) -> Any:
+    """Ascending rows. Consecutive ones become a slice, which copies nothing."""
+    return slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else rows
+
+
 def _columns(
-    path: Path, others: dict[str, Array | None], frames: Array, sets: list[list[int]]
+    path: Path, others: Mapping[str, Array | None], frames: Array, sets: list[list[int]]
 ) -> tuple[dict[str, Array], dict[str, list[str]]]:
     """The other arrays that describe each frame, and those that describe each set."""
     per_frame, per_set, unused = dict[str, Array](), {}, []

@@ -3,23 +3,31 @@
 import re
 from pathlib import Path
 
+from .._formats.matrices import MATRIX_SUFFIXES
 from .._plugins.specs import parse_spec
 from ..hookspecs import Dataset, HermlError
 from .matlab import MatlabCells
+from .matrix import read_matrix_with_ids
 from .npz import read_npz
 from .tree import read_tree
 
 
-def read_own_data(path: Path, cells: MatlabCells | None = None) -> Dataset:
-    """List the sets of a `<person>/<set>` folder tree, an `.npz` or a MATLAB file.
+def read_own_data(
+    path: Path, cells: MatlabCells | None = None, features: Path | None = None
+) -> Dataset:
+    """List the sets of a `<person>/<set>` folder tree, an `.npz`, a matrix or a MATLAB file.
 
     `cells` says how to read a MATLAB file. Its path may also do so, as `FILE.mat:per_person=5`.
+    A matrix goes with a CSV of ids: `path` is either, if they have one name, or else the CSV, with
+    the matrix as `features`.
     """
     cells = cells or MatlabCells()
     if not path.exists() and (spec := re.fullmatch(r"(.*?\.mat)(:.*)", str(path), re.I)):
         path, cells = Path(spec[1]), cells.updated(parse_spec(spec[2])[1])
     if not path.exists():
         raise HermlError(f"There is no file or folder {path}.")
+    if features and path.suffix.lower() != ".csv":
+        raise HermlError(f"With one matrix as --features, DATA is its CSV of ids, and not {path}.")
     if path.is_file() and path.suffix.lower() == ".mat":
         return cells.read(path)
     if names := ", ".join(cells.given()):
@@ -30,4 +38,9 @@ def read_own_data(path: Path, cells: MatlabCells | None = None) -> Dataset:
         return read_tree(path)
     if path.suffix.lower() == ".npz":
         return read_npz(path)
-    raise HermlError(f"{path} is not a <person>/<set> folder tree, an .npz or a .mat file.")
+    if path.suffix.lower() in (".csv", *MATRIX_SUFFIXES):
+        return read_matrix_with_ids(path, features)
+    raise HermlError(
+        f"{path} is not a <person>/<set> folder tree, an .npz or a .mat file, nor a matrix or "
+        "its CSV."
+    )

@@ -29,7 +29,7 @@ _VERDICTS = {**TRUTH_WORDS, "1.0": True, "0.0": False, "same": True, "different"
 def _rows_by_fold(path: Path, columns: Sequence[str], count: int | None) -> dict[str, list[Row]]:
     """The file's rows, by fold, in order of first appearance. `count` of them are to be run."""
     folds: dict[str, list[Row]] = {}
-    for row in read_table(path, columns):
+    for row in read_table(path, columns, may_be_blank=["set_b"]):
         name = without_decimals(row.values["fold"].casefold())
         folds.setdefault(name.lstrip("0") or "0" if name.isdigit() else name, []).append(row)
     first_folds(list(folds), count, str(path))
@@ -99,15 +99,61 @@ def read_pairs(path: Path, dataset: Dataset, count: int | None = None) -> dict[s
 
     The file must have the `count` folds that are to be tested.
     """
-    finder, tests = SetFinder(dataset.keys), {}
+    tests, training = _pairs_and_training(path, dataset, count)
+    if training:
+        raise HermlError(f"{path} names training sets, which this protocol does not take.")
+    return tests
+
+
+def plan_of_listed_pairs(
+    path: Path, dataset: Dataset, experiment: str, count: int | None = None
+) -> Plan:
+    """Plan a verification from a `fold,set_a,set_b,same` file, which may name training sets."""
+    tests, training = _pairs_and_training(path, dataset, count)
+    if not training:
+        return plan_of_pairs(dataset, tests, experiment, count)
+    if lacking := [name for name in tests if name not in training]:
+        raise HermlError(f"{path} names training sets, but none for fold {some_of(lacking)}.")
+    folds, rows = [], _rows_of_pairs(dataset, tests)
+    rows += [(name, dataset.keys[i], "", "train") for name in tests for i in training[name]]
+    for name in first_folds(list(tests), count):
+        train = np.array(training[name], dtype=np.intp)
+        if leaked := np.intersect1d(train, tests[name].pairs).tolist():
+            warn(
+                f"In fold {name}, {len(leaked)} training set(s) are also tested, which flatters "
+                f"the results: {some_of(dataset.keys[i] for i in leaked)}."
+            )
+        supervision = Supervision.from_labels(dataset.people[i] for i in train)
+        folds.append(
+            Fold(name=name, train=train, supervision=supervision, tests={experiment: tests[name]})
+        )
+    return Plan(dataset=dataset, folds=folds, splits=rows)
+
+
+def _pairs_and_training(
+    path: Path, dataset: Dataset, count: int | None
+) -> tuple[dict[str, Verification], dict[str, list[int]]]:
+    finder, tests, training = SetFinder(dataset.keys), {}, {}
     for name, rows in _rows_by_fold(path, _PAIR_COLUMNS, count).items():
-        pairs, same = [], []
+        pairs, same, train = [], [], set()
         for row in rows:
-            verdict = row.values["same"]
+            verdict, second = row.values["same"], row.values["set_b"]
+            if verdict.lower() == "train" and not second:
+                train.add(finder.find(row, "set_a"))
+                continue
             if verdict.lower() not in _VERDICTS:
-                raise row.error(f"same is {verdict!r}, and must be 1 or 0 (or true or false).")
+                raise row.error(
+                    f"same is {verdict!r}, and must be 1 or 0 (or true or false), or else train "
+                    "with no set_b."
+                )
+            if not second:
+                raise row.error("set_b is missing.")
             pairs.append((finder.find(row, "set_a"), finder.find(row, "set_b")))
             same.append(_VERDICTS[verdict.lower()])
+        if train:
+            training[name] = sorted(train)
+        if not pairs:
+            raise rows[0].error(f"fold {name}, which starts here, has no pair.")
         if len(set(same)) == 1:
             raise rows[0].error(
                 f"fold {name}, which starts here, has only "
@@ -117,7 +163,7 @@ def read_pairs(path: Path, dataset: Dataset, count: int | None = None) -> dict[s
         if np.mean(np.equal(named_alike, same)) < 0.5:
             warn(f"In {path}, most verdicts contradict the data's people. Does 1 mean the same?")
         tests[name] = Verification(pairs=np.array(pairs, dtype=np.intp), same=np.array(same))
-    return tests
+    return tests, training
 
 
 def plan_of_pairs(
@@ -127,13 +173,17 @@ def plan_of_pairs(
 
     Each of the first `count` folds is tested after training on the pairs of all other folds.
     """
-    rows = [
+    folds = [_fold_of_pairs(name, tests, experiment) for name in first_folds(list(tests), count)]
+    return Plan(dataset=dataset, folds=folds, splits=_rows_of_pairs(dataset, tests))
+
+
+def _rows_of_pairs(dataset: Dataset, tests: Mapping[str, Verification]) -> list[Sequence[str]]:
+    rows = (
         (name, dataset.keys[first], dataset.keys[second], str(int(same)))
         for name, test in tests.items()
         for (first, second), same in zip(test.pairs, test.same, strict=True)
-    ]
-    folds = [_fold_of_pairs(name, tests, experiment) for name in first_folds(list(tests), count)]
-    return Plan(dataset=dataset, folds=folds, splits=[_PAIR_COLUMNS, *rows])
+    )
+    return [_PAIR_COLUMNS, *rows]
 
 
 def _fold_of_pairs(name: str, tests: Mapping[str, Verification], experiment: str) -> Fold:

@@ -1,46 +1,31 @@
 """A method's scores as rows of measures, and as curves."""
 
 import statistics
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .._runtime.messages import inform, some_of
-from .._scoring.measures import FALSE_ACCEPT_RATES, Rates, Roc, rank_hits
-from ..hookspecs import (
-    Array,
-    Flags,
-    Floats,
-    HermlError,
-    Identification,
-    Plan,
-    State,
-    Verification,
-    warn,
-)
+from .._scoring import bootstrap
+from .._scoring.measures import FALSE_ACCEPT_RATES, FALSE_POSITIVE_RATES, Rates, supported
+from ..hookspecs import Floats, HermlError, Identification, Indices, Plan, State, Verification, warn
+from .folds import sets_of
+from .groups import Groups
+from .judging import GRIDS, Judged, judge_pairs, judge_searches
 from .offered_measures import OfferedMeasures
 
-_CMC_GRID = np.arange(1, 51)
-_ROC_GRID = np.logspace(-6, 0, 121)
 _JACKKNIFE_GROUPS = 10
 _UNBALANCED = 0.8  # the share of pairs of one kind from which accuracy misleads
+_DRAWN_DIGITS = 7
 
-
-@dataclass(frozen=True)
-class _Judged:
-    """One test of one fold."""
-
-    rates: Callable[[Flags], Rates]
-    """The rates among those of the dataset's sets that the mask keeps."""
-    curve: Floats
+Rows = list[dict[str, Any]]
 
 
 def unenrolled_probes(plan: Plan) -> list[str]:
-    """Name the probes whose person is in no gallery set. Closed-set ranks leave them out."""
+    """Name the probes whose person is in no gallery set. Ranks leave them out."""
     people = np.array(plan.dataset.people)
-    strangers: set[int] = set()
+    strangers, is_measured = set[int](), True
     for fold in plan.folds:
         for test in fold.tests.values():
             if isinstance(test, Identification):
@@ -48,51 +33,59 @@ def unenrolled_probes(plan: Plan) -> list[str]:
                 if not enrolled.any():
                     raise HermlError(f"In fold {fold.name}, no probe's person is in the gallery.")
                 strangers.update(test.probes[~enrolled])
+                count = int(np.count_nonzero(~enrolled))
+                is_measured &= not count or bool(supported(FALSE_POSITIVE_RATES, count))
     keys = [plan.dataset.keys[position] for position in sorted(strangers)]
-    if keys:
+    if keys and is_measured:
+        inform(f"{len(keys):,} probes are strangers. They count in TPIR, and not in the ranks.")
+    elif keys:
         warn(
             f"{len(keys)} probe(s) show a person who is not in the gallery, and are left out of "
-            f"the rank measures: {some_of(keys)}."
+            f"the rank measures: {some_of(keys)}. TPIR takes 10 such probes in every fold."
         )
     return keys
 
 
 def assess(
-    plan: Plan, scored: Sequence[State], measures: OfferedMeasures
-) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-    """Rows of measures and a curve for each experiment, over the folds that have it."""
+    plan: Plan, scored: Sequence[State], measures: OfferedMeasures, groups: Groups | None
+) -> tuple[Rows, Rows, Rows]:
+    """For each experiment, over the folds that have it: rates, curves, and the groups' errors."""
     people = np.unique(plan.dataset.people, return_inverse=True)[1]
-    rows, curves = [], []
+    rows, curves, by_group = [], [], []
     for (name, kind), positions in _experiments(plan).items():
         tests = [plan.folds[position].tests[name] for position in positions]
-        results = [scored[position] for position in positions]
+        scores = [scored[position]["scores"][name] for position in positions]
         judged = [
-            _judge_ranks(test, fold["scores"][name], people, measures)
+            judge_searches(test, each, people, measures)
             if isinstance(test, Identification)
-            else _judge_pairs(test, fold["scores"][name], fold["threshold"], measures)
-            for test, fold in zip(tests, results, strict=True)
+            else judge_pairs(test, each, scored[position]["threshold"], people, measures)
+            for test, each, position in zip(tests, scores, positions, strict=True)
         ]
-        everyone = np.ones(len(people), dtype=bool)
-        by_fold = [each.rates(everyone) for each in judged]
-        extras: dict[str, Any] = {}
+        by_fold = [each.rates for each in judged]
+        shared = [measure for measure in by_fold[0] if all(measure in fold for fold in by_fold)]
+        found = {
+            measure: _summary([fold[measure] for fold in by_fold])
+            | {"lower_is_better": measures.lower_is_better[measure]}
+            for measure in shared
+        }
+        _add_bootstrap(found, judged, _tested_people(tests, people), people.max() + 1)
+        if len(judged) == 1:
+            _add_jackknife(found, judged[0], people)
+        if groups:
+            folds = list(zip(tests, scores, judged, strict=True))
+            by_group += [{"experiment": name, **row} for row in groups.rows(folds, people)]
         if plan.pooled and len(judged) > 1:
-            judged = [_pooled(tests, [fold["scores"][name] for fold in results], measures)]
-            extras["pooled"] = judged[0].rates(everyone)
-        if len(by_fold) == 1:
-            extras["jackknife"] = _jackknife(judged[0], people)
-        for measure in by_fold[0]:
-            if all(measure in fold for fold in by_fold):
-                more = {key: found[measure] for key, found in extras.items() if measure in found}
-                summary = _summary([fold[measure] for fold in by_fold])
-                more["lower_is_better"] = measures.lower_is_better[measure]
-                rows.append({"experiment": name, "measure": measure, **summary, **more})
-        curves.append({"experiment": name, **_mean_curve(kind, [each.curve for each in judged])})
+            judged = [judge_pairs(_pooled(tests), np.concatenate(scores), None, people, measures)]
+            for measure in found.keys() & judged[0].rates.keys():
+                found[measure]["pooled"] = judged[0].rates[measure]
+        rows += [{"experiment": name, "measure": measure, **row} for measure, row in found.items()]
+        curves += [{"experiment": name, **curve} for curve in _mean_curves(judged)]
         if kind == "roc":
             _warn_of_unsupported_rates(by_fold)
             _warn_if_accuracy_misleads(name, tests, by_fold)
     if not rows:
         raise HermlError("No fold has a test that can be measured.")
-    return rows, curves
+    return rows, curves, by_group
 
 
 def _experiments(plan: Plan) -> dict[tuple[str, str], list[int]]:
@@ -121,62 +114,57 @@ def _summary(folds: list[float]) -> dict[str, Any]:
     return {"mean": statistics.fmean(folds), "std": std, "sem": sem, "folds": folds}
 
 
-def _mean_curve(kind: str, curves: list[Floats]) -> dict[str, Any]:
+def _mean_curves(judged: Sequence[Judged]) -> Rows:
     """The folds' mean, where all of them support it."""
-    mean = np.mean(curves, axis=0)
-    x = _CMC_GRID if kind == "cmc" else _ROC_GRID
-    known = np.isfinite(mean)
-    return {"kind": kind, "x": x[known].tolist(), "y": mean[known].tolist()}
+    kinds = [kind for kind in GRIDS if all(kind in each.curves for each in judged)]
+    means = {kind: np.mean([each.curves[kind] for each in judged], axis=0) for kind in kinds}
+    return [
+        {"kind": kind, "x": GRIDS[kind][np.isfinite(y)].tolist(), "y": y[np.isfinite(y)].tolist()}
+        for kind, y in means.items()
+    ]
 
 
-def _jackknife(judged: _Judged, people: Array) -> dict[str, list[float]]:
-    """Each measure with a tenth of the people left out in turn: one fold's evidence of spread."""
-    groups = people % _JACKKNIFE_GROUPS
-    samples = [judged.rates(groups != group) for group in np.unique(groups)]
-    shared = [name for name in samples[0] if all(name in sample for sample in samples)]
-    return {name: [sample[name] for sample in samples] for name in shared}
+def _tested_people(tests: Sequence[Identification | Verification], people: Indices) -> Indices:
+    """In the order of their sets, so that runs on the same splits agree whatever the names."""
+    sets = [test.probes if isinstance(test, Identification) else sets_of(test) for test in tests]
+    return np.array(list(dict.fromkeys(people[np.unique(np.concatenate(sets))])))
 
 
-def _judge_ranks(
-    test: Identification, scores: Floats, people: Array, measures: OfferedMeasures
-) -> _Judged:
-    probes, gallery = people[test.probes], people[test.gallery]
-    enrolled = np.isin(probes, gallery)
-
-    def rates(counted: Flags) -> Rates:
-        if not (kept := enrolled & counted[test.probes]).any():
-            return {}
-        # Each measure gets copies, which it may change.
-        return measures.rates(
-            lambda each: each.of_identification(scores[kept], probes[kept], gallery.copy())
-        )
-
-    curve = rank_hits(scores[enrolled], probes[enrolled], gallery, _CMC_GRID).mean(axis=0)
-    return _Judged(rates, np.where(len(np.unique(gallery)) >= _CMC_GRID, curve, np.nan))
-
-
-def _judge_pairs(
-    test: Verification, scores: Floats, threshold: float | None, measures: OfferedMeasures
-) -> _Judged:
-    order = np.argsort(scores)  # every ROC sorts the scores, which is quick once they are in order
-    pairs, same, scores = test.pairs[order], test.same[order], scores[order]
-    threshold = threshold if test.with_accuracy else None
-
-    def rates(counted: Flags) -> Rates:
-        kept = counted[pairs].all(axis=1)
-        if same[kept].all() or not same[kept].any():
-            return {}
-        return measures.rates(lambda m: m.of_verification(scores[kept], same[kept], threshold))
-
-    whole, least = Roc.of(scores, same), (1 - 1e-9) / np.sum(~same)
-    curve = [whole.tar_at(far) if far >= least else np.nan for far in _ROC_GRID]
-    return _Judged(rates, np.array(curve))
+def _add_bootstrap(
+    rows: dict[str, dict[str, Any]], judged: Sequence[Judged], tested: Indices, n_people: int
+) -> None:
+    """A person has the same weight in every fold, since folds may share them."""
+    if len(tested) < 2:
+        return
+    weights, sums = np.zeros((bootstrap.DRAWS, n_people)), dict[str, Floats]()
+    weights[:, tested] = bootstrap.draw_weights(len(tested))
+    for each in judged:
+        sums |= {name: sums.get(name, 0) + r for name, r in each.reweighted(weights).items()}
+    for name in rows.keys() & sums.keys():
+        draws = sums[name] / len(judged)
+        rows[name]["interval"] = bootstrap.interval(rows[name]["mean"], draws, len(tested))
+        rows[name]["bootstrap"] = {
+            "people": len(tested),
+            "draws": draws.round(_DRAWN_DIGITS).tolist(),
+        }
 
 
-def _pooled(tests: Sequence[Any], scores: Sequence[Floats], measures: OfferedMeasures) -> _Judged:
+def _add_jackknife(rows: dict[str, dict[str, Any]], judged: Judged, people: Indices) -> None:
+    """Each measure with a tenth of the people left out in turn. It serves plugins' measures too."""
+    groups = np.arange(people.max() + 1) % _JACKKNIFE_GROUPS
+    masks = np.unique(groups)[:, None] != groups
+    with np.errstate(invalid="ignore"):  # the rest may lack a kind of pair
+        samples = {name: r.tolist() for name, r in judged.reweighted(masks * 1.0).items()}
+    others = list(map(judged.of_plugins, masks))
+    samples |= {name: [each.get(name, np.nan) for each in others] for name in others[0]}
+    for name in rows.keys() & samples.keys():
+        if np.isfinite(samples[name]).all():
+            rows[name]["jackknife"] = samples[name]
+
+
+def _pooled(tests: Sequence[Any]) -> Verification:
     pairs, same = (np.concatenate([getattr(t, part) for t in tests]) for part in ("pairs", "same"))
-    whole = Verification(pairs=pairs, same=same)
-    return _judge_pairs(whole, np.concatenate(scores), None, measures)
+    return Verification(pairs=pairs, same=same)
 
 
 def _warn_if_accuracy_misleads(name: str, tests: Sequence[Any], by_fold: list[Rates]) -> None:
@@ -193,7 +181,7 @@ def _warn_if_accuracy_misleads(name: str, tests: Sequence[Any], by_fold: list[Ra
 
 
 def _warn_of_unsupported_rates(by_fold: list[Rates]) -> None:
-    for far in FALSE_ACCEPT_RATES:
+    for far in FALSE_ACCEPT_RATES[:2]:  # nobody expects the lower ones of small data
         if not all(f"tar@far={far}" in fold for fold in by_fold):
             warn(
                 f"tar@far={far} cannot be measured: it takes {round(1 / far)} different-person "

@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +17,8 @@ from .._runtime.spool import release_mapped_pages
 from .._runtime.store import digest_state
 from ..hookspecs import (
     Fold,
+    HermlError,
+    ImageSet,
     Indices,
     Plan,
     SetModels,
@@ -26,8 +28,10 @@ from ..hookspecs import (
     require_memory,
 )
 from ..pipeline import Pipeline, pipeline_of
-from .folds import ModelsByPosition, prepare_and_score_fold, score_fold, tested_sets
+from .folds import ModelsByPosition, Trained, prepare_and_score_fold, score_fold, tested_sets
+from .other_training import warn_of_shared_frames
 from .score_files import count_scores
+from .timing import time_method
 
 Kept = TypeVar("Kept")
 # What a learner is taken to hold in one fold, in matrices of the training sets by themselves.
@@ -42,8 +46,12 @@ def _with_keys(fold: Fold, keys: Sequence[str]) -> Fold:
     return replace(fold, supervision=replace(fold.supervision, names=names))
 
 
-def _digest_fold(fold: Fold) -> str:
-    return digest_state(fold.digest_fields())
+def _train_alike(first: Fold, *others: Fold) -> bool:
+    def training(fold: Fold) -> str:
+        return digest_state({"train": fold.train, **vars(fold.supervision)})
+
+    same_sets = all(np.array_equal(first.train, fold.train) for fold in others)
+    return bool(others) and same_sets and set(map(training, others)) == {training(first)}
 
 
 class Experiment:
@@ -51,11 +59,9 @@ class Experiment:
         self._folds = [_with_keys(fold, plan.dataset.keys) for fold in plan.folds]
         self._reader, self._ctx = reader, reader.host.ctx
         self._training: Indices = np.unique(np.concatenate([fold.train for fold in plan.folds]))
-        tested = map(tested_sets, plan.folds)
-        self._used = np.unique(np.concatenate([self._training, *tested])).tolist()
+        self._used = np.union1d(self._training, tested_sets(*plan.folds)).astype(int).tolist()
         self._dataset, self._n_scores = plan.dataset, count_scores(plan)
-        if not plan.has_features:
-            self._dataset = reader.with_features(plan.dataset, self._used)
+        self._fold_digests = {fold: digest_state(fold.digest_fields()) for fold in self._folds}
         self._readers: dict[str, Reader] = {}
         self._latest: dict[str, tuple[str, Any]] = {}
         self._seconds: dict[str, float] = {}
@@ -69,15 +75,21 @@ class Experiment:
         """Refuse a method that cannot run here, before any frame is read."""
         reader, pipeline = self.reader(recipe), self._pipeline(recipe)
         reader.check_device(recipe)
-        for fold in self._folds:
-            pipeline.check(fold.supervision)
+        try:
+            for fold in self._folds:
+                pipeline.check(fold.supervision)
+        except HermlError as error:
+            if len(self._training):
+                raise
+            raise type(error)(f"{error} Give training sets with --train DATA.") from None
         reader.vectors_key  # noqa: B018  (this reads whatever else an encoder learns from)
         what = f"The {self._n_scores:,} scores"
         require_memory(
             self._ctx, _BYTES_A_SCORE * self._n_scores, what, "Test on fewer sets or folds"
         )
         outlines = self._keep("outlines", "", lambda: reader.outlines(self._dataset, self._used))
-        counts = dict(zip(self._used, (count for count, _ in outlines), strict=True))
+        kept = (min(count, recipe.max_frames or count) for count, _ in outlines)
+        counts = dict(zip(self._used, kept, strict=True))
         training = [counts[i] for i in max((fold.train for fold in self._folds), key=len)]
         pipeline.require_room(list(counts.values()), training, max(d for _, d in outlines))
 
@@ -85,12 +97,13 @@ class Experiment:
         reader, digests = self.reader(recipe), self._digests
         with self._ctx.caching_for([reader.detector, reader.encoder]):
             read = partial(reader.read, self._dataset, self._used, digests)
-            return self._keep("reading", reader.frames_key, read)
+            return self._keep("reading", reader.frames_key, read).thinned(recipe.max_frames)
 
     def describe_data(self, read: ReadSets) -> dict[str, Any]:
+        warn_of_shared_frames(self._folds, read)
         return {
             "digest": digest_dataset(self._dataset, self._digests),
-            "folds_digest": digest_state({"folds": list(map(_digest_fold, self._folds))}),
+            "folds_digest": digest_state({"folds": list(self._fold_digests.values())}),
             "sets": len(read.sets),
             "people": len({self._dataset.people[position] for position in read.positions}),
             "frames": sum(map(len, read.sets)),
@@ -102,7 +115,7 @@ class Experiment:
         """Each fold's `score_fold` and whether it was `cached`, and the shared stages' seconds."""
         ctx, reader, read = self._ctx, self.reader(recipe), self.read(recipe)
         choices = {**recipe.choices(), "detector": reader.detector, "encoder": reader.encoder}
-        sets_key = f"{digest_dataset(self._dataset, self._digests)} {reader.vectors_key} {ctx.seed}"
+        sets_key = self._sets_key(recipe)
         key = sets_key + json.dumps({role: choice.key() for role, choice in choices.items()})
         with ctx.caching_for(choices.values()):
             score, size, stages = self._fold_scorer(recipe, read, sets_key)
@@ -112,10 +125,10 @@ class Experiment:
                     fresh: list[State] = []
 
                     def compute() -> State:
-                        fresh.extend(ctx.map(score, [fold]))
+                        fresh.append(score(fold))
                         return fresh[0]
 
-                    scored = ctx.cached(key + _digest_fold(fold), compute)
+                    scored = ctx.cached(key + self._fold_digests[fold], compute)
                     advance(1)
                     return {**scored, "cached": not fresh}
 
@@ -126,6 +139,25 @@ class Experiment:
                 "cache. --no-cache computes them again."
             )
         return folds, {stage: self._seconds[stage] for stage in stages}
+
+    def timing(self, recipe: Recipe) -> dict[str, float]:
+        """On the first fold. Encoding counts only where the method trains the encoder."""
+        read, pipeline = self.read(recipe), self._pipeline(recipe)
+        sets: Sequence[Any] = read.sets
+        if not isinstance(pipeline.encoder, TrainableEncoder):
+            vectors = self._vectors(recipe, read)
+            sets = [ImageSet(vectors[i], **vectors.columns(i)) for i in range(len(vectors))]
+            pipeline = replace(pipeline, encoder=None, normalize=False)
+        with self._ctx.without_cache():
+            return time_method(pipeline, sets, np.array(read.positions), self._folds[0])
+
+    def _sets_key(self, recipe: Recipe) -> str:
+        data, reader = digest_dataset(self._dataset, self._digests), self.reader(recipe)
+        return f"{data} {reader.vectors_key} {recipe.max_frames} {self._ctx.seed}"
+
+    def _vectors(self, recipe: Recipe, read: ReadSets) -> Sets:
+        encode = partial(self._pipeline(recipe).encode, read.sets, read.keys)
+        return self._keep("sets", self._sets_key(recipe), encode)
 
     def _pipeline(self, recipe: Recipe) -> Pipeline:
         reader = self.reader(recipe)
@@ -138,34 +170,32 @@ class Experiment:
         """Do the work that folds share. Gives the rest, the bytes that it takes, and the stages."""
         whole, positions = self._pipeline(recipe), np.array(read.positions)
         contents = np.unique([self._digests[i] for i in read.positions], return_inverse=True)[1]
-        each_fold = partial(prepare_and_score_fold, positions=positions, contents=contents)
+        each_fold = partial(
+            prepare_and_score_fold, keys=read.keys, positions=positions, contents=contents
+        )
+
+        def anywhere(score: Callable[[Fold], State]) -> Callable[[Fold], State]:
+            return lambda fold: self._ctx.map(score, [fold])[0]
+
         if isinstance(whole.encoder, TrainableEncoder):
-            return (
-                partial(each_fold, pipeline=whole, sets=read.sets, keys=read.keys),
-                0,
-                ["reading"],
-            )
-
-        def vectors() -> Sets:
-            return self._keep("sets", sets_key, lambda: whole.encode(read.sets, read.keys))
-
+            return anywhere(partial(each_fold, pipeline=whole, sets=read.sets)), 0, ["reading"]
         pipeline = replace(whole, encoder=None, normalize=False)  # which a worker can be sent
+        vectors = partial(self._vectors, recipe, read)
         if not pipeline.shares_models:
-            return (
-                partial(each_fold, pipeline=pipeline, sets=vectors(), keys=read.keys),
-                0,
-                ["reading"],
-            )
+            return anywhere(partial(each_fold, pipeline=pipeline, sets=vectors())), 0, ["reading"]
         largest = max(len(fold.train) for fold in self._folds)
         anchors = np.flatnonzero(np.isin(positions, self._training))
         # Kernels that would crowd the memory are left for each fold to compute, a part at a time.
         fit = _BYTES_A_PAIR * len(positions) * len(anchors) < self._ctx.memory_limit
         anchors = anchors if fit and pipeline.needs_all_kernels(largest) else anchors[:0]
         models = self._shared_models(pipeline, vectors, anchors, sets_key + recipe.modeler.key())
+        table = ModelsByPosition(positions, models, contents)
+        stages = ["reading", "set models", "kernels"]
+        if _train_alike(*self._folds):  # then they take turns, and the first trains for all
+            trained = cache(partial(Trained.of, pipeline, table, *self._folds))
+            return lambda fold: trained().score(fold), self._ctx.memory_limit, stages
         size = _MATRICES_A_KERNEL * 8.0 * len(models.kernel_names) * bool(recipe.learner)
-        size *= largest**2
-        score = partial(score_fold, pipeline, ModelsByPosition(positions, models, contents))
-        return score, size, ["reading", "set models", "kernels"]
+        return anywhere(partial(score_fold, pipeline, table)), size * largest**2, stages
 
     def _shared_models(
         self, pipeline: Pipeline, vectors: Callable[[], Sets], anchors: Indices, key: str

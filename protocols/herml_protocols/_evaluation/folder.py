@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .._formats.csv_files import as_csv
+from .._runtime.messages import inform
 from .._runtime.owned import OwnedFolder
 from .._runtime.store import write_text
 from ..hookspecs import Plan, State
@@ -14,15 +15,24 @@ from .score_files import distinct_names, score_file_names, write_score_files
 
 FORMAT = 1
 RESULTS, FACES, SPLITS = "results.json", "faces.json", "splits.csv"
+EXPERIMENT = "experiment.toml"
 
 
 class RunFolder:
     """An earlier run stays whole until the first method of this one is done, and then goes."""
 
     def __init__(
-        self, folder: OwnedFolder, plan: Plan, given_splits: Path | None, reports: Iterable[str]
+        self,
+        folder: OwnedFolder,
+        plan: Plan,
+        given_splits: Path | None,
+        toml: str,
+        reports: Iterable[str],
     ) -> None:
-        """`reports` are the files that may show an earlier run."""
+        """`toml` repeats the run. `reports` are the files that may show an earlier one."""
+        self._toml = toml if folder.can_write(EXPERIMENT) else ""
+        if not self._toml:
+            inform(f"{folder.path / EXPERIMENT} is yours, so the run's own settings are not saved.")
         self.folder, self._plan = folder, plan
         self._score_folders: dict[str, str] = {}
         there = folder.path / SPLITS
@@ -30,7 +40,7 @@ class RunFolder:
         splits = [] if given_splits and given and there.samefile(given_splits) else [SPLITS]
         self._splits = as_csv(plan.splits) if splits and plan.splits else ""
         scores = [name for name in folder.recorded if name.startswith("scores/")]
-        self._outdated = [RESULTS, *reports, FACES, *splits, *scores]
+        self._outdated = [RESULTS, *reports, EXPERIMENT, FACES, *splits, *scores]
 
     def claim(self, methods: Sequence[str], saved_folds: int, report: Iterable[str]) -> None:
         """Refuse before the work, so that a long run cannot end with nowhere to write."""
@@ -57,6 +67,10 @@ class RunFolder:
         results["splits_digests"] = [hashlib.sha256(splits).hexdigest()]
         if splits:
             write_text(stage(SPLITS), self._splits)
+        if self._toml:
+            toml = self._toml.encode(errors="backslashreplace")
+            results["experiment_digest"] = hashlib.sha256(toml).hexdigest()
+            write_text(stage(EXPERIMENT), self._toml)
         write_text(stage(FACES), json.dumps(faces), private=True)
         write_text(stage(RESULTS), json.dumps(results, indent=2, ensure_ascii=False) + "\n")
         self.folder.commit(self._outdated)

@@ -3,10 +3,12 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from .._scoring.roc import Roc
 from .._scoring.thresholds import accuracy_threshold
 from ..hookspecs import (
     Array,
@@ -24,6 +26,7 @@ from ..hookspecs import (
     warn,
 )
 from ..pipeline import Pipeline
+from .plain import plain
 
 # Where at least this share of a matrix is asked for, it is cheaper to score all of it.
 _DENSE_SHARE = 0.25
@@ -40,23 +43,39 @@ class ModelsByPosition:
     """A number for each set, which its exact copies share."""
 
     def has(self, positions: Indices) -> Array:
-        return np.isin(positions, self.positions)
+        return self.rows(positions) >= 0
 
     def rows(self, positions: Indices) -> Indices:
-        return np.searchsorted(self.positions, positions)
+        """-1 for a set that is not here."""
+        return self._rows.take(positions, mode="clip")
 
     def take(self, positions: Indices) -> SetModels:
         return self.models[self.rows(positions)]
 
+    @cached_property
+    def _rows(self) -> Indices:
+        rows = np.full(self.positions[-1] + 2, -1)
+        rows[self.positions] = np.arange(len(self.positions))
+        return rows
 
-def tested_sets(fold: Fold) -> Indices:
-    groups = [
-        test.pairs.ravel()
-        if isinstance(test, Verification)
-        else np.append(test.gallery, test.probes)
-        for test in fold.tests.values()
-    ]
-    return np.unique(np.concatenate(groups))
+
+def _distinct(positions: Indices) -> Indices:
+    """As `np.unique`, without its sort of many millions."""
+    is_there = np.zeros(positions.max(initial=-1) + 1, dtype=bool)
+    is_there[positions] = True
+    return np.flatnonzero(is_there)
+
+
+def sets_of(test: Identification | Verification) -> Indices:
+    return _distinct(
+        test.pairs if isinstance(test, Verification) else np.append(test.gallery, test.probes)
+    )
+
+
+def tested_sets(*folds: Fold) -> Indices:
+    """All that the trained method must score."""
+    tests = (test for fold in folds for test in (*fold.tests.values(), fold.threshold_pairs))
+    return _distinct(np.concatenate([sets_of(test) for test in tests if test]))
 
 
 def readable_training(fold: Fold, readable: Indices) -> tuple[Indices, Supervision]:
@@ -64,40 +83,69 @@ def readable_training(fold: Fold, readable: Indices) -> tuple[Indices, Supervisi
     return fold.train[kept], fold.supervision.take(kept)
 
 
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A set that could not be read is left out of training, and gets the worst score in tests."""
+
+    fitted: Pipeline
+    threshold: float | None
+    transformed: ModelsByPosition
+    seconds: dict[str, float]
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, table: ModelsByPosition, *folds: Fold) -> "Trained":
+        """For folds that all train alike."""
+        began, ctx = time.perf_counter(), pipeline.ctx or LocalContext()
+        train, supervision = readable_training(folds[0], table.positions)
+        fitted, threshold = pipeline.fit(table.take(train), supervision), None
+        if any(_needs_threshold(fold) and not fold.threshold_pairs for fold in folds):
+            if supervision.has_both_kinds:
+                contents = table.contents[table.rows(train)]
+                threshold = accuracy_threshold(
+                    fitted, table.take(train), supervision, contents, ctx
+                )
+            else:
+                warn("Accuracy is not measured: there are no training pairs to set a threshold on.")
+        trained = time.perf_counter()
+        tested = np.intersect1d(tested_sets(*folds), table.positions)
+        if not len(tested):
+            raise HermlError(f"None of the test sets of fold {folds[0].name} could be read.")
+        transformed = ModelsByPosition(tested, fitted.transform(table.take(tested)), tested)
+        seconds = {
+            "training": trained - began,
+            "testing": (time.perf_counter() - trained) / len(folds),
+        }
+        return cls(fitted, threshold, transformed, seconds)
+
+    def score(self, fold: Fold) -> State:
+        """Each experiment's `scores`, with what was `chosen`, the `threshold` and the `seconds`."""
+        began, threshold, symmetric = time.perf_counter(), self.threshold, self.fitted.symmetric()
+        if _needs_threshold(fold) and (given := fold.threshold_pairs):
+            roc = Roc.of(_score_pairs(symmetric, self.transformed, given.pairs), given.same)
+            threshold = roc.most_accurate_threshold(float(given.same.mean()))
+        scores = {
+            experiment: _score_matrix(self.fitted, self.transformed, test.probes, test.gallery)
+            if isinstance(test, Identification)
+            else _score_pairs(symmetric, self.transformed, test.pairs)
+            for experiment, test in fold.tests.items()
+        }
+        testing = self.seconds["testing"] + time.perf_counter() - began
+        return {
+            "fold": fold.name,
+            "scores": scores,
+            "chosen": self.fitted.chosen,
+            "threshold": threshold,
+            "seconds": {**self.seconds, "testing": testing},
+            **({"curves": plain(curves)} if (curves := self.fitted.curves) else {}),
+        }
+
+
+def _needs_threshold(fold: Fold) -> bool:
+    return any(isinstance(t, Verification) and t.with_accuracy for t in fold.tests.values())
+
+
 def score_fold(pipeline: Pipeline, table: ModelsByPosition, fold: Fold) -> State:
-    """Each experiment's `scores`, with what was `chosen`, the `threshold` and the `seconds`.
-
-    A set that could not be read is left out of training, and gets the worst score in tests.
-    """
-    began = time.perf_counter()
-    train, supervision = readable_training(fold, table.positions)
-    fitted = pipeline.fit(table.take(train), supervision)
-    threshold = None
-    if any(isinstance(test, Verification) and test.with_accuracy for test in fold.tests.values()):
-        if supervision.has_both_kinds:
-            contents, ctx = table.contents[table.rows(train)], pipeline.ctx or LocalContext()
-            threshold = accuracy_threshold(fitted, table.take(train), supervision, contents, ctx)
-        else:
-            warn("Accuracy is not measured: there are no training pairs to set a threshold on.")
-    trained = time.perf_counter()
-
-    tested = np.intersect1d(tested_sets(fold), table.positions)
-    if not len(tested):
-        raise HermlError(f"None of the test sets of fold {fold.name} could be read.")
-    transformed = ModelsByPosition(tested, fitted.transform(table.take(tested)), tested)
-    scores = {
-        experiment: _score_matrix(fitted, transformed, test.probes, test.gallery)
-        if isinstance(test, Identification)
-        else _score_pairs(fitted.symmetric(), transformed, test.pairs)
-        for experiment, test in fold.tests.items()
-    }
-    return {
-        "fold": fold.name,
-        "scores": scores,
-        "chosen": fitted.chosen,
-        "threshold": threshold,
-        "seconds": {"training": trained - began, "testing": time.perf_counter() - trained},
-    }
+    return Trained.of(pipeline, table, fold).score(fold)
 
 
 def prepare_and_score_fold(
@@ -115,7 +163,7 @@ def prepare_and_score_fold(
     scored = score_fold(prepared, ModelsByPosition(positions, models, contents), fold)
     if not isinstance(prepared.encoder, TrainableEncoder):
         return {**scored, "seconds": {"set models": seconds, **scored["seconds"]}}
-    if scored["threshold"] is not None:
+    if scored["threshold"] is not None and not fold.threshold_pairs:
         warn(
             "The encoder has learned from the pairs that the threshold is set on, so accuracy may "
             "suffer. The other measures need no threshold."
@@ -127,20 +175,23 @@ def prepare_and_score_fold(
 def _score_matrix(
     fitted: Pipeline, table: ModelsByPosition, probes: Indices, gallery: Indices
 ) -> Floats:
-    scores = np.full((len(probes), len(gallery)), -np.inf)
     rows, columns = table.has(probes), table.has(gallery)
+    if rows.all() and columns.all():
+        return fitted.match(table.take(probes), fitted.enroll(table.take(gallery)))
+    scores = np.full((len(probes), len(gallery)), -np.inf)
     if rows.any() and columns.any():
-        templates = fitted.enroll(table.take(gallery[columns]))
-        scores[np.ix_(rows, columns)] = fitted.match(table.take(probes[rows]), templates)
+        scores[np.ix_(rows, columns)] = _score_matrix(fitted, table, probes[rows], gallery[columns])
     return scores
 
 
 def _score_pairs(fitted: Pipeline, table: ModelsByPosition, pairs: Indices) -> Floats:
-    (probes, rows), (gallery, columns) = (np.unique(side, return_inverse=True) for side in pairs.T)
+    probes, gallery = map(_distinct, pairs.T)
     if len(pairs) >= _DENSE_SHARE * len(probes) * len(gallery) > len(probes) + len(gallery):
+        rows, columns = np.searchsorted(probes, pairs[:, 0]), np.searchsorted(gallery, pairs[:, 1])
         return _score_matrix(fitted, table, probes, gallery)[rows, columns]
-    scores = np.full(len(pairs), -np.inf)
-    whole = table.has(pairs).all(axis=1)
-    templates = fitted.enroll(table.models)
-    scores[whole] = fitted.match(table.models, templates, table.rows(pairs[whole]))
+    templates, rows = fitted.enroll(table.models), table.rows(pairs)
+    if rows.min(initial=0) >= 0:
+        return fitted.match(table.models, templates, rows)
+    scores, whole = np.full(len(pairs), -np.inf), (rows >= 0).all(axis=1)
+    scores[whole] = fitted.match(table.models, templates, rows[whole])
     return scores

@@ -70,10 +70,14 @@ def _misjudged(test: Verification, scores: Floats) -> Iterator[Mistake]:
     scored = np.isfinite(scores)
     kinds = (("Different people, high score", 1, False), ("Same person, low score", -1, True))
     for kind, sign, same in kinds:
-        others = sign * scores[scored & (test.same != same)]
-        rows = np.flatnonzero(
-            scored & (test.same == same) & (sign * scores > others.min(initial=np.inf))
+        others = scores[scored & (test.same != same)]
+        beyond = (
+            scores < others.max(initial=-np.inf) if same else scores > others.min(initial=np.inf)
         )
+        rows = np.flatnonzero(scored & (test.same == same) & beyond)
+        if len(rows) > 2 * _SHOWN:  # a sort of millions would be slow
+            wrongness = sign * scores[rows]
+            rows = rows[wrongness >= np.partition(wrongness, -2 * _SHOWN)[-2 * _SHOWN]]
         for row in rows[np.argsort(-sign * scores[rows], kind="stable")[: 2 * _SHOWN]]:
             first, second = test.pairs[row]
             sets = [("first", first, None), ("second", second, float(scores[row]))]

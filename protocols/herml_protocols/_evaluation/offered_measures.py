@@ -1,28 +1,48 @@
 """Every measure that the plugins offer, applied as one."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 
+from .._plugins import builtin
 from .._plugins.plain_classes import with_defaults
 from .._plugins.registry import Registry
-from .._scoring.measures import Rates
-from ..hookspecs import Measure, warn
+from .._scoring.measures import Rates, Weighted, WeightedMeasure
+from ..hookspecs import Floats, Measure, warn
 
 _ROUNDING = 1e-9
 
 
 class OfferedMeasures:
-    """A measure joins every run unasked, so one that fails is named and left out."""
+    """A plugin's measure joins every run unasked, so one that fails is named and left out."""
 
-    def __init__(self, registry: Registry) -> None:
-        self._choices = {n: registry.choose("measure", n) for n in registry.offers["measure"]}
+    def __init__(self, registry: Registry, ranks: str | Iterable[int] | None = None) -> None:
+        listed = re.findall(r"[^\s,+]+", ranks) if isinstance(ranks, str) else ranks
+        self.ranks = "+".join(map(str, listed or ()))
+        options = {} if listed is None else {"rank": {"ranks": self.ranks}}
+        self._of_plugins = {
+            name: registry.settle("measure", name, options.get(name, {}))
+            for name in registry.offers["measure"]
+        }
+        self._built_in: dict[str, WeightedMeasure] = {
+            part.name: self._of_plugins.pop(part.name).built for part in builtin.herml_measures()
+        }
         self._owners: dict[str, str] = {}
         self.lower_is_better: dict[str, bool] = {}
         """For each rate that has been given."""
 
-    def rates(self, ask: Callable[[Measure], Mapping[str, float]]) -> Rates:
-        """What all measures answer."""
+    def weighted(self, ask: Callable[[WeightedMeasure], Weighted]) -> Weighted:
+        """What the built-in measures answer."""
+        rates: dict[str, Floats] = {}
+        for owner, measure in self._built_in.items():
+            rates |= (found := ask(measure))
+            self._owners |= dict.fromkeys(found, owner)
+            self.lower_is_better |= dict.fromkeys(found, measure.lower_is_better)
+        return rates
+
+    def of_plugins(self, ask: Callable[[Measure], Mapping[str, float]]) -> Rates:
+        """What the others answer."""
         rates: Rates = {}
-        for owner, choice in list(self._choices.items()):
+        for owner, choice in list(self._of_plugins.items()):
             try:
                 measure = with_defaults(choice.built, Measure)
                 if not isinstance(answer := ask(measure), Mapping):
@@ -37,5 +57,9 @@ class OfferedMeasures:
                 rates |= found
             except Exception as error:
                 warn(f"The measure {owner} failed, and is left out from here on: {error!r}")
-                del self._choices[owner]
+                del self._of_plugins[owner]
         return rates
+
+    @property
+    def has_plugins(self) -> bool:
+        return bool(self._of_plugins)

@@ -1,20 +1,20 @@
 """The published rates that may stand beside a run's own."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from ..hookspecs import Method, Plan
 
 
 def published_rates(
-    plan: Plan, names: Iterable[str], methods: Mapping[str, Method]
+    plan: Plan, specs: Mapping[str, str], methods: Mapping[str, Method]
 ) -> dict[str, Any] | None:
-    """As `results.json` holds them. A method that was given options has none."""
+    """As `results.json` holds them. `specs` are by name; one with options has none."""
     experiments = {name for fold in plan.folds for name in fold.tests}
     sources, rows = [plan.published_in], []
-    for name in names:
-        rates = plan.published.get(name.lower(), {})
-        if not rates and plan.official and (method := methods.get(name.lower())):
+    for name, spec in specs.items():
+        rates = plan.published.get(spec.lower(), {})
+        if not rates and plan.official and (method := methods.get(spec.lower())):
             rates = {key: rate for key, rate in method.published.items() if key[0] in experiments}
             sources.append(method.published_in if rates else "")
         rows += [

@@ -1,4 +1,4 @@
-"""Scores for other tools: Bob's CSV, and BEE matrices with their masks."""
+"""Scores for other tools: Bob's CSV or NumPy's arrays, and BEE matrices with their masks."""
 
 import re
 from collections import Counter
@@ -42,8 +42,8 @@ def score_file_names(plan: Plan, folds: int) -> list[str]:
         f"{stems[name]}-fold{number}{ending}"
         for number, fold in enumerate(plan.folds[:folds], 1)
         for name, test in fold.tests.items()
-        for ending in (".csv", ".mtx", "-mask.mtx")
-        if ending == ".csv" or (isinstance(test, Verification) and test.matrix)
+        for ending in (".npy" if plan.scores_as_arrays else ".csv", ".mtx", "-mask.mtx")
+        if "mtx" not in ending or (isinstance(test, Verification) and test.matrix)
     ]
 
 
@@ -52,7 +52,11 @@ def write_score_files(paths: Iterator[Path], plan: Plan, scored: Sequence[State]
     for fold, result in zip(plan.folds, scored, strict=False):
         for name, test in fold.tests.items():
             scores = _finite(result["scores"][name])
-            _write_csv(next(paths), plan.dataset, test, scores.ravel())
+            if plan.scores_as_arrays:
+                with replacing(next(paths)) as file:
+                    np.save(file, scores)
+            else:
+                _write_csv(next(paths), plan.dataset, test, scores.ravel())
             if isinstance(test, Verification) and test.matrix:
                 write_scores(next(paths), test, scores)
                 write_mask(next(paths), test)
@@ -71,7 +75,7 @@ def looks_like_scores(path: Path) -> bool:
 
 def _finite(scores: Floats) -> Floats:
     """Other tools skip a score that is not finite, so a failed comparison gets a low one."""
-    lowest = scores[np.isfinite(scores)].min(initial=0.0)
+    lowest = scores.min(initial=0.0, where=np.isfinite(scores))
     return scores.clip(min=2 * lowest - 1)
 
 

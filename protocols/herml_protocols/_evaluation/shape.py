@@ -6,7 +6,17 @@ from .._runtime.shapes import NUMBER
 
 _RATE = {"method": str, "experiment": str, "measure": str, "mean": NUMBER}
 _SPREAD = {"std": (NUMBER, None), "sem": (NUMBER, None), "folds": [NUMBER]}
-_OPTIONAL = {"pooled?": NUMBER, "jackknife?": [NUMBER], "lower_is_better?": bool}
+_OPTIONAL = {
+    "pooled?": NUMBER,
+    "jackknife?": [NUMBER],
+    "lower_is_better?": bool,
+    "interval?": [NUMBER],
+    "bootstrap?": {"people": int, "draws": [NUMBER]},
+}
+_GROUP = {
+    **dict.fromkeys(("experiment", "column", "group", "measure"), str),
+    **dict.fromkeys(("rate", "errors", "trials"), NUMBER),
+}
 _PART = {"name": str, "options": dict}
 _SET = {"role": str, "key": (str, int), "person": object, "score": (NUMBER, None)}
 _METHOD = {
@@ -16,6 +26,9 @@ _METHOD = {
     "curves": [{"experiment": str, "kind": str, "x": [NUMBER], "y": [NUMBER]}],
     "mistakes": [{"kind": str, "fold": object, "experiment": str, "sets": [_SET]}],
     "score_files": [str],
+    "groups?": [_GROUP],
+    "sweep?": dict.fromkeys(("method", "key", "value"), str),
+    "timing?": dict.fromkeys(("training", "enrolling", "probe"), NUMBER),
 }
 RESULTS_SHAPE = {
     "format": int,
@@ -25,7 +38,7 @@ RESULTS_SHAPE = {
     "skipped": {str: str},
     "protocol": {**_PART, "about": str},
     "data": {
-        **dict.fromkeys(("path", "digest", "folds_digest"), str),
+        **dict.fromkeys(("path", "name?", "digest", "folds_digest"), str),
         **dict.fromkeys(("sets", "people", "frames"), int),
         **dict.fromkeys(("missing", "unreadable_sets"), list),
     },
@@ -46,6 +59,8 @@ def contradiction(results: dict[str, Any]) -> str | None:
         return "a list of folds is empty"
     if any((row["std"] is None) != (row["sem"] is None) for row in rows):
         return "a row has only one of std and sem"
+    if any(len(row.get("interval", "ab")) != 2 for row in rows):
+        return "an interval lacks its two ends"
     if any(len(c["x"]) != len(c["y"]) for each in methods.values() for c in each["curves"]):
         return "a curve's x and y differ in length"
     return None

@@ -3,13 +3,18 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain, repeat
 from pathlib import Path
+from typing import TextIO
 
-from ..hookspecs import HermlError
+import numpy as np
 
-_LARGEST_FILE = 200_000_000
+from ..hookspecs import Array, HermlError
+
+_LARGEST_FILE, _LARGEST_LIST = 200_000_000, 2_000_000_000
 _SEPARATORS = ",;\t| "
 _HEADER_WITHIN = 100  # lines
 _FIRST_RECORD = re.compile(r"\d+|(\d+|.*[/\\].*),-?[\d.]+|.*,-?[\d.]+,.*")
@@ -26,17 +31,22 @@ class Row:
         return HermlError(f"{self.path}, line {self.line}: {message}")
 
 
-def read_text(path: Path) -> str:
+@contextmanager
+def _opened(path: Path, limit: int = _LARGEST_FILE) -> Iterator[TextIO]:
     try:
-        if path.stat().st_size > _LARGEST_FILE:
-            raise HermlError(
-                f"{path} is above the limit of {_LARGEST_FILE // 10**6} MB for a list."
-            )
-        return path.read_text(encoding="utf-8-sig")
+        if path.stat().st_size > limit:
+            raise HermlError(f"{path} is above the limit of {limit // 10**6:,} MB for a list.")
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
     except UnicodeDecodeError:
         raise HermlError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
     except OSError as error:
         raise HermlError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_text(path: Path) -> str:
+    with _opened(path) as file:
+        return file.read()
 
 
 def read_records(path: Path) -> Iterator[tuple[int, list[str]]]:
@@ -45,18 +55,61 @@ def read_records(path: Path) -> Iterator[tuple[int, list[str]]]:
     Commas, semicolons, tabs, bars or blanks may part the fields, and rows may differ in length.
     Titles are skipped, up to the first row that is one whole number or has a number second.
     """
+    return ((number, fields) for number, _, fields in _records(path, _LARGEST_FILE))
+
+
+def _records(path: Path, limit: int) -> Generator[tuple[int, str | None, list[str]], None, None]:
     # `read_table` tells its separator by the header, which the benchmarks' lists do not have.
     started = False
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        separator = next((mark for mark in ";\t|," if mark in line.strip()), None)
-        fields = [without_decimals(f.strip(' \t"\ufeff\xa0')) for f in line.split(separator)]
-        while fields and not fields[-1]:
-            fields.pop()
-        started = started or bool(_FIRST_RECORD.fullmatch(",".join(fields[:3])))
-        if fields and started:
-            yield number, fields
+    with _opened(path, limit) as file:
+        for number, line in enumerate(file, 1):
+            separator = next((mark for mark in ";\t|," if mark in line.strip()), None)
+            fields = [without_decimals(f.strip(' \t\n"\ufeff\xa0')) for f in line.split(separator)]
+            while fields and not fields[-1]:
+                fields.pop()
+            started = started or bool(_FIRST_RECORD.fullmatch(",".join(fields[:3])))
+            if fields and started:
+                yield number, separator, fields
     if not started:
         raise HermlError(f"{path} has no row of data.")
+
+
+def read_columns(path: Path, kinds: Mapping[str, type]) -> Array:
+    """Read millions of rows, as `read_records` does, into an array with a field for each column.
+
+    `kinds` gives the columns in order, each with its type: `int`, `float` or `str`.
+    """
+    layout = np.dtype([(name, object if kind is str else kind) for name, kind in kinds.items()])
+    with closing(_records(path, _LARGEST_LIST)) as records:
+        first = next(records)
+        with suppress(ValueError):  # any untidy or faulty row is left to the slow way below
+            table = np.loadtxt(
+                path,
+                layout,
+                comments=None,
+                delimiter=first[1],
+                skiprows=first[0] - 1,
+                ndmin=1,
+                encoding="utf-8-sig",
+                quotechar='"',
+            )
+            for name in (name for name, kind in kinds.items() if kind is str):
+                table[name] = [text.strip() for text in table[name]]
+            if all(np.isfinite(table[name]).all() for name in kinds if kinds[name] is float):
+                return table
+        rows = (_typed(Row(path, n, {}), fields, kinds) for n, _, fields in chain([first], records))
+        return np.fromiter(rows, layout)
+
+
+def _typed(row: Row, fields: list[str], kinds: Mapping[str, type]) -> tuple[object, ...]:
+    with suppress(ValueError):
+        values = tuple(
+            field if kind is str else kind(field.replace(",", ".") if kind is float else field)
+            for kind, field in zip(kinds.values(), fields, strict=True)
+        )
+        if all(isinstance(value, str) or abs(value) < 2**63 for value in values):
+            return values
+    raise row.error(f"expected {', '.join(kinds)}; not {' '.join(fields)[:80]!r}.")
 
 
 def without_decimals(text: str) -> str:
@@ -64,8 +117,12 @@ def without_decimals(text: str) -> str:
     return re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", text)
 
 
-def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
-    """The rows below the header that has these columns, in any order and letter case."""
+def read_table(path: Path, columns: Sequence[str], may_be_blank: Collection[str] = ()) -> list[Row]:
+    """Read the rows below the header that has these columns, in any order and letter case.
+
+    Each row has its `line` number, and `values` by column: in lower case, with `_` for blanks.
+    `row.error(message)` is a `HermlError` that names the file and the line.
+    """
     lines = read_text(path).split("\n")
     start, separator, header = _find_header(path, lines, columns)
     for column in columns:
@@ -77,10 +134,8 @@ def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ())
     try:
         for record in reader:
             cells = [cell.strip() for cell in record]
-            named = dict(zip(header, cells, strict=False))
-            row = Row(
-                path, line, {column: named.get(column, "") for column in (*columns, *optional)}
-            )
+            named = zip(header, chain(cells, repeat("")), strict=False)
+            row = Row(path, line, {name: cell for name, cell in named if name})
             line = start + 2 + reader.line_num
             if not any(cells) or all(
                 _column_name(row.values[column]) == column for column in columns
@@ -88,7 +143,7 @@ def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ())
                 continue  # a blank row, or the header of a file that was appended
             if any(cells[len(header) :]):
                 raise row.error(f"it has {len(cells)} fields, and the header has {len(header)}.")
-            if empty := [column for column in columns if not row.values[column]]:
+            if empty := [c for c in columns if not row.values[c] and c not in may_be_blank]:
                 raise row.error(f"{empty[0]} is missing from {separator.join(cells)[:80]!r}.")
             rows.append(row)
     except csv.Error as error:

@@ -14,6 +14,7 @@ from .._contracts.plans import Loader, Source
 from ..hookspecs import Array, HermlError, ImageSet
 from .crops import Framing
 from .files import is_video
+from .loaders import ImageFaces
 from .read_log import ReadLog
 from .search import FaceSearch
 from .stills import Pictures, StillReader
@@ -25,6 +26,8 @@ _LEAST_PHOTO_SIDE = 8
 
 def as_clip(key: str, source: Source) -> "Clip":
     """The one place where a source is told apart."""
+    if isinstance(source, ImageFaces):
+        return Located(key, source.files, source)
     if isinstance(source, Loader):
         return Listed(key, source.files, source)
     if isinstance(source, Path) and is_video(source):
@@ -34,7 +37,7 @@ def as_clip(key: str, source: Source) -> "Clip":
     array = load_array(key, source) if isinstance(source, Path) else np.asarray(source)
     held = source if isinstance(source, ImageSet) else ImageSet(array)
     if array.ndim <= 2 or array.size == 0:
-        return HeldVectors(key, (), held)
+        return HeldVectors(key, (), held, is_mapped=isinstance(source, Path))
     # No frame is four pixels wide, so such an axis holds the colours of one photo.
     is_photo = array.ndim == 3 and array.shape[2] <= 4 and min(array.shape[:2]) >= _LEAST_PHOTO_SIDE
     return HeldImages(key, (), ImageSet(array[None]) if is_photo and not held.columns else held)
@@ -68,6 +71,10 @@ class Clip(ABC):
 
     @property
     def is_known_to_be_empty(self) -> bool:
+        return False
+
+    def holds(self, frames: Array) -> bool:
+        """Whether the dataset keeps these very frames anyway, so that they need no copy."""
         return False
 
     def digest(self) -> str:
@@ -119,8 +126,13 @@ class Stills(Clip):
 @dataclass(frozen=True, eq=False)
 class HeldVectors(Clip):
     held: ImageSet
+    is_mapped: bool = False
+    """Whether it keeps a file open, as only so many can."""
 
     is_held = True
+
+    def holds(self, frames: Array) -> bool:
+        return frames is self.held.frames and not self.is_mapped
 
     def outline(self, search: FaceSearch) -> tuple[int, int]:
         count, dimension = self.held.frames.shape if self.held.frames.ndim == 2 else (0, 0)
@@ -128,7 +140,7 @@ class HeldVectors(Clip):
 
     def tracks(self, search: FaceSearch, framing: Framing, log: ReadLog) -> Iterator[Track]:
         is_set = self.held.frames.ndim == 2  # any other shape is explained by `Sets`
-        yield Track(_thinned(self.held, search) if is_set else self.held)
+        yield Track(thinned_set(self.held, search.max_crops) if is_set else self.held)
 
     def content(self) -> bytes:
         columns = (name.encode() + _as_bytes(c) for name, c in self.held.columns.items())
@@ -167,14 +179,26 @@ class Listed(Clip):
             reader = StillReader(self.key, frames, {}, search, framing, log)
             yield from reader.as_crops(align=framing.crop == "aligned" and search.name == "yunet")
         elif frames:
-            yield Track(_thinned(ImageSet(frames), search))
+            yield Track(thinned_set(ImageSet(frames), search.max_crops))
 
     def content(self) -> bytes:
         return self.loader.settings.encode()
 
 
-def _thinned(vectors: ImageSet, search: FaceSearch) -> ImageSet:
-    return vectors.take(spread_evenly(len(vectors), search.crops_kept(len(vectors))))
+@dataclass(frozen=True, eq=False)
+class Located(Listed):
+    """Images whose faces a dataset lists, and so need no detector."""
+
+    loader: ImageFaces
+
+    def tracks(self, search: FaceSearch, framing: Framing, log: ReadLog) -> Iterator[Track]:
+        kept = spread_evenly(len(self.files), search.crops_kept(len(self.files)))
+        if faces := self.loader.cut(kept, framing, log.unreadable, log.notes):
+            yield Track(faces)
+
+
+def thinned_set(frames: ImageSet, most: int) -> ImageSet:
+    return frames.take(spread_evenly(len(frames), most)) if 0 < most < len(frames) else frames
 
 
 def _as_bytes(array: Array) -> bytes:

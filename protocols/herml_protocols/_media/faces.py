@@ -9,7 +9,7 @@ from ..hookspecs import Face, Floats
 
 # Where ArcFace, SFace and most face networks want the eyes, nose tip and mouth corners, left to
 # right in the image, in a crop of side 112.
-_TEMPLATE_SIDE = 112
+ALIGNED_SIDE = 112
 _TEMPLATE = np.array(
     [
         38.2946 + 51.6963j,
@@ -58,7 +58,7 @@ def placed(face: Face, scale: float, left: float, top: float) -> Face:
 def misalignment(landmarks: Floats, size: tuple[int, int]) -> float:
     """How far they lie from an aligned crop's, as a share of the picture's height."""
     points = landmarks @ np.array([1, 1j]) - (size[0] - size[1]) / 2
-    return float(np.abs(points / size[1] - _TEMPLATE / _TEMPLATE_SIDE).mean())
+    return float(np.abs(points / size[1] - _TEMPLATE / ALIGNED_SIDE).mean())
 
 
 def crop_face(picture: Image.Image, face: Face, margin: float = 0.0) -> Image.Image:
@@ -75,7 +75,7 @@ def crop_face(picture: Image.Image, face: Face, margin: float = 0.0) -> Image.Im
     # Pillow puts a pixel's centre at +0.5, and OpenCV's landmarks put it at 0.
     source, target = _TEMPLATE + (0.5 + 0.5j), np.add(face.landmarks, 0.5) @ np.array([1, 1j])
     a, b = np.linalg.lstsq(np.column_stack([source, np.ones(5)]), target, rcond=None)[0]
-    span, corner = float(_TEMPLATE_SIDE), 0j
+    span, corner = float(ALIGNED_SIDE), 0j
     if margin:
         span, corner = _BOX_SIDE * (1 + 2 * margin), _BOX_CORNER - _BOX_SIDE * margin * (1 + 1j)
     side = round(np.clip(abs(a) * span, span, max(picture.size) + span))

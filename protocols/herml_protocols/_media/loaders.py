@@ -1,7 +1,7 @@
 """Sets whose faces are where a dataset's own lists say, and plain lists of images."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -10,8 +10,9 @@ from PIL import Image
 
 from .._contracts.plans import Loader
 from .._runtime.messages import some_of
-from ..hookspecs import Array, warn
-from .faces import turned_crop
+from ..hookspecs import Array, Face, Floats, ImageSet, warn
+from .crops import Framing
+from .faces import ALIGNED_SIDE, turned_crop
 from .images import ImageFaults, as_frame
 from .tracking import spread_evenly
 from .video import UnreadableVideoError, numbered_frames
@@ -119,3 +120,39 @@ class VideoWindows(Loader):
             return
         if count < len(self.windows):
             notes.append(f"only {count} of its {len(self.windows)} listed frames could be read")
+
+
+@dataclass(frozen=True, eq=False)
+class ImageFaces(Loader):
+    """A set of faces that the host aligns by their listed landmarks, as the encoder takes them."""
+
+    files: Sequence[Path]
+    landmarks: Floats
+    """(files, 5, 2), as in `Face`."""
+    columns: Mapping[str, Array] = field(default_factory=dict)
+    """The keywords of `ImageSet`, with a value for each file."""
+
+    @property
+    def settings(self) -> str:
+        return repr([self.landmarks.tolist(), {n: c.tolist() for n, c in self.columns.items()}])
+
+    def outline(self) -> tuple[int, int]:
+        return len(self.files), 0
+
+    def load(self, aspect: float, unreadable: list[Path], notes: list[str]) -> Iterable[Array]:
+        framing = Framing((ALIGNED_SIDE, ALIGNED_SIDE), colour=True, crop="aligned")
+        faces = self.cut(range(len(self.files)), framing, unreadable, notes)
+        return faces.frames if faces else ()
+
+    def cut(
+        self, positions: Iterable[int], framing: Framing, unreadable: list[Path], notes: list[str]
+    ) -> ImageSet | None:
+        """For the host: those of the files at these positions that can be read."""
+        faults, frames = ImageFaults(unreadable), {}
+        for position in positions:
+            if (image := faults.open(self.files[position])) is not None:
+                face = Face(0, 0, *image.size, self.landmarks[position])
+                frames[position] = framing.of_face(image.convert("RGB"), face)
+        notes += faults.notes()
+        columns = {name: column[list(frames)] for name, column in self.columns.items()}
+        return ImageSet(np.array([*frames.values()]), **columns) if frames else None

@@ -22,7 +22,15 @@ class OnnxEncoder(Encoder):
     """The input is (level - mean) / std. One output, flattened, is the frame's vector."""
 
     def __init__(
-        self, model: str, size: str, order: str, mean: str, std: str, crop: str, output: str
+        self,
+        model: str,
+        size: str,
+        order: str,
+        mean: str,
+        std: str,
+        crop: str,
+        output: str,
+        mirror: bool = False,
     ) -> None:
         if not Path(model).is_file():
             raise HermlError(f"The onnx encoder needs model=FILE; there is no file {model!r}.")
@@ -41,7 +49,7 @@ class OnnxEncoder(Encoder):
         sizes = [np.size(each) // (shape[0] or 1) for each in self._find_layout(shape, size)]
         self._output = self._choose_output(output, names, sizes)
         self.output_size = sizes[names.index(self._output)]
-        self._bgr = order == "bgr"
+        self._bgr, self._mirror = order == "bgr", mirror
         self._mean, self._std = self._per_channel("mean", mean), self._per_channel("std", std)
         if not self._std.all():
             raise HermlError("Option std must not be 0.")
@@ -117,7 +125,10 @@ class OnnxEncoder(Encoder):
     def encode(self, frames: Array, ctx: Context) -> Array:
         step, device = self._fixed_batch or _BATCH, device_of(ctx)
         starts = range(0, len(frames), step)
-        return np.vstack([self._vectors(frames[i : i + step], device) for i in starts])
+        views = [frames, frames[:, :, ::-1]] if self._mirror else [frames]
+        found = [np.vstack([self._vectors(v[i : i + step], device) for i in starts]) for v in views]
+        vectors: Array = np.sum(found, axis=0)
+        return vectors
 
     def _vectors(self, frames: Array, device: str) -> Array:
         raise_if_cancelled()

@@ -26,7 +26,7 @@ from ..hookspecs import (
     warn,
 )
 from .choosing import Defaults, choose_detector, choose_encoder, recall_detector, recall_encoder
-from .clips import Clip, as_clip
+from .clips import Clip, as_clip, thinned_set
 from .crops import Framing
 from .encoding import SETS_A_WAVE, CachedEncoder
 from .read_log import Look, ReadLog, tell_user
@@ -44,6 +44,10 @@ class ReadSets:
     sets: list[ImageSet]
     logs: Mapping[str, ReadLog]
     """Of every set that was tried."""
+
+    def thinned(self, most: int) -> "ReadSets":
+        """With at most so many frames a set, evenly spread. With 0, all."""
+        return replace(self, sets=[thinned_set(each, most) for each in self.sets]) if most else self
 
     @property
     def unreadable_sets(self) -> list[str]:
@@ -152,6 +156,11 @@ class Reader:
         """The dataset with its files of features as sources, if there are any."""
         if self.features is None:
             return dataset
+        if self.features.is_file():
+            raise HermlError(
+                f"Here --features takes a folder with a file for each set, and {self.features} is "
+                "one file. Put a CSV of ids beside it under the same name, and give it as DATA."
+            )
         files = [self.features / f"{key}.npy" for key in dataset.keys]
         if missing := [f"{dataset.keys[i]}.npy" for i in used if not files[i].is_file()]:
             raise HermlError(f"{self.features} lacks {len(missing)} file(s): {some_of(missing)}.")
@@ -191,20 +200,25 @@ class Reader:
         self._require_room(self.outlines(dataset, used))
         with ctx.progress("Reading", len(used)) as advance:
 
-            def read_one(position: int) -> tuple[ImageSet | None, ReadLog]:
+            def read_one(position: int) -> tuple[Clip, ImageSet | None, ReadLog]:
                 clip = as_clip(keys[position], dataset.sources[position])
                 found = self._read_cached(clip, (digests or {}).get(position))
                 advance(1)
-                return found
+                return clip, *found
 
-            spool, columns, logs = Spool(ctx), {}, {}
+            spool, columns, logs, held = Spool(ctx), {}, {}, {}
             results = in_waves(partial(ctx.map_here, read_one), used, SETS_A_WAVE)
-            for position, (faces, log) in zip(used, results, strict=True):
+            for position, (clip, faces, log) in zip(used, results, strict=True):
                 logs[keys[position]] = log
-                if faces is not None:
+                if faces is None:
+                    continue
+                columns[position] = faces.columns
+                if clip.holds(faces.frames):
+                    held[position] = faces
+                else:
                     spool.append(faces.frames)
-                    columns[position] = faces.columns
-        sets = [ImageSet(f, **c) for f, c in zip(spool.arrays(), columns.values(), strict=True)]
+        spooled = iter(spool.arrays())
+        sets = [held[i] if i in held else ImageSet(next(spooled), **c) for i, c in columns.items()]
         read = ReadSets(list(columns), [keys[position] for position in columns], sets, logs)
         tell_user(logs, read.unreadable_sets, fatal=not sets)
         return read

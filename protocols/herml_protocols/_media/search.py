@@ -28,6 +28,7 @@ class FaceSearch:
     fps: float
     max_frames: int
     max_crops: int
+    subject: str
     thorough: bool
     judges_crops: bool
     """Whether pictures that look cropped are taken whole."""
@@ -46,7 +47,7 @@ class FaceSearch:
         return cls(
             name=choice.part.name,
             detector=with_defaults(choice.built, Detector),
-            **{name: options[name] for name in ("fps", "max_frames", "max_crops")},
+            **{name: options[name] for name in ("fps", "max_frames", "max_crops", "subject")},
             thorough=options.get("thorough", True),
             judges_crops=is_auto,
             shortfall=shortfall,

@@ -52,6 +52,8 @@ class _Picture:
         """A photo's subject is large and central: a face in a corner counts as half its size."""
         middle = complex(*self.image.size) / 2
         offset = min(1.0, abs(centre(face) - middle) / abs(middle))
+        if self.search.subject == "central":
+            return 1 - offset
         return face.width * (1 - offset / 2) if self.search.thorough else face.width
 
     def look(self, framing: Framing) -> Look:

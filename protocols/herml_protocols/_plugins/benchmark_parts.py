@@ -1,10 +1,11 @@
-"""The paper's four protocols, declared without importing their code."""
+"""The public datasets' protocols, declared without importing their code."""
 
 from collections.abc import Sequence
 
 from ..hookspecs import EvaluationProtocol, Option, Part
 
 _PARTIAL = Option("partial", False, "Run on an incomplete copy, and mark the results so")
+_JOINED = Option("joined", False, "In 1:N, search the two galleries as one")
 _MAX_FRAMES = Option("max_frames", 0, "The most frames of a video (0: all)", at_least=0)
 
 
@@ -26,7 +27,15 @@ BENCHMARKS: Sequence[Part[EvaluationProtocol]] = (
         "cox",
         "herml_protocols._protocols.cox:Cox",
         "COX Face: ten 300/700 partitions, six camera pairs",
-        [_PARTIAL],
+        [
+            _PARTIAL,
+            Option(
+                "task",
+                "v2v",
+                "s2v enrols the stills and probes with videos; v2s is the reverse",
+                choices=("v2v", "s2v", "v2s"),
+            ),
+        ],
     ),
     Part(
         "ytf",
@@ -63,4 +72,12 @@ BENCHMARKS: Sequence[Part[EvaluationProtocol]] = (
             _PARTIAL,
         ],
     ),
+    Part(
+        "lfw",
+        "herml_protocols._protocols.lfw:Lfw",
+        "Labeled Faces in the Wild: 10 folds of 600 pairs, restricted",
+        [_PARTIAL],
+    ),
+    Part("ijbb", "herml_protocols._protocols.ijb:IjbB", "IJB-B: 1:1, and 1:N", [_JOINED, _PARTIAL]),
+    Part("ijbc", "herml_protocols._protocols.ijb:IjbC", "IJB-C: 1:1, and 1:N", [_JOINED, _PARTIAL]),
 )

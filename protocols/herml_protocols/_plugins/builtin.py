@@ -34,6 +34,19 @@ def herml_protocols() -> Sequence[Part[EvaluationProtocol]]:
                     choices=("seen", "unseen"),
                 ),
                 Option("gallery", 0, "Drawn splits: gallery sets a person (0: half)", at_least=0),
+                Option(
+                    "strangers",
+                    0.0,
+                    "Drawn splits: the share of the test people who are not enrolled",
+                    at_least=0,
+                    at_most=1,
+                ),
+                Option(
+                    "task",
+                    "any",
+                    "Drawn splits: s2v enrols the stills and probes with the rest; v2s the reverse",
+                    choices=("any", "s2v", "v2s"),
+                ),
                 *MATLAB_OPTIONS,
             ],
         ),
@@ -66,9 +79,15 @@ def herml_detectors() -> Sequence[Part[Detector]]:
 def herml_measures() -> Sequence[Part[Measure]]:
     home = "herml_protocols._scoring.measures"
     return (
-        Part("rank", f"{home}:RankRates", "Probes whose person comes first, or in the first five"),
+        Part(
+            "rank",
+            f"{home}:RankRates",
+            "Probes whose person is among the best few",
+            [Option("ranks", "1+5", "How few; set them with --ranks")],
+        ),
+        Part("tpir", f"{home}:OpenSetRates", "Right names, when 10% and 1% of strangers get one"),
         Part("accuracy", f"{home}:Accuracy", "Pairs judged rightly, at a threshold from training"),
         Part("auc", f"{home}:AreaUnderRoc", "The area under the ROC curve"),
         Part("eer", f"{home}:EqualErrorRate", "The equal error rate"),
-        Part("tar", f"{home}:TrueAcceptRates", "True accepts, at 10% and 1% of false accepts"),
+        Part("tar", f"{home}:TrueAcceptRates", "True accepts, at false-accept rates down to 1e-6"),
     )

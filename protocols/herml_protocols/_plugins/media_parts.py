@@ -17,7 +17,10 @@ _MAX_CROPS = Option(
 )
 _THOROUGH = Option("thorough", True, "Also look for close-ups, and for faces half as small")
 _CONFIDENCE = Option("confidence", 0.8, "The least confidence of a face", above=0, at_most=1)
-SAMPLING = (_FPS, _MAX_FRAMES, _MAX_CROPS)
+_SUBJECT = Option(
+    "subject", "prominent", "Which of a photo's faces counts", choices=("prominent", "central")
+)
+SAMPLING = (_FPS, _MAX_FRAMES, _MAX_CROPS, _SUBJECT)
 _SEARCH = (_SMALLEST, _THOROUGH)
 
 DETECTORS: Sequence[Part[Detector]] = (
@@ -86,6 +89,7 @@ ENCODERS: Sequence[Part[Encoder]] = (
             Option("std", "127.5", "Then divides them; or three, joined by +"),
             _crop("auto", "aligned", "any"),
             Option("output", "", "The name or number of the output (default: the first vector)"),
+            Option("mirror", False, "Add the vector of each frame's mirror image"),
         ],
     ),
 )

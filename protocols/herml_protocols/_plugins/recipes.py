@@ -105,6 +105,12 @@ class Recipe:
     matcher: Choice[Matcher]
     learner: Choice[MetricLearner] | None = None
     encoder: Choice[Encoder] | None = None
+    spec: str = ""
+    """`NAME:key=value,...` without any label. It is empty for a stored model."""
+    max_frames: int = 0
+    """The most frames that a set keeps, or 0."""
+    sweep: Mapping[str, str] | None = None
+    """If it is one point of a sweep: the `method` that is swept, the `key` and the `value`."""
 
     def choices(self) -> dict[str, Choice[Any]]:
         return {role: choice for role in ROLES if (choice := getattr(self, role))}

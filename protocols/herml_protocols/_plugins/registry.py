@@ -153,12 +153,19 @@ class Registry:
             method.defaults, self._parts(method), f"{method.name} sets a default, but"
         )
         parts = self._parts(replace(method, **swaps))
+        takes_label = any(o.name == "label" for part in parts.values() for o in part.options)
+        label = None if takes_label else given.pop("label", None)
+        if label == "":
+            raise HermlError(f"In {spec!r}, the label is empty.")
         values = _by_role(given, parts, method.name)
-        choices = {
+        choices: dict[str, Any] = {
             role: self.settle(role, part.name, values[role], defaults.get(role))
             for role, part in parts.items()
         }
-        return Recipe(name=spec, **choices)
+        if label is None:
+            return Recipe(name=spec, spec=spec, **choices)
+        options = ",".join(f"{k}={v}" for k, v in parse_spec(spec)[1].items() if k != "label")
+        return Recipe(name=label, spec=f"{name}:{options}" if options else name, **choices)
 
     def _parts(self, method: Method) -> dict[str, Part[Any]]:
         names = {role: getattr(method, role) for role in ROLES}

@@ -14,9 +14,22 @@ _MOST_LISTED = 30
 class Audit:
     """Faults always stop a run. Missing sets stop it unless a `partial` one was asked for."""
 
-    def __init__(self, protocol: str, data: Path, request: SplitRequest, partial: bool) -> None:
+    def __init__(
+        self,
+        protocol: str,
+        data: Path,
+        request: SplitRequest,
+        partial: bool,
+        *,
+        takes_matrix: bool = False,
+    ) -> None:
         if not data.is_dir():
             raise HermlError(f"{protocol} takes the dataset's folder, and {data} is none.")
+        if request.matrix and not takes_matrix:
+            raise HermlError(
+                f"{protocol} has no list of images for the rows of {request.matrix} to follow. "
+                "Give --features a folder with a file for each set."
+            )
         self._protocol, self._request, self._partial = protocol, request, partial
         self._faults: list[str] = []
         self._missing: list[str] = []

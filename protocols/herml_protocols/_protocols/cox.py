@@ -1,4 +1,4 @@
-"""COX Face, video to video."""
+"""COX Face: video to video, still to video, and video to still."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,11 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from ..hookspecs import Dataset, Fold, HermlError, Identification, Plan, SplitRequest, Supervision
-from ..toolkit import Source, entries, find_below, first_folds, read_records, some_of
+from ..toolkit import Source, entries, find_below, first_folds, images_in, read_records, some_of
 from .audit import Audit, frames_in
 
 _PEOPLE, _TRIALS, _TRAINING_PEOPLE = 1000, 10, 300
-_CAMERAS, _CAMERA_PAIRS = "123", ("12", "13", "23", "21", "31", "32")
+_CAMERAS, _STILL = "123", "S"
+_GALLERY_AND_PROBES = {
+    "v2v": ("12", "13", "23", "21", "31", "32"),
+    "s2v": ("S1", "S2", "S3"),
+    "v2s": ("1S", "2S", "3S"),
+}
 _FRAME_FOLDERS = r"cam\d|still"
 
 Trial = tuple[list[str], list[str]]
@@ -20,6 +25,7 @@ Trial = tuple[list[str], list[str]]
 @dataclass(frozen=True)
 class Cox:
     partial: bool
+    task: str = "v2v"
 
     def plan(self, data: Path, splits: SplitRequest) -> Plan:
         audit, cameras, trials = Audit("cox", data, splits, self.partial), {}, []
@@ -36,6 +42,10 @@ class Cox:
             for person in ids
         }
         audit.lacks("video(s)", (key for key, source in found.items() if source is None))
+        if self.task != "v2v" and cameras:
+            stills = _stills(cameras["1"].parent, ids, audit, splits)
+            audit.lacks("still(s)", (key for key, source in stills.items() if source is None))
+            found |= stills
         audit.close()
 
         sources = {key: source for key, source in found.items() if source is not None}
@@ -44,9 +54,13 @@ class Cox:
         names = first_folds([str(k + 1) for k in range(len(trials))], splits.folds)
         plan = Plan(
             dataset=dataset,
-            folds=[_fold(name, trial, dataset) for name, trial in zip(names, trials, strict=False)],
+            folds=[
+                _fold(name, trial, dataset, self.task)
+                for name, trial in zip(names, trials, strict=False)
+            ],
             encoder_defaults={"pixels": {"size": "32x40", "equalize": True}},
-            about="COX-ij takes camera i as the gallery, and camera j as the probes.",
+            about="COX-ij takes camera i as the gallery, and camera j as the probes."
+            + " S stands for the stills." * (self.task != "v2v"),
         )
         return audit.marked(plan, len(names) == _TRIALS)
 
@@ -62,6 +76,20 @@ def _cameras(root: Path) -> dict[str, Path]:
         raise HermlError(f"There are several copies; give one as DATA: {some_of(homes)}.")
     named = {folder.name[-1]: folder for folder in found if folder.parent == homes[0]}
     return {camera: named.get(camera, homes[0] / f"cam{camera}") for camera in _CAMERAS}
+
+
+def _stills(
+    home: Path, ids: list[str], audit: Audit, splits: SplitRequest
+) -> dict[str, Source | None]:
+    """They lie beside the cameras' folders, or beside the folder that holds those."""
+    if splits.features:
+        return {(key := f"still/{person}"): audit.features_of(key) for person in ids}
+    near = [*entries(home), *entries(home.absolute().parent)]
+    folder = next((each for each in near if each.name.lower() == "still" and each.is_dir()), None)
+    photos: dict[str, list[Path]] = {}
+    for photo in images_in(folder) if folder else ():
+        photos.setdefault(photo.stem.partition("_")[0], []).append(photo)
+    return {f"still/{person}": photos.get(person) for person in ids}
 
 
 def _find_lists(given: Path | None, data: Path) -> dict[str, Path]:
@@ -132,17 +160,19 @@ def _trials(given: Path | None, data: Path, cameras: dict[str, Path], audit: Aud
     return trials
 
 
-def _fold(name: str, trial: Trial, dataset: Dataset) -> Fold:
-    people, cameras = np.array(dataset.people), np.array([key[3] for key in dataset.keys])
+def _fold(name: str, trial: Trial, dataset: Dataset, task: str) -> Fold:
+    people = np.array(dataset.people)
+    cameras = np.array([key[3] if key.startswith("cam") else _STILL for key in dataset.keys])
     train, tested = np.flatnonzero(np.isin(people, trial[0])), np.isin(people, trial[1])
     tests = {}
-    for pair in _CAMERA_PAIRS:
+    for pair in _GALLERY_AND_PROBES[task]:
         gallery, probes = (np.flatnonzero(tested & (cameras == camera)) for camera in pair)
         probes = probes[np.isin(people[probes], people[gallery])]
         if len(probes):  # a partial copy may lack a camera
             tests[f"COX-{pair}"] = Identification(gallery=gallery, probes=probes)
     if not tests:
-        raise HermlError(f"In trial {name}, no test person has videos from two cameras.")
+        what = "videos from two cameras" if task == "v2v" else "both a still and a video"
+        raise HermlError(f"In trial {name}, no test person has {what}.")
     return Fold(
         name=name, train=train, supervision=Supervision.from_labels(people[train]), tests=tests
     )

@@ -1,6 +1,8 @@
-"""Verification of listed pairs on the user's own data. Training sees only the pairs' verdicts."""
+"""Verification of listed pairs on the user's own data. Training sees the other folds' verdicts."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,13 @@ from ..hookspecs import (
     SplitRequest,
     Verification,
 )
-from ..toolkit import MatlabCells, plan_of_bob_lists, plan_of_pairs, read_own_data, read_pairs
+from ..toolkit import (
+    MatlabCells,
+    plan_of_bob_lists,
+    plan_of_listed_pairs,
+    plan_of_pairs,
+    read_own_data,
+)
 from .idle_options import GIVEN_SPLITS, refuse_options
 
 _DRAWN_FOLDS = 5
@@ -31,15 +39,15 @@ class OwnVerification:
         if bob := plan_of_bob_lists(data, splits, verification=True):
             refuse_options("a Bob protocol", pairs=has_pairs, **self._cells.given())
             return bob
-        dataset = read_own_data(data, self._cells)
+        dataset = read_own_data(data, self._cells, splits.matrix)
         if splits.file:
-            tests = read_pairs(splits.file, dataset, splits.folds)
+            plan = plan_of_listed_pairs(splits.file, dataset, "verification", splits.folds)
             # A run may be repeated from its saved splits, which keep to the limit already.
-            most = max(np.bincount(test.same).max() for test in tests.values())
+            most = max(Counter((row[0], row[3]) for row in plan.splits if row[2]).values())
             refuse_options(GIVEN_SPLITS, pairs=has_pairs and most > self._pairs)
         else:
-            tests = self._draw(dataset, splits)
-        return plan_of_pairs(dataset, tests, "verification", splits.folds)
+            plan = plan_of_pairs(dataset, self._draw(dataset, splits), "verification", splits.folds)
+        return replace(plan, has_features=bool(splits.matrix))
 
     def _draw(self, dataset: Dataset, splits: SplitRequest) -> dict[str, Verification]:
         """Folds with no person in common, and as many different-person pairs as same, at most."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,8 @@ class Fitted:
 
     def __init__(self, state: State, host: Host) -> None:
         self.state, self.ctx, self._stored = state, host.ctx, state["reading"]
-        parts = {role: host.registry.restore(role, part) for role, part in state["parts"].items()}
+        restore = host.registry.restore
+        parts: dict[str, Any] = {role: restore(role, part) for role, part in state["parts"].items()}
         self._recipe = Recipe(name=state["method"], **parts)
         self.reader = Reader.restore(host, self._stored)
         self.reader.check_device(self._recipe, encodes=self._stored["from_images"])

@@ -9,6 +9,7 @@ from PIL import Image
 
 from .._contracts.plans import Source
 from .._datasets.matlab import MatlabCells
+from .._datasets.matrix import namesake
 from .._datasets.own import read_own_data
 from .._datasets.tree import dataset_of_clips
 from .._media.files import clip_source, clips_in, is_array, is_image, is_video
@@ -76,7 +77,7 @@ def labelled(data: Data | AnyClip, name: str | None = None) -> Dataset:
             raise HermlError("No clips were given.")
         keys, people, sources = zip(*sets, strict=True)
         return Dataset(keys=keys, people=people, sources=sources)
-    if not isinstance(data, str | Path) or _is_one_clip(Path(data)):
+    if not isinstance(data, str | Path) or (_is_one_clip(Path(data)) and not namesake(Path(data))):
         raise HermlError("One clip does not say whose it is. To enrol it, give --name PERSON.")
     return read_own_data(Path(data), MatlabCells())
 

@@ -12,9 +12,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from .._runtime.messages import some_of
 from .._runtime.shapes import NUMBER
 from .differences import Difference
-from .entries import Entry, headline_columns
+from .entries import Entry, by_task, headline_columns, title_of
 from .names import PLOTS
-from .tables import measure_name, results_tables
+from .tables import Layout, group_tables, measure_name, results_tables, timing_tables
 
 _MOST_FOR_ALL_PAIRS = 4
 _MOST_CHOSEN = 40
@@ -37,17 +37,24 @@ def render_page(
     entries: Sequence[Entry],
     differences: Sequence[Difference],
     plots: Mapping[str, Mapping[str, bytes]],
+    layout: Layout,
 ) -> str:
-    headlines, all_pairs = headline_columns(entries), len(entries) <= _MOST_FOR_ALL_PAIRS
+    shown = [
+        (each, title_of(each.column[0], task))
+        for task in by_task(entries).values()
+        for columns in [layout.chosen(task) or headline_columns(task)]
+        for each in differences
+        if each.column in columns and each.entry in task and each.baseline in task
+        if len(task) <= _MOST_FOR_ALL_PAIRS or each.baseline is task[0]
+    ]
     return _template().render(
         entries=entries,
         runs=list(dict.fromkeys(entry.run for entry in entries)),
-        tables=results_tables(entries),
-        differences=[
-            each
-            for each in differences
-            if each.column in headlines and (all_pairs or each.baseline is entries[0])
-        ],
+        tables=results_tables(entries, layout),
+        group_tables=group_tables(entries),
+        timing_tables=timing_tables(entries),
+        differences=shown,
+        points=lambda rate: f"{100 * rate:+.{layout.decimals}f}",
         plots={PLOTS[name]: base64.b64encode(plots[name]["svg"]).decode() for name in plots},
         most_chosen=_MOST_CHOSEN,
         timings={entry.label: _timings(entry) for entry in entries},

@@ -1,145 +1,203 @@
-"""The results as a table of text, and as CSV, Markdown and LaTeX."""
+"""The report's tables: results, groups and timings."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from .._formats.csv_files import as_csv
+from .._runtime.messages import some_of
+from ..hookspecs import HermlError
 from .differences import Difference
-from .entries import Column, Entry, columns_of, headline_columns
+from .entries import Column, Entry, by_task, columns_of, headline_columns, title_of
+from .markup import Cell, Line, Table, latex, markdown
 
-_NAMES = {"accuracy": "Accuracy", "auc": "AUC", "eer": "EER"}
-_LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "\u00b1": r"$\pm$",
-    **{mark: "\\" + mark for mark in "&%$#_{}"},
+_NAMES = {"accuracy": "Accuracy", "auc": "AUC", "eer": "EER", "rank1_error": "Rank-1 error"}
+_RATE_AT = re.compile(r"(tar|tpir|fnmr|fmr|fnir|fpir)@(far|fpir)=(.*)")
+_MOST_DECIMALS = 6
+_TIMES = {
+    "training": ("Training (s)", 1),
+    "enrolling": ("Enrolling (s)", 1),
+    "probe": ("A probe (ms)", 1000),
 }
 
 
-@dataclass(frozen=True)
-class Cell:
-    text: str
-    best: bool = False
-
-
-@dataclass(frozen=True)
-class Line:
-    label: str
-    cells: list[Cell]
-    published: bool = False
-
-
-@dataclass(frozen=True)
-class Table:
-    header: list[str]
-    lines: list[Line]
-
-
 def measure_name(measure: str) -> str:
-    return _NAMES.get(measure) or re.sub(r"^rank(?=\d)", "Rank-", measure).replace(
-        "tar@far=", "TAR at FAR "
-    )
+    if at := _RATE_AT.fullmatch(measure):
+        return f"{at[1].upper()} at {at[2].upper()} {at[3].replace('e-0', 'e-')}"
+    return _NAMES.get(measure) or re.sub(r"^rank(?=\d)", "Rank-", measure)
 
 
-def results_tables(entries: Sequence[Entry]) -> list[Table]:
-    """One table of all columns or, where that would be too wide, one for each measure."""
-    columns = columns_of(entries)
-    if len({name for name, _ in columns}) == 1:
-        return [_table(entries, columns)]
-    measures = dict.fromkeys(measure for _, measure in headline_columns(entries) + columns)
-    return [_table(entries, [c for c in columns if c[1] == measure]) for measure in measures]
+@dataclass(frozen=True)
+class Layout:
+    """The user's choices for the table of results."""
+
+    measures: Sequence[str] = ()
+    decimals: int = 1
+
+    @classmethod
+    def of(
+        cls, columns: str | Iterable[str] | None, decimals: int, entries: Sequence[Entry]
+    ) -> "Layout":
+        known = {measure.lower(): measure for _, measure in columns_of(entries)}
+        asked = columns.split(",") if isinstance(columns, str) else columns or ()
+        names = list(dict.fromkeys(filter(None, (name.strip().lower() for name in asked))))
+        unknown = [name for name in names if name not in known]
+        if unknown or (columns is not None and not names):
+            raise HermlError(
+                f"These runs have no measure {''.join(unknown[:1])!r}. Choose from: "
+                f"{some_of(known.values(), 30)}."
+            )
+        if not 0 <= decimals <= _MOST_DECIMALS:
+            raise HermlError(f"--decimals must be from 0 to {_MOST_DECIMALS}, not {decimals}.")
+        return cls([known[name] for name in names], decimals)
+
+    def chosen(self, entries: Sequence[Entry]) -> list[Column]:
+        return [c for measure in self.measures for c in columns_of(entries) if c[1] == measure]
+
+    def percent(self, rate: float) -> str:
+        return f"{100 * rate:.{self.decimals}f}"
 
 
-def _table(entries: Sequence[Entry], columns: list[Column]) -> Table:
-    rates = [{e: _rate(e.rows[column]) for e in entries if column in e.rows} for column in columns]
+def results_tables(entries: Sequence[Entry], layout: Layout) -> list[Table]:
+    """One table or, where one task has several experiments that share measures, one a measure."""
+    if len(tasks := by_task(entries)) > 1:
+        places = [
+            (task, column)
+            for task in tasks.values()
+            for column in (layout.chosen(task) if layout.measures else headline_columns(task))
+        ]
+        titles = [f"{title_of(c[0], task)}: {_heading(task, c)}" for task, c in places]
+        return [Table(["Method (%)", *titles], _lines(entries, places, layout))]
+    columns = layout.chosen(entries) or columns_of(entries)
+
+    def table(some: list[Column]) -> Table:
+        lines = _lines(entries, [(entries, column) for column in some], layout)
+        if len({name for name, _ in some}) == 1:
+            return Table([f"{some[0][0]} (%)", *(_heading(entries, c) for c in some)], lines)
+        return Table([f"{_heading(entries, some[0])} (%)", *(name for name, _ in some)], lines)
+
+    side = 1 if len({measure for _, measure in columns}) < len(columns) else 0
+    order = dict.fromkeys(column[side] for column in headline_columns(entries) + columns)
+    return [table(some) for key in order if (some := [c for c in columns if c[side] == key])]
+
+
+def _heading(entries: Iterable[Entry], column: Column) -> str:
+    is_pooled = any("pooled" in entry.rows.get(column, ()) for entry in entries)
+    return measure_name(column[1]) + " (pooled)" * is_pooled
+
+
+def _lines(
+    entries: Sequence[Entry], places: Sequence[tuple[Sequence[Entry], Column]], layout: Layout
+) -> list[Line]:
+    """Each place is a column of the table: a task's entries, and which of their rows."""
+    found = [{e.name: e for e in task if column in e.rows} for task, column in places]
     lines = []
-    for entry in [entry for entry in entries if any(entry in found for found in rates)]:
-        cells = []
-        for column, found in zip(columns, rates, strict=True):
-            rivals = [rate for each, rate in found.items() if each.run.shares_data_with(entry.run)]
-            # Where a stored row does not say, only the EER counts errors.
-            is_error = entry.rows.get(column, {}).get("lower_is_better", column[1] == "eer")
-            best = (min if is_error else max)(rivals, default=None)
-            text = _text(entry.rows[column]) if entry in found else ""
-            cells.append(Cell(text, len(rivals) > 1 and found.get(entry) == best))
-        lines.append(Line(entry.label, cells))
-        if theirs := {
-            c: f"{100 * rate:.1f}" for c, rate in entry.published.items() if c in columns
-        }:
-            cells = [Cell(theirs.get(column, "")) for column in columns]
-            lines.append(Line(f"{entry.label} (published)", cells, published=True))
-    pooled = {c for entry in entries for c, row in entry.rows.items() if "pooled" in row}
-    names = [measure_name(c[1]) + " (pooled)" * (c in pooled) for c in columns]
-    if len({name for name, _ in columns}) == 1:
-        return Table([f"{columns[0][0]} (%)", *names], lines)
-    return Table([f"{names[0]} (%)", *(name for name, _ in columns)], lines)
+    for name in dict.fromkeys(entry.name for entry in entries):
+        cells, theirs = [], []
+        for rivals, (_, column) in zip(found, places, strict=True):
+            entry = rivals.get(name)
+            rows = [each.rows[column] for each in rivals.values()]
+            cells.append(_cell(entry.rows[column], rows, layout) if entry else Cell(""))
+            rate = entry.published.get(column) if entry else None
+            theirs.append(Cell("" if rate is None else layout.percent(rate)))
+        for line in Line(name, cells), Line(f"{name} (published)", theirs, published=True):
+            lines += [line] * any(cell.text for cell in line.cells)
+    return lines
 
 
 def _rate(row: dict[str, Any]) -> float:
     return round(float(row.get("pooled", row["mean"])), 12)
 
 
-def _text(row: dict[str, Any]) -> str:
-    text = f"{100 * _rate(row):.1f}"
-    if "pooled" in row or row["std"] is None:
-        return text
-    text += f" \u00b1 {100 * row['std']:.1f}"
-    return text + f" (SE {100 * row['sem']:.2f})" if row["measure"] == "accuracy" else text
+def _cell(row: dict[str, Any], rivals: Sequence[dict[str, Any]], layout: Layout) -> Cell:
+    # Where a stored row does not say, only the EER counts errors.
+    best = (min if row.get("lower_is_better", row["measure"] == "eer") else max)(map(_rate, rivals))
+    text, is_best = layout.percent(_rate(row)), len(rivals) > 1 and _rate(row) == best
+    if "pooled" in row:
+        return Cell(text, is_best)
+    if row["std"] is not None:
+        text += f" \u00b1 {layout.percent(row['std'])}"
+        text += f" (SE {100 * row['sem']:.2f})" * (row["measure"] == "accuracy")
+    return Cell(text, is_best, " to ".join(map(layout.percent, row.get("interval", ()))))
 
 
-def table_files(entries: Sequence[Entry], differences: Sequence[Difference]) -> dict[str, str]:
-    tables, figures = results_tables(entries), ("mean", "std", "sem", "pooled")
-    results = [
-        (e.label, *column, *map(row.get, figures), len(row["folds"]), e.published.get(column))
-        for e in entries
-        for column, row in e.rows.items()
-    ]
-    intervals = [
-        (d.entry.label, d.baseline.label, *d.column, d.mean, d.margin, d.basis) for d in differences
-    ]
-    about = ("experiment", "measure")
-    return {
-        "results.csv": as_csv([("method", *about, *figures, "folds", "published"), *results]),
-        "results.md": "\n".join(map(_markdown, tables)),
-        "results.tex": "\n".join(map(_latex, tables)),
-        "differences.csv": as_csv(
-            [("method", "baseline", *about, "difference", "margin95", "basis"), *intervals]
-        ),
+def group_tables(entries: Sequence[Entry]) -> list[Table]:
+    """For each experiment that was run with `--by`: a line for each method and group."""
+    found: dict[str, dict[str, dict[str, Cell]]] = {}
+    for task in by_task(entries).values():
+        for entry in task:
+            for row in entry.details.get("groups", ()):
+                title = f"{title_of(row['experiment'], task)} by {row['column']} (%)"
+                line = found.setdefault(title, {}).setdefault(f"{entry.name}: {row['group']}", {})
+                rate = f"{100 * row['rate']:.3g} of {row['trials']:,}"
+                line[measure_name(row["measure"])] = Cell(rate)
+    return [_table_of(title, lines) for title, lines in found.items()]
+
+
+def timing_tables(entries: Sequence[Entry]) -> list[Table]:
+    lines = {
+        entry.label: {
+            title: Cell(_figure(unit * times[key])) for key, (title, unit) in _TIMES.items()
+        }
+        for entry in entries
+        if (times := entry.details.get("timing"))
     }
+    return [_table_of("Method", lines)] if lines else []
 
 
-def _markdown(table: Table) -> str:
-    def plain(text: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", " ".join(text.split()))
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.2f}" if value >= 0.1 else f"{value:.3f}"
 
-    rows = [list(map(plain, table.header)), ["---", *["---:"] * (len(table.header) - 1)]]
-    rows += [
-        [plain(line.label), *(f"**{c.text}**" if c.best else c.text for c in line.cells)]
-        for line in table.lines
+
+def _table_of(title: str, lines: dict[str, dict[str, Cell]]) -> Table:
+    names = list(dict.fromkeys(name for cells in lines.values() for name in cells))
+    rows = [
+        Line(label, [cells.get(name, Cell("")) for name in names]) for label, cells in lines.items()
     ]
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return Table([title, *names], rows)
 
 
-def _latex(table: Table) -> str:
-    def row(cells: list[Cell]) -> str:
-        texts = [" ".join(cell.text.split()).translate(str.maketrans(_LATEX)) for cell in cells]
-        marked = [rf"\textbf{{{t}}}" if c.best else t for t, c in zip(texts, cells, strict=True)]
-        return " & ".join(marked) + r" \\"
-
-    lines = [
-        rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
-        r"\hline",
-        row(list(map(Cell, table.header))),
-        r"\hline",
-        *(row([Cell(line.label), *line.cells]) for line in table.lines),
-        r"\hline",
-        r"\end{tabular}",
+def table_files(
+    entries: Sequence[Entry], differences: Sequence[Difference], layout: Layout
+) -> dict[str, str]:
+    about, figures = ("experiment", "measure"), ("mean", "std", "sem", "pooled")
+    tally = ("experiment", "column", "group", "measure", "rate", "errors", "trials")
+    rows: dict[str, list[Sequence[object]]] = {
+        "results": [("method", *about, *figures, "folds", "published", "low95", "high95")],
+        "differences": [
+            ("method", "baseline", *about, "difference", "margin95", "basis", "corrected_margin95")
+        ],
+        "groups": [("method", *tally)],
+        "timings": [("method", *(f"{key}_seconds" for key in _TIMES))],
+    }
+    for e in entries:
+        rows["results"] += [
+            (
+                e.label,
+                *c,
+                *map(r.get, figures),
+                len(r["folds"]),
+                e.published.get(c),
+                *r.get("interval", ("", "")),
+            )
+            for c, r in e.rows.items()
+        ]
+        rows["groups"] += [(e.label, *map(row.get, tally)) for row in e.details.get("groups", ())]
+        if times := e.details.get("timing"):
+            rows["timings"].append((e.label, *map(times.get, _TIMES)))
+    rows["differences"] += [
+        (d.entry.label, d.baseline.label, *d.column, d.mean, d.margin, d.basis, d.corrected_margin)
+        for d in differences
     ]
-    return "\n".join(lines) + "\n"
+    tables = {
+        "results": results_tables(entries, layout),
+        "groups": group_tables(entries),
+        "timings": timing_tables(entries),
+    }
+    files = {"differences.csv": as_csv(rows["differences"])}
+    for name in filter(tables.get, tables):
+        files[f"{name}.csv"] = as_csv(rows[name])
+        files[f"{name}.md"] = "\n".join(map(markdown, tables[name]))
+        files[f"{name}.tex"] = "\n".join(map(latex, tables[name]))
+    return files

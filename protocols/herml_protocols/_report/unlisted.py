@@ -12,17 +12,24 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from .._evaluation.folder import FACES, RESULTS, SPLITS
+from .._evaluation.folder import EXPERIMENT, FACES, RESULTS, SPLITS
 from .._evaluation.score_files import looks_like_scores
 from .._formats.csv_files import as_csv
 from .entries import Entry, Run, read_results
+from .markup import latex, markdown, tabular
 from .names import PAGE, PLOTS
+from .tables import Layout, results_tables
 
 _OUR_PAGE = re.compile(
     rb'<!doctype html>\n.*<title>Results: .*<section id="mistakes">.*</section>\n</body>\n</html>',
     re.DOTALL,
+)
+_RESULTS_HEADER = "method,experiment,measure,mean,std,sem,pooled,folds,published|low95,high95"
+_DIFFERENCES_HEADER = (
+    "method,baseline,experiment,measure,difference,margin95,basis|corrected_margin95"
 )
 
 
@@ -48,6 +55,10 @@ def _run_files(folder: Path) -> Iterator[str]:
     for name in (name for method in methods for name in method["score_files"]):
         if name.startswith("scores/") and looks_like_scores(folder / name):
             yield name
+    if _content(folder / EXPERIMENT) and hashlib.sha256(
+        _content(folder / EXPERIMENT)
+    ).hexdigest() == results.get("experiment_digest"):
+        yield EXPERIMENT
     shown = {s["key"] for each in methods for mistake in each["mistakes"] for s in mistake["sets"]}
     faces = json.loads(text := _content(folder / FACES))
     if text == json.dumps(dict(faces)).encode() and set(faces) <= shown:
@@ -73,27 +84,44 @@ def _page_and_plots(folder: Path) -> Iterator[str]:
 
 def _tables(folder: Path) -> Iterator[str]:
     """Those that come out the same when made again from the CSV, if the page has its figures."""
-    from .tables import results_tables, table_files
 
     def rows_of(name: str) -> list[list[str]]:
         return list(csv.reader(io.StringIO(_content(folder / "tables" / name).decode())))
 
     run, entries = Run(folder, "", {}, {}), dict[str, Entry]()
-    for label, experiment, measure, *rates, folds, published in rows_of("results.csv")[1:]:
+    results, intervals = rows_of("results.csv"), rows_of("differences.csv")
+    for label, experiment, measure, *rates, folds, published in (row[:9] for row in results[1:]):
         entry = entries.setdefault(label, Entry(label, run, {}, {}, {}))
         mean, std, sem, pooled = (float(rate) if rate else None for rate in rates)
         row = {"mean": mean, "std": std, "sem": sem, "measure": measure, "folds": range(int(folds))}
         entry.rows[experiment, measure] = row if pooled is None else row | {"pooled": pooled}
         if published:
             entry.published[experiment, measure] = float(published)
-    listed, page = list(entries.values()), _content(folder / PAGE).decode()
-    cells = [c for table in results_tables(listed) for line in table.lines for c in line.cells]
+    tables, page = (
+        results_tables(list(entries.values()), Layout()),
+        _content(folder / PAGE).decode(),
+    )
+    cells = [cell for table in tables for line in table.lines for cell in line.cells]
     if not cells or not all(f">{cell.text}<" in page for cell in cells):
         return
-    made = table_files(listed, [])
     # The intervals cannot be made again, so their rows need only name the same methods.
-    intervals = [row[:7] for row in rows_of("differences.csv")[1:] if set(row[:2]) <= set(entries)]
-    made["differences.csv"] += "".join(as_csv([row]).replace("'-", "-") for row in intervals)
-    for name, text in made.items():
-        if _content(folder / "tables" / name) == text.encode():
+    kept = intervals[:1] + [row for row in intervals[1:] if set(row[:2]) <= set(entries)]
+    made = {
+        "results.md": ["\n".join(map(markdown, tables))],
+        "results.tex": [
+            "\n".join(map(form, tables)) for form in (latex, partial(tabular, rules=("hline",) * 3))
+        ],
+        "results.csv": _as_written(results, _RESULTS_HEADER),
+        "differences.csv": _as_written(kept, _DIFFERENCES_HEADER),
+    }
+    for name, texts in made.items():
+        if _content(folder / "tables" / name) in map(str.encode, texts):
             yield f"tables/{name}"
+
+
+def _as_written(rows: list[list[str]], header: str) -> list[str]:
+    """The CSV's text, if it has our header, with or without the columns that came later."""
+    first, _, later = header.partition("|")
+    if not rows or ",".join(rows[0]) not in (first, f"{first},{later}"):
+        return []
+    return [as_csv(row[: len(rows[0])] for row in rows).replace("'-", "-").replace("''", "'")]

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,16 +45,19 @@ class HostContext(LocalContext):
     def use_cache(self, folder: Path | None, code_digest: str) -> None:
         self._cache, self._code = folder, code_digest
 
-    @contextmanager
-    def caching_for(self, choices: Iterable[Any]) -> Iterator[None]:
+    def caching_for(self, choices: Iterable[Any]) -> AbstractContextManager[None]:
         """Set the cache aside if any of these parts could change unnoticed."""
-        folder = self._cache
-        if folder and (unknown := [c.part.name for c in choices if not c.has_known_code]):
+        if self._cache and (unknown := [c.part.name for c in choices if not c.has_known_code]):
             inform(
                 f"Results of {some_of(unknown)} are not cached. For that, a part's factory must be "
                 "a class or function at the top level of an imported module."
             )
-            self._cache = None
+            return self.without_cache()
+        return nullcontext()
+
+    @contextmanager
+    def without_cache(self) -> Iterator[None]:
+        folder, self._cache = self._cache, None
         try:
             yield
         finally:

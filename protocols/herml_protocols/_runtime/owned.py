@@ -82,6 +82,9 @@ class OwnedFolder:
             if twice := [name for name, count in folded.items() if count > 1]:
                 raise HermlError(f"In {self.path}, two files would share the name {twice[0]}.")
 
+    def can_write(self, name: str) -> bool:
+        return self._obstacle(name) is None
+
     def stage(self, name: str) -> Path:
         """Where to write the file, out of sight until `commit`."""
         (path := self.path / _STAGE / name).parent.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from .._runtime.messages import inform
 from ..hookspecs import Context, Flags, Floats, Indices, SetModels, State, Supervision
 from ..pipeline import Pipeline
 from .held_out import HeldOut
-from .measures import Roc
+from .roc import Roc
 
 # With three folds, the refitted metrics were weak enough to halve the false-accept rate asked for.
 _FOLDS = 6

@@ -1,114 +1,78 @@
-"""Measures of identification and verification. Tied scores are always one threshold.
+"""The built-in measures."""
 
-A score of minus infinity marks a comparison that could not be made; it is never accepted.
-"""
-
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..hookspecs import Array, Flags, Floats, Measure
+from ..hookspecs import Floats, HermlError, Measure
+from .roc import Roc
+from .searches import Searches
 
-FALSE_ACCEPT_RATES = (0.1, 0.01)
-_RANKS = (1, 5)
+FALSE_ACCEPT_RATES = (0.1, 0.01, 0.001, 0.0001, 1e-05, 1e-06)
+FALSE_POSITIVE_RATES = (0.1, 0.01)
 
 Rates = dict[str, float]
+Weighted = Mapping[str, Floats]
+"""Each rate, under each weighting."""
 
 
-def rank_hits(scores: Floats, probe_people: Array, gallery_people: Array, ranks: Array) -> Floats:
-    """(probes, ranks): whether the probe's person is among that many best people of the gallery.
-
-    A person's score is that of their best set. A tie counts by its chance under a random order.
-    """
-    order = np.argsort(gallery_people, kind="stable")
-    people, starts = np.unique(gallery_people[order], return_index=True)
-    best = np.maximum.reduceat(scores[:, order], starts, axis=1)
-    own = best[np.arange(len(best)), np.searchsorted(people, probe_people)][:, None]
-    ahead, tied = (best > own).sum(axis=1)[:, None], (best == own).sum(axis=1)[:, None]
-    hits: Floats = np.clip((ranks - ahead) / tied, 0, 1) * np.isfinite(own)
-    return hits
+def supported(rates: Sequence[float], n_wrong: int) -> list[float]:
+    """Those rates at which at least one of so many wrong matches may pass."""
+    return [rate for rate in rates if n_wrong >= round(1 / rate)]
 
 
-@dataclass(frozen=True, eq=False)
-class Roc:
-    """The rates of accepting scores at or above each threshold, from the strictest down."""
+class WeightedMeasure(Measure):
+    """Reads the curves that all built-in measures share, so that a bootstrap costs little."""
 
-    thresholds: Floats
-    far: Floats
-    tar: Floats
+    def of_searches(self, searches: Searches, weights: Floats) -> Weighted:
+        return {}
 
-    @classmethod
-    def of(cls, scores: Floats, same: Flags) -> "Roc":
-        from sklearn.metrics import roc_curve
-
-        # scikit-learn refuses infinity, so failed comparisons get a lowest point, which is dropped.
-        lowest = np.finfo(scores.dtype).min
-        far, tar, thresholds = roc_curve(same, scores.clip(min=lowest), drop_intermediate=False)
-        kept = thresholds > lowest
-        return cls(thresholds[kept], far[kept], tar[kept])
-
-    def auc(self) -> float:
-        from sklearn.metrics import auc
-
-        return float(auc(np.append(self.far, 1), np.append(self.tar, 1)))
-
-    def tar_at(self, far: float) -> float:
-        """The best true-accept rate whose false-accept rate is at most `far`."""
-        return float(self.tar[np.searchsorted(self.far, far, side="right") - 1])
-
-    def eer(self) -> float:
-        """The mean of the two error rates where they are closest, without interpolation."""
-        point = self._equal_error_point()
-        return float(self.far[point] + 1 - self.tar[point]) / 2
-
-    def most_accurate_threshold(self, same_share: float) -> float:
-        """The threshold that errs least when `same_share` of the pairs show one person."""
-        accuracy = same_share * self.tar + (1 - same_share) * (1 - self.far)
-        best = np.flatnonzero(accuracy >= accuracy.max() - 1e-12)
-        return self._threshold_below(best[len(best) // 2])
-
-    def equal_error_threshold(self) -> float:
-        return self._threshold_below(self._equal_error_point())
-
-    def _equal_error_point(self) -> int:
-        return int(np.argmin(np.abs(self.far + self.tar - 1)))
-
-    def _threshold_below(self, point: int) -> float:
-        """Halfway to the next score, which leaves the most room on both sides."""
-        if point == 0 and len(self.thresholds) > 1:
-            return float(np.nextafter(self.thresholds[1], np.inf))
-        return float(self.thresholds[point : point + 2].mean())
+    def of_roc(self, roc: Roc, n_impostors: int, threshold: float | None) -> Weighted:
+        return {}
 
 
-class RankRates(Measure):
-    def of_identification(
-        self, scores: Floats, probe_people: Array, gallery_people: Array
-    ) -> Rates:
-        hits = rank_hits(scores, probe_people, gallery_people, np.array(_RANKS))
-        return {f"rank{k}": float(each.mean()) for k, each in zip(_RANKS, hits.T, strict=True)}
+@dataclass(frozen=True)
+class RankRates(WeightedMeasure):
+    ranks: str
+
+    def __post_init__(self) -> None:
+        if not all(k.isdecimal() and 0 < int(k[:10]) < 10**9 for k in self.ranks.split("+")):
+            raise HermlError(f"Ranks are whole numbers from 1 up, not {self.ranks!r}.")
+
+    def of_searches(self, searches: Searches, weights: Floats) -> Weighted:
+        ranks = np.unique(list(map(int, self.ranks.split("+"))))
+        rates = searches.rates_at(ranks, weights)
+        return {f"rank{k}": rate for k, rate in zip(ranks, rates.T, strict=True)}
 
 
-class Accuracy(Measure):
-    def of_verification(self, scores: Floats, same: Flags, threshold: float | None) -> Rates:
-        if threshold is None:
-            return {}
-        return {"accuracy": float(np.mean((scores >= threshold) == same))}
+class OpenSetRates(WeightedMeasure):
+    def of_searches(self, searches: Searches, weights: Floats) -> Weighted:
+        rates = supported(FALSE_POSITIVE_RATES, int(np.count_nonzero(~searches.enrolled)))
+        return _true_accepts("tpir@fpir", searches.open_set(weights), rates) if rates else {}
 
 
-class AreaUnderRoc(Measure):
-    def of_verification(self, scores: Floats, same: Flags, threshold: float | None) -> Rates:
-        return {"auc": Roc.of(scores, same).auc()}
+class Accuracy(WeightedMeasure):
+    def of_roc(self, roc: Roc, n_impostors: int, threshold: float | None) -> Weighted:
+        return {} if threshold is None else {"accuracy": roc.accuracy_at(threshold)}
 
 
-class EqualErrorRate(Measure):
+class AreaUnderRoc(WeightedMeasure):
+    def of_roc(self, roc: Roc, n_impostors: int, threshold: float | None) -> Weighted:
+        return {"auc": roc.auc()}
+
+
+class EqualErrorRate(WeightedMeasure):
     lower_is_better = True
 
-    def of_verification(self, scores: Floats, same: Flags, threshold: float | None) -> Rates:
-        return {"eer": Roc.of(scores, same).eer()}
+    def of_roc(self, roc: Roc, n_impostors: int, threshold: float | None) -> Weighted:
+        return {"eer": roc.eer()}
 
 
-class TrueAcceptRates(Measure):
-    def of_verification(self, scores: Floats, same: Flags, threshold: float | None) -> Rates:
-        roc = Roc.of(scores, same)
-        supported = (far for far in FALSE_ACCEPT_RATES if np.sum(~same) >= round(1 / far))
-        return {f"tar@far={far}": roc.tar_at(far) for far in supported}
+class TrueAcceptRates(WeightedMeasure):
+    def of_roc(self, roc: Roc, n_impostors: int, threshold: float | None) -> Weighted:
+        return _true_accepts("tar@far", roc, supported(FALSE_ACCEPT_RATES, n_impostors))
+
+
+def _true_accepts(name: str, roc: Roc, rates: Sequence[float]) -> Weighted:
+    return {f"{name}={rate}": found for rate, found in zip(rates, roc.tar_at(rates).T, strict=True)}

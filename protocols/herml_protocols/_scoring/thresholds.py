@@ -8,7 +8,7 @@ from .._contracts.supervision import MOST_COMPARED, SAMPLED
 from ..hookspecs import Context, Flags, Floats, HermlError, Indices, SetModels, Supervision, warn
 from ..pipeline import Pipeline
 from .held_out import HeldOut
-from .measures import Roc
+from .roc import Roc
 
 
 def threshold_at(far: float, wrong: Floats, what: str, remedy: str) -> float:

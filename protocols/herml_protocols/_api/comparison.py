@@ -1,0 +1,125 @@
+"""The methods of one run, each tried in turn, with the results kept up to date."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .._evaluation.assessment import assess
+from .._evaluation.experiment import Experiment
+from .._evaluation.folder import RESULTS, RunFolder
+from .._evaluation.groups import Groups
+from .._evaluation.mistakes import face_strip, worst_mistakes
+from .._evaluation.offered_measures import OfferedMeasures
+from .._evaluation.plain import plain
+from .._evaluation.published import published_rates
+from .._plugins.recipes import Recipe
+from .._plugins.registry import Registry
+from .._report.names import expected_files
+from ..hookspecs import HermlError, Plan, TrainableEncoder, UnsuitedError, warn
+
+
+@dataclass(eq=False, kw_only=True)
+class Comparison:
+    """Fills in the results, method by method."""
+
+    results: dict[str, Any]
+    plan: Plan
+    experiment: Experiment
+    output: RunFolder | None
+    registry: Registry
+    measures: OfferedMeasures
+    groups: Groups | None
+    timing: bool
+    _errors: dict[str, Exception] = field(default_factory=dict)
+    _faces: dict[str, str] = field(default_factory=dict)
+
+    def run(self, recipes: list[Recipe], folds_to_save: int) -> None:
+        results = self.results
+        for recipe in recipes:
+            with self._noting_failure(recipe):
+                self.experiment.check(recipe)
+        runnable = [recipe for recipe in recipes if recipe.name not in self._errors]
+        if runnable and self.output:
+            encoders = [self.experiment.reader(recipe).encoder.built for recipe in runnable]
+            trained = any(isinstance(encoder, TrainableEncoder) for encoder in encoders)
+            report = expected_files(
+                self.plan,
+                losses=trained,
+                learning=any(each.learner for each in runnable),
+                sweep=any(each.sweep for each in runnable),
+                groups=bool(self.groups),
+                timings=self.timing,
+            )
+            self.output.claim([each.name for each in runnable], folds_to_save, report)
+        if runnable:
+            first = runnable[0]
+            read = self.experiment.read(replace(first, max_frames=0) if first.sweep else first)
+            self.experiment.reader(first).warn_of_idle_flags(read)
+            results["data"] |= self.experiment.describe_data(read)
+        for recipe in runnable:
+            with self._noting_failure(recipe):
+                self._add(recipe, folds_to_save)
+            if self.output and results["results"]:  # each time, so that a later crash loses none
+                self.output.write(results, self._faces)
+        if not results["results"]:
+            raise self._errors[recipes[0].name]
+        for fate, verb in (("skipped", "is skipped"), ("failed", "has no results")):
+            for name, reason in results[fate].items():
+                warn(f"{name} {verb}. {reason}{self._where(name)}")
+
+    def _where(self, name: str) -> str:
+        if name not in self.results["tracebacks"]:
+            return ""
+        place = traceback.extract_tb(self._errors[name].__traceback__)[-1]
+        kept = self.output.folder.path / RESULTS if self.output else "the results"
+        return f' See {place.filename}, line {place.lineno}, and "tracebacks" in {kept}.'
+
+    @contextmanager
+    def _noting_failure(self, recipe: Recipe) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # even a plugin's bug must not lose the other methods' results
+            fate = "skipped" if isinstance(error, UnsuitedError) else "failed"
+            reason = str(error) if isinstance(error, HermlError) else f"It raised {error!r}."
+            self.results[fate][recipe.name] = reason
+            self._errors.setdefault(recipe.name, error)
+            if not isinstance(error, HermlError):
+                self.results["tracebacks"][recipe.name] = traceback.format_exc()
+
+    def _add(self, recipe: Recipe, folds_to_save: int) -> None:
+        plan, name, results = self.plan, recipe.name, self.results
+        scored, seconds = self.experiment.run(recipe)
+        rows, curves, groups = assess(plan, scored, self.measures, self.groups)
+        timing = self.experiment.timing(recipe) if self.timing else None
+        mistakes = worst_mistakes(plan, scored)
+        files = self.output.stage_scores(name, scored[:folds_to_save]) if self.output else []
+        results["results"] += [{"method": name, **row} for row in rows]
+        asked = {
+            "max_frames": recipe.max_frames,
+            "sweep": recipe.sweep,
+            "groups": plain(groups),
+            "timing": timing,
+        }
+        results["methods"][name] = {
+            "spec": recipe.spec,
+            **{key: value for key, value in asked.items() if value},
+            **self.experiment.reader(recipe).describe(),
+            **recipe.describe(),
+            "seconds": seconds,
+            "folds": plain([{k: fold[k] for k in fold if k != "scores"} for fold in scored]),
+            "curves": curves,
+            "mistakes": plain(mistakes),
+            "score_files": files,
+        }
+        offered = self.registry.offers["method"]
+        specs = {
+            n: each["spec"] for n, each in results["methods"].items() if "max_frames" not in each
+        }
+        results["published"] = published_rates(plan, specs, offered)
+        read = self.experiment.read(recipe)
+        shown = {each["key"] for mistake in mistakes for each in mistake["sets"]}
+        for key, each in zip(read.keys, read.sets, strict=True):
+            if key in shown and each.frames.ndim > 2:
+                self._faces.setdefault(key, face_strip(each.frames))
