@@ -3,14 +3,10 @@
 Usage: python benchmarks/compare_methods.py DATA [METHOD...]
 """
 
-import csv
 import sys
-import time
 from pathlib import Path
 
-from herml_protocols import load_sets, run
-from herml_protocols.hookspecs import Sets, Supervision
-from herml_protocols.pipeline import Pipeline
+from herml_protocols import run
 
 TASKS = {
     "eth80": "eth80.npz",
@@ -22,47 +18,33 @@ TASKS = {
 TIMED = "pie-seen"
 
 
-def rank_1(data, task, methods):
-    results = run(
+def results_of(data, task, methods):
+    return run(
         "identification",
         data / TASKS[task],
         methods,
         splits=data / f"splits/{task}.csv",
         equalize=False if task == "eth80" else None,
+        timing=task == TIMED,
         progress=True,
     )
-    return {row["method"]: row["mean"] for row in results["results"] if row["measure"] == "rank1"}
 
 
-def first_fold(data, role):
-    loaded = load_sets(data / TASKS[TIMED])
-    with (data / f"splits/{TIMED}.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if (row["fold"], row["role"]) == ("1", role)]
-    positions = [loaded.keys.index(row["set_id"]) for row in rows]
-    return Sets(loaded.sets[p] for p in positions), [loaded.labels[p] for p in positions]
-
-
-def times(pipeline, gallery, labels, probes):
-    """Seconds from frames to an enrolled gallery, and for each probe from frames to scores."""
-    supervision, began = Supervision.from_labels(labels, same_people=True), time.perf_counter()
-    prepared, models = pipeline.prepare(gallery, supervision)
-    fitted = prepared.fit(models, supervision)
-    templates = fitted.enroll(fitted.transform(models))
-    trained = time.perf_counter()
-    fitted.match(fitted.transform(probes), templates)
-    return trained - began, (time.perf_counter() - trained) / len(probes)
+def rank_1(results, method):
+    rows = (r for r in results["results"] if (r["method"], r["measure"]) == (method, "rank1"))
+    return "".join(f"{100 * row['mean']:.1f}" for row in rows)
 
 
 def main(data, *methods):
-    data = Path(data)
-    rates = [rank_1(data, task, methods or ["all", "cdl:learner=pls"]) for task in TASKS]
-    (gallery, labels), (probes, _) = first_fold(data, "train"), first_fold(data, "probe")
+    runs = {
+        task: results_of(Path(data), task, methods or ["all", "cdl:learner=pls"]) for task in TASKS
+    }
     print("| Method |", *(f"`{task}` |" for task in TASKS), "Training (s) | A probe (ms) |")
     print("|---" + "|---:" * (len(TASKS) + 2) + "|")
-    for method in rates[0]:
-        cells = [f"{100 * found[method]:.1f}" if method in found else "" for found in rates]
-        training, probe = times(Pipeline.of(method), gallery, labels, probes)
-        print(f"| `{method}` | {' | '.join(cells)} | {training:.2f} | {1000 * probe:.2f} |")
+    for method, details in runs[TIMED]["methods"].items():
+        cells, times = [rank_1(each, method) for each in runs.values()], details["timing"]
+        cells += [f"{times['training']:.2f}", f"{1000 * times['probe']:.2f}"]
+        print(f"| `{method}` | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

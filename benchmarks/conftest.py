@@ -45,7 +45,7 @@ def note(benchmark, request):
 
     def add(**figures):
         benchmark.extra_info.update(figures)
-        shown = ", ".join(f"{name} {value:.3g}" for name, value in figures.items())
+        shown = ", ".join(f"{name} {value:.4g}" for name, value in figures.items())
         request.config.stash.setdefault(_NOTES, []).append(f"{request.node.name}: {shown}")
 
     return add

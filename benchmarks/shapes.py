@@ -28,14 +28,12 @@ class Faces:
         self._frames, self._dimension = frames, dimension
         self._axes = self._random.normal(size=(_LOOKS + _SCENES, dimension))
 
-    def draw(self, person):
-        own, random = np.random.default_rng(person), self._random
+    def draw(self, person, frames=None):
+        own, random, count = np.random.default_rng(person), self._random, frames or self._frames
         look, motion = own.normal(size=_LOOKS), own.normal(size=(3, _LOOKS))
-        looks = (
-            look + random.normal(0, 0.7, _LOOKS) + random.normal(0, 0.5, (self._frames, 3)) @ motion
-        )
-        scenes = random.normal(0, 2, _SCENES) + random.normal(size=(self._frames, _SCENES))
-        noise = random.standard_normal((self._frames, self._dimension), dtype=np.float32)
+        looks = look + random.normal(0, 0.7, _LOOKS) + random.normal(0, 0.5, (count, 3)) @ motion
+        scenes = random.normal(0, 2, _SCENES) + random.normal(size=(count, _SCENES))
+        noise = random.standard_normal((count, self._dimension), dtype=np.float32)
         return (0.5 + 0.01 * np.hstack([looks, scenes]) @ self._axes + 0.03 * noise).astype("f4")
 
     def write(self, folder, people_by_key):
@@ -115,9 +113,9 @@ class Cost(NamedTuple):
     peak_bytes: int
 
 
-def cost_of(*arguments, **environment):
+def cost_of(*arguments, program=("-m", "herml_protocols"), **environment):
     """What `herml` with these arguments takes, in a process of its own."""
-    command = [sys.executable, "-m", "herml_protocols", *map(str, arguments)]
+    command = [sys.executable, *map(str, (*program, *arguments))]
     began = time.perf_counter()
     printed = subprocess.check_output(
         [sys.executable, "-c", _LAUNCHER, *command], env=os.environ | environment
