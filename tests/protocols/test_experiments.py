@@ -153,6 +153,13 @@ def test_the_groups_errors_add_up_to_the_whole(npz):
     assert errors / trials == pytest.approx(1 - measure(results, "rank1")["mean"])
 
 
+def test_a_group_is_one_in_any_spelling(npz):
+    arrays = dict(np.load(npz))
+    np.savez(npz, **arrays, place=np.array(["Caf\xe9", "cafe\u0301 "])[arrays["set_id"] % 2])
+    results = run("identification", npz, "mean-cosine", by="place")
+    assert [row["group"] for row in results["methods"]["mean-cosine"]["groups"]] == ["Caf\xe9"]
+
+
 def test_a_sweep_equals_separate_runs_and_models_the_sets_once(npz, tmp_path, monkeypatch):
     alone = run("identification", npz, ["herml-sgm:zeta=0.1", "herml-sgm:zeta=2"], folds=2)
     calls, model = [], Pipeline._model

@@ -1,5 +1,6 @@
 """`--by`: the error rates of each group of sets, at one threshold for all."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -17,6 +18,10 @@ _Tally = tuple[str, Indices, Array]
 """A measure, and for each of its trials the number of a pair of groups, and whether it erred."""
 
 
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 class Groups:
     def __init__(self, dataset: Dataset, column: str, tested: Indices) -> None:
         spellings = {name.casefold(): name for name in dataset.columns}
@@ -25,7 +30,9 @@ class Groups:
             hint = "Columns come from an .npz's other arrays, or from a CSV of ids."
             hint = f"It has {some_of(dataset.columns, 20)}." if dataset.columns else hint
             raise HermlError(f"--by {column}: the data has no such column. {hint}")
-        values = np.array([str(value).strip() or _BLANK for value in dataset.columns[name]])
+        texts = [str(value).strip() or _BLANK for value in dataset.columns[name]]
+        spelt: dict[str, str] = {}
+        values = np.array([spelt.setdefault(_folded(text), text) for text in texts])
         self._column, self._names = name, np.unique(values[tested])
         if len(self._names) > _MOST_GROUPS:
             raise HermlError(

@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,15 +79,17 @@ class Clip(ABC):
 
     def digest(self) -> str:
         """Of its content, whatever its files are called."""
-        digest = hashlib.sha256(self.content())
+        digest = hashlib.sha256()
+        for piece in self.content():
+            digest.update(piece)
         for path in self.files:
             with suppress(OSError), path.open("rb") as file:  # a fault is named on reading
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
 
-    def content(self) -> bytes:
+    def content(self) -> Iterable[bytes]:
         """All but the files."""
-        return b""
+        return ()
 
 
 class Video(Clip):
@@ -118,9 +120,10 @@ class Stills(Clip):
     def tracks(self, search: FaceSearch, framing: Framing, log: ReadLog) -> Iterator[Track]:
         return StillReader(self.key, self.pictures, {}, search, framing, log).tracks()
 
-    def content(self) -> bytes:
-        held = (each for each in self.pictures if isinstance(each, Image.Image))
-        return b"".join(_as_bytes(np.asarray(picture.convert("RGBA"))) for picture in held)
+    def content(self) -> Iterable[bytes]:
+        for picture in self.pictures:
+            if isinstance(picture, Image.Image):
+                yield from _pieces(np.asarray(picture.convert("RGBA")))
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,9 +145,11 @@ class HeldVectors(Clip):
         is_set = self.held.frames.ndim == 2  # any other shape is explained by `Sets`
         yield Track(thinned_set(self.held, search.max_crops) if is_set else self.held)
 
-    def content(self) -> bytes:
-        columns = (name.encode() + _as_bytes(c) for name, c in self.held.columns.items())
-        return _as_bytes(self.held.frames) + b"".join(columns)
+    def content(self) -> Iterable[bytes]:
+        yield from _pieces(self.held.frames)
+        for name, column in self.held.columns.items():
+            yield name.encode()
+            yield from _pieces(column)
 
 
 class HeldImages(HeldVectors):
@@ -181,8 +186,8 @@ class Listed(Clip):
         elif frames:
             yield Track(thinned_set(ImageSet(frames), search.max_crops))
 
-    def content(self) -> bytes:
-        return self.loader.settings.encode()
+    def content(self) -> Iterable[bytes]:
+        return [self.loader.settings.encode()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,5 +206,5 @@ def thinned_set(frames: ImageSet, most: int) -> ImageSet:
     return frames.take(spread_evenly(len(frames), most)) if 0 < most < len(frames) else frames
 
 
-def _as_bytes(array: Array) -> bytes:
-    return f"{array.dtype}{array.shape}".encode() + array.tobytes()
+def _pieces(array: Array) -> Iterable[bytes]:
+    return f"{array.dtype}{array.shape}".encode(), array.tobytes()

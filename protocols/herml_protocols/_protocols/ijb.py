@@ -203,11 +203,14 @@ def _rows_by_template(images: Images, rows: Indices) -> dict[int, Indices]:
 
 def _as_positions(pairs: Indices, same: Flags, ids: Indices) -> tuple[Indices, Flags, set[int]]:
     """The pairs whose templates are both among the `ids`, and the templates that are not."""
-    if 0 <= ids[0] <= ids[-1] < _LARGEST_TABLE:  # a look-up is ten times as fast as a search
-        positions = np.searchsorted(ids, np.arange(ids[-1] + 1)).take(pairs, mode="clip")
+    if pairs.min(initial=0) >= 0 and 0 <= ids[0] <= ids[-1] < _LARGEST_TABLE:
+        table = np.full(ids[-1] + 2, -1)  # a look-up is ten times as fast as a search
+        table[ids] = np.arange(len(ids))
+        positions = table.take(pairs, mode="clip")
+        absent = positions < 0
     else:
         positions = np.searchsorted(ids, pairs)
-    absent = ids.take(positions, mode="clip") != pairs
+        absent = ids.take(positions, mode="clip") != pairs
     if not absent.any():
         return positions, same, set()
     whole = ~absent.any(axis=1)
