@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image, ImageOps
 
-from herml_protocols import HermlError, HermlWarning, run
+from herml_protocols import HermlError, HermlWarning, report, run
 from portraits import built, portraits, real_network
 from standins import write_ijb, write_rows
 from synthetic import measure, people_sets, real_data, write_npz
@@ -167,6 +167,22 @@ def test_without_the_1n_lists_only_the_pairs_run(ijb):
     (ijb / "meta/ijbc_1N_probe_mixed.csv").unlink()
     with pytest.warns(HermlWarning, match="1:N is not run, for lack of ijbc_1N_probe_mixed"):
         assert "rank1" not in rates(ijb)
+
+
+def test_the_command_lists_each_problem_on_a_line(ijb, herml):
+    (ijb / "meta/ijbc_1N_gallery_G2.csv").unlink()
+    done = herml("run", "ijbc", ijb, "--features", ijb / "features.npy")
+    assert done.err.splitlines()[1] == "- ijbc_1N_gallery_G2.csv is missing."
+
+
+def test_in_a_joint_table_the_dataset_is_marked_partial_and_not_the_method(ijb, tmp_path):
+    rates(ijb, "ijbc:joined=true", out=tmp_path / "a")
+    data = write_npz(tmp_path / "own.npz", *people_sets())
+    run("identification", data, "media-pool", folds=1, out=tmp_path / "b")
+    report([tmp_path / "a", tmp_path / "b"], tmp_path, columns="rank1")
+    header, _, row = (tmp_path / "tables/results.md").read_text().splitlines()
+    assert header == "| Method (%) | IJBC (partial), IJB-C 1:N: Rank-1 | own: Rank-1 |"
+    assert row.startswith("| media-pool |")
 
 
 def test_a_method_that_learns_needs_train_and_is_fitted_without_the_tests(ijb, tmp_path):

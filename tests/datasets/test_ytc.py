@@ -4,7 +4,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from herml_protocols import HermlError, run
+from herml_protocols import HermlError, HermlWarning, run
 from standins import frames_of, write_features, write_frames
 from synthetic import real_data
 
@@ -48,7 +48,9 @@ def test_the_real_clips_are_read_as_a_partial_copy_on_request(tmp_path):
         (tmp_path / f"{number:04}{clip.stem[4:]}.AVI").write_bytes(clip.read_bytes() + b"\0")
     with pytest.raises(HermlError, match=r"(?s)1,902 clip\(s\) missing.*ytc:partial=true"):
         run("ytc", tmp_path)
-    results = run("ytc:partial=true", tmp_path, "mean-cosine", detector="haar:fps=2", folds=1)
+    with pytest.warns(HermlWarning, match="partial|4 test set.s. share frames"):
+        results = run("ytc:partial=true", tmp_path, "mean-cosine", detector="haar:fps=2", folds=1)
+    assert len(results["data"]["leaked_sets"]) == 4  # each probe is a copy of an enrolled clip
     assert results["partial"]
     assert (results["data"]["people"], results["results"][0]["mean"]) == (4, 1)
 

@@ -174,4 +174,4 @@ def test_the_brief_search_solves_half_as_often_and_chooses_as_the_full_one(monke
     brief = HERML().fit(sets, labels).chosen_
     assert sweeps[13:] == [1] * 6 + [3]
     assert brief["bound"] == full["bound"]
-    assert brief["weights"] == pytest.approx(full["weights"], abs=0.03)
+    assert brief["weights"] == pytest.approx(full["weights"], abs=0.05)

@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from herml_protocols import HermlError, HermlWarning, Pipeline, load_sets, run
+from herml_protocols._runtime.messages import share_of
 from standins import write_rows
 from synthetic import all_pairs, measure, people_sets, write_npz
 
@@ -70,13 +71,37 @@ def test_train_gives_the_scores_of_a_pipeline_fitted_on_that_data(npz, tmp_path)
     expected = Pipeline.of("mean-lda").fit(*other).score(probes, gallery)
     assert_allclose(saved_scores(tmp_path), expected.ravel(), atol=1e-6)
     assert results["options"]["train"] == str(train)
+    alone = run("identification", npz, "mean-cosine", folds=2)["data"]
+    assert all(results["data"][key] == alone[key] for key in ("sets", "people", "frames"))
+    assert results["data"]["training"]["sets"] == len(other[0])
 
 
 def test_train_warns_of_frames_that_are_also_tested(npz, tmp_path):
     sets, labels = people_sets(seed=5)
     sets[0] = np.r_[sets[0], load_sets(npz).sets[7][:1]]
+    train = write_npz(tmp_path / "t.npz", sets, labels)
     with pytest.warns(HermlWarning, match=r"1 test set\(s\) share frames .*: 7\."):
-        run("identification", npz, "mean-lda", train=write_npz(tmp_path / "t.npz", sets, labels))
+        run("identification", npz, "mean-lda", train=train, out=tmp_path)
+    assert "share frames with training sets" in (tmp_path / "report.html").read_text()
+
+
+def test_ranks_in_verification_are_said_to_do_nothing(npz):
+    with pytest.warns(HermlWarning, match="--ranks does nothing|tar@far") as caught:
+        run("verification", npz, "mean-cosine", ranks="1,3", folds=1)
+    assert any("--ranks does nothing" in str(each.message) for each in caught)
+
+
+@pytest.mark.parametrize(
+    ("errors", "trials", "text"),
+    [
+        (6.0, 200, "3.00% (6/200)"),
+        (0.0, 50, "0.00% (0/50)"),
+        (1.5, 4, "37.50% (1.5/4)"),
+        (1234.0, 15_000_000, "0.0082% (1,234/15,000,000)"),
+    ],
+)
+def test_a_groups_rate_cannot_be_read_as_a_count(errors, trials, text):
+    assert share_of(errors, trials) == text
 
 
 def test_verification_splits_can_name_labelled_training_sets(tmp_path):

@@ -57,7 +57,9 @@ class Comparison:
             first = runnable[0]
             read = self.experiment.read(replace(first, max_frames=0) if first.sweep else first)
             self.experiment.reader(first).warn_of_idle_flags(read)
-            results["data"] |= self.experiment.describe_data(read)
+            results["data"] |= self.experiment.describe_data(
+                read, bool(results["options"]["train"])
+            )
         for recipe in runnable:
             with self._noting_failure(recipe):
                 self._add(recipe, folds_to_save)

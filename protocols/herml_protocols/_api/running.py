@@ -33,6 +33,7 @@ from .._runtime.spool import resident_within
 from ..hookspecs import (
     EvaluationProtocol,
     HermlError,
+    Identification,
     Plan,
     SplitRequest,
     single_threaded_blas,
@@ -93,6 +94,9 @@ def run(
     plan, reader = _planned(chosen, Path(data), request, train, host)
     if train is not None and not any(each.learner or each.encoder for each in recipes):
         warn("None of these methods learns, so --train changes no score.")
+    tests = (test for fold in plan.folds for test in fold.tests.values())
+    if ranks is not None and not any(isinstance(test, Identification) for test in tests):
+        warn("This run has no identification, so --ranks does nothing.")
     groups = None if by is None else Groups(plan.dataset, by, tested_sets(*plan.folds))
     if folds is not None and len(plan.folds) > folds:
         warn(f"{chosen.part.name} does not heed --folds {folds}: it has {len(plan.folds)} folds.")

@@ -78,7 +78,8 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             app(arguments, prog_name="herml")
         except (HermlError, OSError) as error:
-            say(f"Error: {error}", "red")
+            for line in f"Error: {error}".split("\n"):  # a dataset's problems are a list
+                say(line, "red")
         except MemoryError as error:
             cause = f" ({error})" if str(error) else ""
             say(f"Error: Memory ran out{cause}. Try a lower --memory, or fewer --jobs.", "red")

@@ -9,18 +9,19 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from .._runtime.messages import printable
+from .._runtime.messages import printable, share_of
 
 stdout = Console(markup=False, emoji=False, highlight=False)
 _WIDEST_NAME = 24
+_SIZE = "{sets:,} sets of {people:,} people, {frames:,} frames"
 
 
 def print_results(results: Mapping[str, Any]) -> None:
     """One table an experiment: methods down, measures across."""
     rows = results["results"]
-    stdout.print(
-        "\n{sets:,} sets of {people:,} people, {frames:,} frames".format(**results["data"])
-    )
+    stdout.print("\n" + _SIZE.format(**results["data"]))
+    if training := results["data"].get("training"):
+        stdout.print("Trained on " + _SIZE.format(**training))
     if about := results["protocol"]["about"]:
         stdout.print(printable(about))
     if results["partial"]:
@@ -64,13 +65,13 @@ def _print_columns(head: str, names: Sequence[str], columns: Mapping[str, Sequen
 def _print_groups(method: str, rows: Sequence[Mapping[str, Any]]) -> None:
     for experiment in dict.fromkeys(row["experiment"] for row in rows):
         cells = {
-            (r["group"], r["measure"]): f"{100 * r['rate']:.3g} of {r['trials']:,}"
+            (r["group"], r["measure"]): share_of(r["errors"], r["trials"])
             for r in rows
             if r["experiment"] == experiment
         }
         groups, measures = (list(dict.fromkeys(each)) for each in zip(*cells, strict=True))
         title = printable(f"{method}, {experiment}")
-        stdout.print(f"{title}: errors in percent, at one threshold for all groups", style="bold")
+        stdout.print(f"{title}: errors, at one threshold for all groups", style="bold")
         columns = {m: [cells.get((group, m), "") for group in groups] for m in measures}
         _print_columns(rows[0]["column"], groups, columns)
 

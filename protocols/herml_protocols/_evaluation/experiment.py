@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
+from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from .._runtime.messages import inform
 from .._runtime.spool import release_mapped_pages
 from .._runtime.store import digest_state
 from ..hookspecs import (
+    Flags,
     Fold,
     HermlError,
     ImageSet,
@@ -29,7 +31,7 @@ from ..hookspecs import (
 )
 from ..pipeline import Pipeline, pipeline_of
 from .folds import ModelsByPosition, Trained, prepare_and_score_fold, score_fold, tested_sets
-from .other_training import warn_of_shared_frames
+from .other_training import leaked_sets
 from .score_files import count_scores
 from .timing import time_method
 
@@ -81,7 +83,10 @@ class Experiment:
         except HermlError as error:
             if len(self._training):
                 raise
-            raise type(error)(f"{error} Give training sets with --train DATA.") from None
+            raise type(error)(
+                f"{recipe.name} learns, and this protocol has no training sets. Give some with "
+                "--train DATA, or choose a method that needs none, such as media-pool."
+            ) from None
         reader.vectors_key  # noqa: B018  (this reads whatever else an encoder learns from)
         what = f"The {self._n_scores:,} scores"
         require_memory(
@@ -99,14 +104,19 @@ class Experiment:
             read = partial(reader.read, self._dataset, self._used, digests)
             return self._keep("reading", reader.frames_key, read).thinned(recipe.max_frames)
 
-    def describe_data(self, read: ReadSets) -> dict[str, Any]:
-        warn_of_shared_frames(self._folds, read)
+    def describe_data(self, read: ReadSets, has_other_training: bool) -> dict[str, Any]:
+        def size(kept: Flags) -> dict[str, int]:
+            people = {self._dataset.people[i] for i in compress(read.positions, kept)}
+            frames = sum(map(len, compress(read.sets, kept)))
+            return {"sets": int(kept.sum()), "people": len(people), "frames": frames}
+
+        is_other = np.isin(read.positions, self._training) & has_other_training
         return {
             "digest": digest_dataset(self._dataset, self._digests),
             "folds_digest": digest_state({"folds": list(self._fold_digests.values())}),
-            "sets": len(read.sets),
-            "people": len({self._dataset.people[position] for position in read.positions}),
-            "frames": sum(map(len, read.sets)),
+            **size(~is_other),
+            **({"training": size(is_other)} if has_other_training else {}),
+            "leaked_sets": leaked_sets(self._folds, read),
             "unreadable_files": read.unreadable_files,
             "unreadable_sets": read.unreadable_sets,
         }

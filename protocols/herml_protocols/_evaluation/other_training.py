@@ -42,8 +42,8 @@ def _own_pairs(fold: Fold) -> Verification | None:
     return fold.threshold_pairs or Verification(pairs=fold.train[given.pairs], same=given.same)
 
 
-def warn_of_shared_frames(folds: Sequence[Fold], read: ReadSets) -> None:
-    """Of test sets that have a frame in common with a fold's training, without being in it."""
+def leaked_sets(folds: Sequence[Fold], read: ReadSets) -> list[str]:
+    """Name the test sets that share a frame with a fold's training, without being in it."""
     rows = {position: row for row, position in enumerate(read.positions)}
     owners: dict[int, set[int]] = {}
     for position in rows.keys() & set(np.concatenate([fold.train for fold in folds]).tolist()):
@@ -59,12 +59,12 @@ def warn_of_shared_frames(folds: Sequence[Fold], read: ReadSets) -> None:
         train = set(fold.train.tolist())
         tested = set(tested_sets(fold).tolist()) - train
         leaked |= {each for each in tested & sharers.keys() if not train.isdisjoint(sharers[each])}
-    if leaked:
-        keys = some_of(read.keys[rows[position]] for position in sorted(leaked))
+    if keys := [read.keys[rows[position]] for position in sorted(leaked)]:
         warn(
             f"{len(leaked):,} test set(s) share frames with training sets, which flatters methods "
-            f"that learn: {keys}."
+            f"that learn: {some_of(keys)}."
         )
+    return keys
 
 
 def _hashes(frames: Array) -> Iterator[int]:

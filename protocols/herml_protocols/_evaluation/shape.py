@@ -17,6 +17,7 @@ _GROUP = {
     **dict.fromkeys(("experiment", "column", "group", "measure"), str),
     **dict.fromkeys(("rate", "errors", "trials"), NUMBER),
 }
+_SIZE = dict.fromkeys(("sets", "people", "frames"), int)
 _PART = {"name": str, "options": dict}
 _SET = {"role": str, "key": (str, int), "person": object, "score": (NUMBER, None)}
 _METHOD = {
@@ -39,8 +40,9 @@ RESULTS_SHAPE = {
     "protocol": {**_PART, "about": str},
     "data": {
         **dict.fromkeys(("path", "name?", "digest", "folds_digest"), str),
-        **dict.fromkeys(("sets", "people", "frames"), int),
-        **dict.fromkeys(("missing", "unreadable_sets"), list),
+        **_SIZE,
+        "training?": _SIZE,
+        **dict.fromkeys(("missing", "unreadable_sets", "leaked_sets?"), list),
     },
     "options": {"folds": int, "features": (str, None)},
     "seed": int,
@@ -61,6 +63,9 @@ def contradiction(results: dict[str, Any]) -> str | None:
         return "a row has only one of std and sem"
     if any(len(row.get("interval", "ab")) != 2 for row in rows):
         return "an interval lacks its two ends"
+    groups = (row for each in methods.values() for row in each.get("groups", ()))
+    if not all(0 <= row["errors"] <= row["trials"] > 0 for row in groups):
+        return "a group's errors do not lie between 0 and its trials"
     if any(len(c["x"]) != len(c["y"]) for each in methods.values() for c in each["curves"]):
         return "a curve's x and y differ in length"
     return None

@@ -186,7 +186,9 @@ class Reader:
             span = f"from {best.start:.1f} to {best.end:.1f} s"
             log.notes.append(f"it has {count} face tracks, and the dominant one is used, {span}")
         elif count > 1:
-            log.notes.append("it shows several faces, and the most prominent one is used")
+            log.notes.append(
+                f"it shows several faces, and the most {self.search.subject} one is used"
+            )
         return best.faces if best else None
 
     def read(

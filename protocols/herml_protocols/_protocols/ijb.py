@@ -29,9 +29,10 @@ from .idle_options import refuse_options
 from .ijb_lists import Images, read_pairs, read_subjects
 
 _TEMPLATES, _FACES, _PAIRS = "face_tid_mid", "name_5pts_score", "template_pair_label"
-_PROBES, _CROPS = "1n_probe_mixed", "loose_crop"
+_PROBES, _CROPS = "1N_probe_mixed", "loose_crop"
 _LARGEST_TABLE = 10**7
 _ABOUT_GALLERIES = "In 1:N, each gallery is a fold, and the other's people are strangers."
+_ABOUT_PAIRS = " 1:1 has no gallery: all its pairs are tested once, with the first fold."
 
 Subjects = Mapping[int, str]
 """Each template's person."""
@@ -94,7 +95,7 @@ class _Ijb:
             )
             for name in first_folds(list(tests), splits.folds, self.title)
         ]
-        about = _ABOUT_GALLERIES if len(tests) > 1 else ""
+        about = _ABOUT_GALLERIES + _ABOUT_PAIRS * bool(len(same)) if len(tests) > 1 else ""
         plan = Plan(dataset=dataset, folds=folds, about=about, scores_as_arrays=True)
         return audit.marked(plan, official=True)
 
@@ -153,17 +154,15 @@ class _Ijb:
 
     def _search_lists(self, lists: Mapping[str, Path], audit: Audit) -> dict[str, Subjects]:
         """The galleries by their names, and the probes."""
-        wanted = {name: f"1n_gallery_{name.lower()}" for name in self.galleries}
-        wanted[_PROBES] = _PROBES
+        wanted = {name: f"1N_gallery_{name}" for name in self.galleries} | {_PROBES: _PROBES}
         found: dict[str, Subjects] = {}
-        for name in (name for name in wanted if wanted[name] in lists):
+        missing = []
+        for name, stem in wanted.items():
+            if stem.lower() not in lists:
+                missing.append(f"{self.name}_{stem}.csv")
+                continue
             with audit.noting_errors():
-                found[name] = read_subjects(lists[wanted[name]])
-        missing = [
-            f"{self.name}_{each}.csv".replace("1n", "1N")
-            for each in wanted.values()
-            if each not in lists
-        ]
+                found[name] = read_subjects(lists[stem.lower()])
         can_search = _PROBES in found and len(found) > 1
         if missing and can_search:
             audit.incomplete(f"{some_of(missing)} is missing.")

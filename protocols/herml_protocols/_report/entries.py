@@ -83,9 +83,13 @@ def read_entries(folders: Sequence[Path]) -> list[Entry]:
     entries = [e for run in runs for e in _entries(run, f"{run.name}: " * (len(runs) > 1))]
     if not runs[0].task:
         return entries
-    plain = {e: e.label.removeprefix(f"{e.run.name}: ") for e in entries}
+    plain = {e: e.label.removeprefix(f"{e.run.name}: ").removesuffix(_mark(e.run)) for e in entries}
     uses = Counter((entry.run.task, name) for entry, name in plain.items())
     return [replace(e, method=name * (uses[e.run.task, name] == 1)) for e, name in plain.items()]
+
+
+def _mark(run: Run) -> str:
+    return " (partial)" if run.results["partial"] else ""
 
 
 def _with_tasks(runs: list[Run]) -> list[Run]:
@@ -97,7 +101,10 @@ def _with_tasks(runs: list[Run]) -> list[Run]:
     names = {first: first.dataset if uses[first.dataset] == 1 else first.name for first in firsts}
     if len(set(names.values())) < len(names):
         names = {first: first.name for first in firsts}
-    return [replace(run, task=names[first]) for run, first in zip(runs, firsts, strict=True)]
+    return [
+        replace(run, task=names[first] + _mark(run))
+        for run, first in zip(runs, firsts, strict=True)
+    ]
 
 
 def read_results(folder: Path) -> dict[str, Any]:
@@ -133,7 +140,7 @@ def _entries(run: Run, prefix: str) -> list[Entry]:
     published = (run.results["published"] or {"results": []})["results"]
     return [
         Entry(
-            prefix + method + " (partial)" * run.results["partial"],
+            prefix + method + _mark(run),
             run,
             details,
             of(method, run.results["results"]),

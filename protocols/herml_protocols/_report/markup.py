@@ -1,8 +1,11 @@
 """A table of text, and its forms in Markdown and LaTeX."""
 
 import re
+import textwrap
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+_WIDEST_HEADING = 11  # characters, as in a mean with its deviation
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -50,26 +53,40 @@ def markdown(table: Table) -> str:
 
 
 def latex(table: Table) -> str:
-    """It shrinks to the width of a column if it is wider."""
+    """Long headings are stacked, and it shrinks to the width of a column if it is still wider."""
+    body = tabular(table, ("toprule", "midrule", "bottomrule"), _stacked)
     return (
         "% Needs \\usepackage{booktabs,graphicx}\n"
         "\\resizebox{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}{!}{%\n"
-        f"{tabular(table, ('toprule', 'midrule', 'bottomrule')).rstrip()}}}\n"
+        f"{body.rstrip()}}}\n"
     )
 
 
-def tabular(table: Table, rules: tuple[str, str, str]) -> str:
-    def row(cells: list[Cell]) -> str:
-        texts = [" ".join(cell.text.split()).translate(str.maketrans(_LATEX)) for cell in cells]
-        marked = [rf"\textbf{{{t}}}" if c.best else t for t, c in zip(texts, cells, strict=True)]
-        return " & ".join(marked) + r" \\"
+def _escaped(text: str) -> str:
+    return " ".join(text.split()).translate(str.maketrans(_LATEX))
+
+
+def _stacked(heading: str) -> str:
+    lines = textwrap.wrap(heading, _WIDEST_HEADING, break_long_words=False)
+    text = r" \\ ".join(map(_escaped, lines))
+    return rf"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{text}\end{{tabular}}" if lines[1:] else text
+
+
+def tabular(
+    table: Table, rules: tuple[str, str, str], heading: Callable[[str], str] = _escaped
+) -> str:
+    def marked(cell: Cell) -> str:
+        return rf"\textbf{{{_escaped(cell.text)}}}" if cell.best else _escaped(cell.text)
+
+    def row(first: str, others: Iterable[str]) -> str:
+        return " & ".join([_escaped(first), *others]) + r" \\"
 
     lines = [
         rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
         "\\" + rules[0],
-        row(list(map(Cell, table.header))),
+        row(table.header[0], map(heading, table.header[1:])),
         "\\" + rules[1],
-        *(row([Cell(line.label), *line.cells]) for line in table.lines),
+        *(row(line.label, map(marked, line.cells)) for line in table.lines),
         "\\" + rules[2],
         r"\end{tabular}",
     ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._formats.csv_files import as_csv
-from .._runtime.messages import some_of
+from .._runtime.messages import share_of, some_of
 from ..hookspecs import HermlError
 from .differences import Difference
 from .entries import Column, Entry, by_task, columns_of, headline_columns, title_of
@@ -128,10 +128,9 @@ def group_tables(entries: Sequence[Entry]) -> list[Table]:
     for task in by_task(entries).values():
         for entry in task:
             for row in entry.details.get("groups", ()):
-                title = f"{title_of(row['experiment'], task)} by {row['column']} (%)"
+                title = f"{title_of(row['experiment'], task)} by {row['column']}"
                 line = found.setdefault(title, {}).setdefault(f"{entry.name}: {row['group']}", {})
-                rate = f"{100 * row['rate']:.3g} of {row['trials']:,}"
-                line[measure_name(row["measure"])] = Cell(rate)
+                line[measure_name(row["measure"])] = Cell(share_of(row["errors"], row["trials"]))
     return [_table_of(title, lines) for title, lines in found.items()]
 
 

@@ -1,6 +1,7 @@
 """Wording that messages share."""
 
 import logging
+import math
 import re
 from collections.abc import Iterable
 
@@ -26,3 +27,10 @@ def some_of(names: Iterable[object], most: int = 5) -> str:
     texts = [str(name) for name in names]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
+
+
+def share_of(errors: float, trials: int) -> str:
+    """As `3.00% (6/200)`. A rare error keeps two digits of its own."""
+    percent = 100 * errors / trials
+    decimals = 2 if percent >= 0.1 or not errors else 1 - math.floor(math.log10(percent))
+    return f"{percent:.{decimals}f}% ({round(errors, 1):,.10g}/{trials:,})"
