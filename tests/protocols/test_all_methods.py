@@ -24,7 +24,7 @@ def test_all_skips_those_that_need_labels_and_runs_the_rest_from_pairs(data):
     with pytest.warns(HermlWarning, match="is skipped. The learner needs labels"):
         results = run("verification", data, "all", folds=2)
     assert (set(results["skipped"]), results["failed"]) == ({"itml", "mda", "lmkml"}, {})
-    assert {*results["methods"], *results["skipped"]} == set(METHODS)
+    assert {*results["methods"], *results["skipped"]} == set(METHODS) - {"media-pool"}
     assert min(measure(results, "auc", name)["mean"] for name in results["methods"]) > 0.65
 
 

@@ -52,7 +52,7 @@ def test_a_second_run_in_the_same_folder_gives_fresh_results(herml, tmp_path):
         ("identification data --method herml:gamma", "key=value"),
         ("identification data --splits none.csv", "Cannot read none.csv"),
         ("identification data --size 20", "WIDTHxHEIGHT"),
-        ("identification data --size 4000x4000 --memory 500MB", "about 6.1 GB.*smaller --size"),
+        ("identification data --size 4000x4000 --memory 1GB", "about 6.1 GB.*smaller --size"),
         ("identification data --size 100x100 --memory 1GB", "about 12.0 GB.*smaller --size"),
         ("identification data --memory lots", "such as 8GB"),
         ("identification data --folds 0", "--folds must be from 1"),
@@ -93,7 +93,7 @@ def test_a_warning_from_every_fold_is_printed_once(herml, tmp_path):
 
 
 def test_a_notice_is_printed_once_and_a_lack_of_memory_is_one_message(herml, monkeypatch):
-    def report(runs, out):
+    def report(runs, out, **layout):
         inform("100% of\nthem")
         inform("100% of\nthem")
         raise MemoryError

@@ -106,9 +106,9 @@ def test_a_bug_beside_other_methods_keeps_its_traceback(tmp_path, monkeypatch):
 
 
 def test_equal_differences_give_no_interval(tmp_path):
-    run_folds({"a": RANKS}, {"a": RANKS}, methods=["msm", "mean-cosine"], out=tmp_path)
+    run_folds({"a": RANKS}, {"a": RANKS}, methods=["media-pool", "mean-cosine"], out=tmp_path)
     rows = (tmp_path / "tables/differences.csv").read_text().splitlines()[1:]
-    assert [row.split(",")[-2:] for row in rows] == [["", "2 equal differences"]] * 2
+    assert [r.split(",")[-3:] for r in rows] == [["", "equal differences for 12 people", ""]] * 2
 
 
 def test_the_page_counts_the_folds_that_came_from_the_cache(tmp_path):
@@ -125,8 +125,10 @@ def test_the_best_of_each_dataset_is_bold(tmp_path):
         rates = {each: measure(results, "rank1", each)["mean"] for each in results["methods"]}
         best.add(f"{name}: {max(rates, key=rates.get)}")
     report([tmp_path / "easy", tmp_path / "hard"], tmp_path)
-    rows = [row.split(" | ") for row in (tmp_path / "tables/results.md").read_text().splitlines()]
-    assert {row[0][2:] for row in rows if row[1].startswith("**")} == best
+    lines = (tmp_path / "tables/results.md").read_text().splitlines()
+    rows = [line[2:].split(" | ") for line in lines]
+    bold = {(k, row[0]) for row in rows for k, cell in enumerate(row) if cell.startswith("**")}
+    assert {f"{rows[0][k].partition(':')[0]}: {name}" for k, name in bold} == best
 
 
 def test_control_characters_stay_text_everywhere_but_in_json(tmp_path):
@@ -148,7 +150,7 @@ def places(value, path=()):
 
 
 def test_a_missing_key_or_a_wrong_type_in_results_is_refused_or_harmless(tmp_path, monkeypatch):
-    monkeypatch.setattr(plots, "draw_plots", lambda entries: {})  # which is slow
+    monkeypatch.setattr(plots, "draw_plots", lambda *_: {})  # which is slow
     text, refusals = json.dumps(run_folds({"a": RANKS})), []
     for *path, last in places(json.loads(text)):
         for wrong in ("absent", [None]):

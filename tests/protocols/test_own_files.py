@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from herml_protocols import Gallery, HermlError, Model, extract, report, run
-from herml_protocols._api import running
+from herml_protocols._api import comparison, running
 from herml_protocols._api.demo import write_demo_data
 from herml_protocols._runtime.store import replacing
 from synthetic import people_sets, write_npz, write_tree
@@ -143,7 +143,8 @@ def test_an_interrupted_rerun_leaves_one_runs_files(finished, out, rerun, monkey
     with pytest.raises(KeyboardInterrupt):
         rerun(out, ["msm", "mean-cosine"])
     if finished:
-        assert set(content(out)) == {MANIFEST, "results.json", "faces.json", "splits.csv", SCORES}
+        of_the_run = {"results.json", "faces.json", "splits.csv", "experiment.toml", SCORES}
+    assert set(content(out)) == {MANIFEST, *of_the_run}
         assert list(json.loads((out / "results.json").read_text())["methods"]) == ["msm"]
     else:
         assert content(out) == before
@@ -166,14 +167,14 @@ def test_a_stop_at_any_step_of_the_swap_mixes_no_runs(out, rerun, tmp_path, monk
 
 
 def test_a_second_command_on_a_busy_folder_is_refused(out, rerun, monkeypatch):
-    assess = running.assess
+    assess = comparison.assess
 
     def meanwhile(*arguments):
         with pytest.raises(HermlError, match="Another command is writing"):
             report(out)
         return assess(*arguments)
 
-    monkeypatch.setattr(running, "assess", meanwhile)
+    monkeypatch.setattr(comparison, "assess", meanwhile)
     assert list(rerun(out)["methods"]) == ["mean-cosine"]
 
 

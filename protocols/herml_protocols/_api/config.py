@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import tomli_w
 
+from .._evaluation.plain import plain
 from .._formats.csv_files import read_text
 from .._plugins.recipes import Choice
 from .._runtime.shapes import misfit
@@ -101,7 +102,7 @@ def as_toml(settings: Mapping[str, Any], choices: Mapping[str, Choice[Any]]) -> 
     heading = "# Repeat this run with: herml run --config THIS_FILE --out DIR\n"
     if files != plugins:
         heading += "# It also needs the plugins that were given as Python objects.\n"
-    return heading + tomli_w.dumps(kept)
+    return heading + tomli_w.dumps(plain(kept))
 
 
 def _with_absolute_paths(choice: Choice[Any]) -> str:

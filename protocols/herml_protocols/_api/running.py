@@ -153,7 +153,7 @@ def run(
         "max_frames": max_frames,
         "sweep": sweep,
         "by": by,
-        "ranks": ranks and measures.ranks,
+        "ranks": measures.ranks or None,
         "timing": timing or None,
         "scores": scores,
     }

@@ -17,7 +17,7 @@ class OfferedMeasures:
 
     def __init__(self, registry: Registry, ranks: str | Iterable[int] | None = None) -> None:
         listed = re.findall(r"[^\s,+]+", ranks) if isinstance(ranks, str) else ranks
-        self.ranks = "+".join(map(str, listed or ()))
+        self.ranks = "+".join(map(str, () if listed is None else listed))
         options = {} if listed is None else {"rank": {"ranks": self.ranks}}
         self._of_plugins = {
             name: registry.settle("measure", name, options.get(name, {}))
