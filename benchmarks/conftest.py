@@ -1,6 +1,7 @@
 """Speed targets, each a ratio to a baseline timed in the same run."""
 
 import io
+import os
 import resource
 import shutil
 import statistics
@@ -13,6 +14,8 @@ import pytest
 
 _NOTES = pytest.StashKey[list]()
 _RELEASE = "3432eeb"
+# An installed package starts from compiled files, so the commands that are timed must too.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def pytest_addoption(parser):

@@ -70,7 +70,7 @@ def test_ctrl_c_waits_for_no_busy_thread():
 import os, signal, threading
 from herml_protocols import _report
 from herml_protocols._cli.app import main
-def report(runs, out):
+def report(runs, out, **layout):
     threading.Thread(target=threading.Event().wait).start()
     os.kill(os.getpid(), signal.SIGINT)
     threading.Event().wait()

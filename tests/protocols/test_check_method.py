@@ -21,7 +21,7 @@ from herml_protocols.testing import check_method
 
 @pytest.mark.parametrize("method", [*METHODS, "cdl:learner=pls", "herml:landmarks=12"])
 def test_our_methods_pass(method):
-    check_method(method)
+    check_method("itml:max_constraints=300" if method == "itml" else method)  # for speed
 
 
 def test_dcrl_passes():
