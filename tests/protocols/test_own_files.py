@@ -144,7 +144,7 @@ def test_an_interrupted_rerun_leaves_one_runs_files(finished, out, rerun, monkey
         rerun(out, ["msm", "mean-cosine"])
     if finished:
         of_the_run = {"results.json", "faces.json", "splits.csv", "experiment.toml", SCORES}
-    assert set(content(out)) == {MANIFEST, *of_the_run}
+        assert set(content(out)) == {MANIFEST, *of_the_run}
         assert list(json.loads((out / "results.json").read_text())["methods"]) == ["msm"]
     else:
         assert content(out) == before
