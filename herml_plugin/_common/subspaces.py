@@ -6,8 +6,18 @@ from typing import ClassVar
 
 import numpy as np
 
-from herml_protocols.hookspecs import Context, Floats, Indices, Matcher, SetModeler, SetModels, Sets
+from herml_protocols.hookspecs import (
+    Context,
+    Floats,
+    Indices,
+    Matcher,
+    SetModeler,
+    SetModels,
+    Sets,
+    require_memory,
+)
 
+from .moments import SMALLER_FRAMES
 from .pairwise import require_same_dimension
 from .tabulate import tabulate
 
@@ -55,8 +65,14 @@ class SubspaceModeler(SetModeler):
 
     kernels = ProjectionKernel()
 
+    def require_room(self, frame_counts: Sequence[int], dimension: int, ctx: Context) -> None:
+        size = 8.0 * len(frame_counts) * min(self.dimensions, dimension // 2 or 1) * dimension
+        require_memory(ctx, size, "The subspaces", SMALLER_FRAMES)
+
     def model(self, sets: Sequence[Floats], ctx: Context) -> SetModels:
-        return tabulate(self._describe, Sets(sets), ctx, kernels=self.kernels)
+        sets = Sets(sets)
+        self.require_room(sets.frame_counts, sets.dimension, ctx)
+        return tabulate(self._describe, sets, ctx, kernels=self.kernels)
 
     def _describe(self, frames: Floats) -> dict[str, Floats]:
         # Two subspaces of more than half the dimensions always share directions.

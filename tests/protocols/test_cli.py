@@ -52,7 +52,8 @@ def test_a_second_run_in_the_same_folder_gives_fresh_results(herml, tmp_path):
         ("identification data --method herml:gamma", "key=value"),
         ("identification data --splits none.csv", "Cannot read none.csv"),
         ("identification data --size 20", "WIDTHxHEIGHT"),
-        ("identification data --size 4000x4000 --memory 1GB", "about 6.1 GB.*smaller --size"),
+        ("identification data --size 4000x4000 --memory 500MB", "about 6.1 GB.*smaller --size"),
+        ("identification data --size 1500x1500 --memory 1GB --method msm", "The subspaces would"),
         ("identification data --size 100x100 --memory 1GB", "about 12.0 GB.*smaller --size"),
         ("identification data --memory lots", "such as 8GB"),
         ("identification data --folds 0", "--folds must be from 1"),
@@ -70,7 +71,7 @@ def test_a_second_run_in_the_same_folder_gives_fresh_results(herml, tmp_path):
 def test_bad_input_gets_one_message_and_status_2(arguments, message, herml, tmp_path):
     write_tree(tmp_path / "data")
     done = herml("run", *arguments.split())
-    lines = [line for line in done.err.splitlines() if "done in" not in line]
+    lines = [line for line in done.err.splitlines() if not re.search("done in|below 1 GB", line)]
     assert (done.status, done.out, len(lines)) == (2, "", 1)
     assert re.match(f"Error: .*{message}", lines[0])
     assert not (tmp_path / "results").exists()
