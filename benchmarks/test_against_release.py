@@ -42,7 +42,9 @@ def test_fitting_1000_short_sets(benchmark, tiny):
 def test_fitting_1000_short_sets_is_8_times_as_fast(
     released_checkout, benchmark, tiny, note, tmp_path
 ):
-    np.savez(tmp_path / "sets.npz", *short_sets(40 if tiny else 1000))
+    if tiny:
+        pytest.skip("the release must compile its kernels, which has no tiny size")
+    np.savez(tmp_path / "sets.npz", *short_sets(1000))
 
     def fit(checkout):
         return np.array(python(checkout, tmp_path, "-c", FIT, "sets.npz").split(), float)
@@ -51,7 +53,7 @@ def test_fitting_1000_short_sets_is_8_times_as_fast(
     ours = (ours + fit(None)) / 2  # from before and after, as the machine's speed drifts
     ratios = released / ours
     note(seconds=ours[0], released_seconds=released[0], ratio=ratios[0], cpu_ratio=ratios[1])
-    assert tiny or ratios.min() >= 8
+    assert ratios.min() >= 8
 
 
 @pytest.mark.xfail(raises=AssertionError, reason="not reached; see docs/measurements.md")

@@ -32,7 +32,8 @@ def test_10_times_the_work_takes_at_most_12_times_as_long_within_1_gb(
         return sum(stages), cost.peak_bytes
 
     few, many = write("small", *small), write("large", *large)
-    run(few)  # compiles
+    if not tiny:
+        run(few)  # compiles
     (before, _), (after, peak) = run(few), benchmark.pedantic(run, (many,))
     note(before=before, after=after, growth=after / before, GB=peak / 1e9)
     assert tiny or (after <= 12 * before and peak <= 1e9)

@@ -87,7 +87,7 @@ def test_train_warns_of_frames_that_are_also_tested(npz, tmp_path):
 
 def test_ranks_in_verification_are_said_to_do_nothing(npz):
     with pytest.warns(HermlWarning, match="--ranks does nothing|tar@far") as caught:
-        run("verification", npz, "mean-cosine", ranks="1,3", folds=1)
+        run("verification", npz, "mean-cosine", ranks="1,3", folds=2)
     assert any("--ranks does nothing" in str(each.message) for each in caught)
 
 
