@@ -66,7 +66,7 @@ class SubspaceModeler(SetModeler):
     kernels = ProjectionKernel()
 
     def require_room(self, frame_counts: Sequence[int], dimension: int, ctx: Context) -> None:
-        size = 8.0 * len(frame_counts) * min(self.dimensions, dimension // 2 or 1) * dimension
+        size = 8.0 * len(frame_counts) * self._rank(dimension) * dimension
         require_memory(ctx, size, "The subspaces", SMALLER_FRAMES)
 
     def model(self, sets: Sequence[Floats], ctx: Context) -> SetModels:
@@ -74,9 +74,12 @@ class SubspaceModeler(SetModeler):
         self.require_room(sets.frame_counts, sets.dimension, ctx)
         return tabulate(self._describe, sets, ctx, kernels=self.kernels)
 
-    def _describe(self, frames: Floats) -> dict[str, Floats]:
+    def _rank(self, dimension: int) -> int:
         # Two subspaces of more than half the dimensions always share directions.
-        subspace = np.zeros((min(self.dimensions, frames.shape[1] // 2 or 1), frames.shape[1]))
+        return min(self.dimensions, dimension // 2 or 1)
+
+    def _describe(self, frames: Floats) -> dict[str, Floats]:
+        subspace = np.zeros((self._rank(frames.shape[1]), frames.shape[1]))
         basis = orthonormalised(frames)[: len(subspace)]
         subspace[: len(basis)] = basis
         return {"subspace": subspace}

@@ -90,8 +90,9 @@ def _compare(**given: Any) -> None:
     from .._api import config, running
     from .printing import print_results
 
-    stored = config.read_config(Path(given["config"])) if "config" in given else {}
-    out = Path(given.pop("out", stored.get("out", _RESULTS)))
+    if "config" in given:
+        given = config.read_config(Path(given.pop("config"))) | given
+    out = Path(given.pop("out", _RESULTS))
     results = running.run(**given, out=out, progress=True)
     print_results(results)
     echo(f"Saved to {out / 'results.json'}, with {out / 'report.html'}")

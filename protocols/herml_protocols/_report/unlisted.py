@@ -55,9 +55,8 @@ def _run_files(folder: Path) -> Iterator[str]:
     for name in (name for method in methods for name in method["score_files"]):
         if name.startswith("scores/") and looks_like_scores(folder / name):
             yield name
-    if _content(folder / EXPERIMENT) and hashlib.sha256(
-        _content(folder / EXPERIMENT)
-    ).hexdigest() == results.get("experiment_digest"):
+    toml = _content(folder / EXPERIMENT)
+    if toml and hashlib.sha256(toml).hexdigest() == results.get("experiment_digest"):
         yield EXPERIMENT
     shown = {s["key"] for each in methods for mistake in each["mistakes"] for s in mistake["sets"]}
     faces = json.loads(text := _content(folder / FACES))
