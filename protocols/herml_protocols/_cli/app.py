@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from .._contracts.errors import HermlError, warn
+from .._contracts.errors import HermlError, LeftOutWarning, warn
 from . import evaluate, galleries, recognise
 from .stopping import stopping_promptly
 from .terminal import say, showing_messages
@@ -74,11 +74,13 @@ def _common(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exit with 0 when done, with 2 after one message on bad input, and with 130 on Ctrl-C."""
+    """Exit with 0 when done, with 1 if something was left out, and with 2 on a refusal."""
     gc.set_threshold(_OBJECTS_A_COLLECTION)
-    with stopping_promptly(), showing_messages():
+    with stopping_promptly(), showing_messages() as warned_of:
         try:
             app(arguments, prog_name="herml")
+        except SystemExit as ending:
+            sys.exit(ending.code or int(LeftOutWarning in warned_of))
         except (HermlError, OSError) as error:
             for line in f"Error: {error}".split("\n"):  # a dataset's problems are a list
                 say(line, "red")

@@ -39,17 +39,24 @@ class _Once(logging.Handler):
 
 
 @contextmanager
-def showing_messages() -> Iterator[None]:
+def showing_messages() -> Iterator[set[type[Warning]]]:
+    """Gives the kinds of warning that have been shown."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     once, level, propagate = _Once(), NOTICES.level, NOTICES.propagate
+    kinds = set[type[Warning]]()
+
+    def show(text: Warning | str, kind: type[Warning], *_: object, **__: object) -> None:
+        kinds.add(kind)
+        once.say(f"Warning: {text}", "yellow")
+
     NOTICES.addHandler(once)
     NOTICES.setLevel(logging.INFO)
     NOTICES.propagate = False  # a library may have given the root logger a handler
     try:
         with warnings.catch_warnings(action="always", category=HermlWarning):
-            warnings.showwarning = lambda text, *_, **__: once.say(f"Warning: {text}", "yellow")
-            yield
+            warnings.showwarning = show  # type: ignore[assignment]
+            yield kinds
     finally:
         NOTICES.removeHandler(once)
         NOTICES.setLevel(level)

@@ -1,4 +1,4 @@
-"""The exceptions and the one warning."""
+"""The exceptions and the warnings."""
 
 import warnings
 from collections.abc import Iterator
@@ -20,11 +20,20 @@ class HermlWarning(UserWarning):
     """The work went on, but not quite as asked."""
 
 
+class LeftOutWarning(HermlWarning):
+    """The work went on without an input or a method. A command then ends with status 1."""
+
+
 def warn(message: str) -> None:
     """Raise a `HermlWarning`. The command line prints each message once."""
     for record in _RECORDS.get():
         record.append(message)
     warnings.warn(message, HermlWarning, stacklevel=2)
+
+
+def leave_out(message: str) -> None:
+    """Name what the work goes on without, and why."""
+    warnings.warn(message, LeftOutWarning, stacklevel=2)
 
 
 @contextmanager
