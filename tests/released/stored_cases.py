@@ -4,15 +4,17 @@ Paths are relative to a folder that `lay_out` has filled.
 """
 
 import csv
+import inspect
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 import frozen_plugin
-from herml_protocols import Model, run
+from herml_protocols import Gallery, Model, run
 
 STORED = Path(__file__).with_name("stored")
 TRAINED = [f"p{number}" for number in range(6)]
@@ -20,6 +22,8 @@ UNTRAINED, NEWCOMER = "p6", "p7"
 PEOPLE = [*TRAINED, UNTRAINED, NEWCOMER]
 TAKES = 4  # the last is the probe
 PLUGINS = [frozen_plugin]
+# To a stand-in for a face network, a newcomer may look misfiled. The releases have no `force`.
+FORCED = {"force": True} if "force" in inspect.signature(Gallery.enroll).parameters else {}
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,20 @@ CASES = {method: Case(method) for method in _METHODS.split()} | {
 # A gallery holds its model, so only these have a model file too.
 MODEL_FILES = ["herml", "pixels", "haar", "onnx", "plugin"]
 RUNS = {"identification": ["mean-lda", "msm"], "verification": ["mean-cosine", "gda"]}
+
+
+def assert_keeps(today, released, tolerance=1e-7, place="answers"):
+    """Today's answer may have more keys."""
+    if isinstance(released, dict):
+        for key, value in released.items():
+            assert_keeps(today[key], value, tolerance, f"{place}.{key}")
+    elif isinstance(released, list):
+        for position, pair in enumerate(zip(today, released, strict=True)):
+            assert_keeps(*pair, tolerance, f"{place}[{position}]")
+    elif isinstance(released, float):
+        assert today == pytest.approx(released, rel=tolerance, abs=tolerance), place
+    else:
+        assert today == released, place
 
 
 def lay_out(folder):
@@ -123,14 +141,13 @@ def model_answers(model, case):
 def gallery_answers(gallery, case):
     return {
         "people": gallery.people,
-        "threshold": gallery.threshold(0.3),
-        "identify": gallery.identify(probes_of(case.clips), far=0.3),
+        "identify": gallery.identify(probes_of(case.clips), threshold=-1e9),
     }
 
 
 def edited_answers(gallery, case):
     """Enrols one person, and removes another."""
-    added = gallery.enroll(clips_of(case, [NEWCOMER]))
+    added = gallery.enroll(clips_of(case, [NEWCOMER]), **FORCED)
     gallery.remove(UNTRAINED)
     return {"added": added, **gallery_answers(gallery, case)}
 
