@@ -1,11 +1,12 @@
 """The geometry of faces found in an image, and their crops."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from ..hookspecs import Face, Floats
+from .._runtime.threads import raise_if_cancelled
+from ..hookspecs import Array, Face, Floats
 
 # Where ArcFace, SFace and most face networks want the eyes, nose tip and mouth corners, left to
 # right in the image, in a crop of side 112.
@@ -22,6 +23,9 @@ _TEMPLATE = np.array(
 # Where a frontal detector's box lies in that crop.
 _BOX_CORNER, _BOX_SIDE = 11.5 + 28.5j, 89
 _PORTRAIT_SIDE = 192
+_WIDEST_WHOLE = 2.5  # one side over the other; cinema's frames reach 2.4
+_LEAST_FACE = 16  # pixels
+_ROWS_AT_ONCE = 512
 
 
 def centre(face: Face) -> complex:
@@ -49,6 +53,42 @@ def without_repeats(faces: Iterable[Face]) -> list[Face]:
     return kept
 
 
+def search_in_tiles(search: Callable[[Array], list[Face]], image: Array) -> list[Face]:
+    """Search an ordinary picture whole, and a very wide or tall one in tiles of 2:1.
+
+    The tiles overlap by half, so that every face lies whole in one of them.
+    """
+    short, long = sorted(image.shape[:2])
+    if long <= _WIDEST_WHOLE * short:
+        return search(image)
+    if short < _LEAST_FACE:
+        return []
+    is_wide, last, found = image.shape[1] == long, long - 2 * short, []
+    for start in (*range(0, last, short), last):
+        raise_if_cancelled()
+        span = slice(start, start + 2 * short)
+        for face in search(np.ascontiguousarray(image[:, span] if is_wide else image[span])):
+            offset = (centre(face).real if is_wide else centre(face).imag) / short - 1
+            # Well off the middle, a face may be cut through, and the next tile has a better view.
+            if abs(offset) < 0.6 or start == (0 if offset < 0 else last):
+                found.append((abs(offset), placed(face, 1, start * is_wide, start * (not is_wide))))
+    return without_repeats(face for _, face in sorted(found, key=lambda pair: pair[0]))
+
+
+def resized_crop(picture: Image.Image, box: Sequence[float], side: int) -> Image.Image:
+    """The box, black beyond the picture's edge, as a square of this side.
+
+    The box may be far larger than the picture, so it is never held whole. Pillow resizes rows and
+    then columns, so working in strips changes no pixel.
+    """
+    left, top, right, bottom = map(round, box)
+    narrow = Image.new(picture.mode, (side, bottom - top))
+    for row in range(top, bottom, _ROWS_AT_ONCE):
+        strip = picture.crop((left, row, right, min(row + _ROWS_AT_ONCE, bottom)))
+        narrow.paste(strip.resize((side, strip.height), Image.Resampling.BILINEAR), (0, row - top))
+    return narrow.resize((side, side), Image.Resampling.BILINEAR)
+
+
 def box_within(face: Face, size: Sequence[int]) -> tuple[int, int, int, int]:
     """The left, top, width and height of its part within a picture of this width and height."""
     left, right = (min(max(round(x), 0), size[0]) for x in (face.left, face.left + face.width))
@@ -62,7 +102,7 @@ def portrait_of(picture: Image.Image, face: Face) -> Image.Image:
     if face.area >= picture.width * picture.height:  # a frame that is cropped already
         return ImageOps.contain(picture, (min(_PORTRAIT_SIDE, max(picture.size)),) * 2)
     square = (middle.real - reach, middle.imag - reach, middle.real + reach, middle.imag + reach)
-    return picture.crop(square).resize((_PORTRAIT_SIDE,) * 2, Image.Resampling.BILINEAR)
+    return resized_crop(picture, square, _PORTRAIT_SIDE)
 
 
 def placed(face: Face, scale: float, left: float, top: float) -> Face:
@@ -76,6 +116,14 @@ def misalignment(landmarks: Floats, size: tuple[int, int]) -> float:
     """How far they lie from an aligned crop's, as a share of the picture's height."""
     points = landmarks @ np.array([1, 1j]) - (size[0] - size[1]) / 2
     return float(np.abs(points / size[1] - _TEMPLATE / ALIGNED_SIDE).mean())
+
+
+def similarity_to_template(landmarks: Floats) -> Floats:
+    """The (2, 3) matrix that takes them nearest to an aligned crop's, as OpenCV aligns faces."""
+    points = landmarks @ np.array([1, 1j])
+    a, b = np.linalg.lstsq(np.column_stack([points, np.ones(5)]), _TEMPLATE, rcond=None)[0]
+    b += np.round(_TEMPLATE.mean(), 4) - _TEMPLATE.mean()  # OpenCV rounds the template's centre
+    return np.array([[a.real, -a.imag, b.real], [a.imag, a.real, b.imag]])
 
 
 def crop_face(picture: Image.Image, face: Face, margin: float = 0.0) -> Image.Image:

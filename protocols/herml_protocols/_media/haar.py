@@ -10,7 +10,7 @@ import numpy as np
 
 from .._runtime.extras import require_extra
 from ..hookspecs import Array, Detector, Face, HermlError
-from .faces import overlap, placed, without_repeats
+from .faces import overlap, placed, search_in_tiles, without_repeats
 from .opencv import PerThread, opencv_network
 
 # The windows that must agree on a face. The extra searches ask more, to add no false alarms.
@@ -36,22 +36,31 @@ class HaarDetector(Detector):
                 'This OpenCV has no Haar cascade. Install "opencv-python-headless<5", or use '
                 "--detector yunet."
             )
-        return opencv_network(self._cv2, path, self._cv2.CascadeClassifier)
+        return opencv_network(self._cv2, path, self._read_cascade)
+
+    def _read_cascade(self, content: Array) -> Any:
+        cv2, cascade = self._cv2, self._cv2.CascadeClassifier()
+        flags = cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY
+        storage = cv2.FileStorage(content.tobytes().decode(), flags)
+        cascade.read(storage.getFirstTopLevelNode())
+        return cascade
 
     def find(self, image: Array) -> list[Face]:
         faces = self.find_quickly(image)
         if not self.thorough:
             return faces
         grey, least = self._grey(image), self.smallest * min(image.shape[:2])
-        for close_up in self._close_ups(grey):
+        for close_up in search_in_tiles(self._close_ups, grey):
             if all(overlap(close_up, face) < 0.3 for face in faces):
                 faces = without_repeats([close_up, *faces])  # those within it are false alarms
         # Halving the least size takes four times as long, so that is the last resort.
-        return faces or self._scan(grey, least / 2, 1.5 * least, _VOTES_FOR_EXTRAS)
+        return faces or search_in_tiles(
+            lambda tile: self._scan(tile, least / 2, 1.5 * least, _VOTES_FOR_EXTRAS), grey
+        )
 
     def find_quickly(self, image: Array) -> list[Face]:
-        grey = self._grey(image)
-        return self._scan(grey, self.smallest * min(grey.shape), max(grey.shape))
+        grey, least = self._grey(image), self.smallest * min(image.shape[:2])
+        return search_in_tiles(lambda tile: self._scan(tile, least, max(tile.shape)), grey)
 
     def find_near(self, image: Array, faces: Sequence[Face]) -> list[Face]:
         grey, found = self._grey(image), list[Face]()
@@ -63,7 +72,7 @@ class HaarDetector(Detector):
             around = self._scan(grey[top:bottom, left:right], 0.7 * face.width, 1.4 * face.width)
             moved = [placed(new, 1, left, top) for new in around]
             found += [new for new in moved if all(overlap(new, old) < 0.5 for old in found)]
-        return found or (self._close_ups(grey) if self.thorough else [])
+        return found or (search_in_tiles(self._close_ups, grey) if self.thorough else [])
 
     def _close_ups(self, grey: Array) -> list[Face]:
         """Faces that reach the edge, where the cascade's window does not fit."""

@@ -8,6 +8,7 @@ from .._runtime.extras import require_extra
 from .._runtime.threads import raise_if_cancelled
 from ..hookspecs import Array, Context, Encoder, HermlError
 from .crops import LOOSE_MARGIN
+from .faces import similarity_to_template
 from .opencv import opencv_network
 from .weights import DLIB, SFACE, YUNET, fingerprint
 from .yunet import YuNetDetector
@@ -21,10 +22,12 @@ class SFaceEncoder(Encoder):
     cosine_threshold = 0.363  # as OpenCV publishes it, for LFW
     _BORDER = 40  # YuNet misses a face that fills the image
 
-    def __init__(self, weights: str, crop: str) -> None:
-        cv2 = require_extra("cv2", "video", "SFace")
+    def __init__(self, weights: str, crop: str, unit_length: bool = False) -> None:
+        self._cv2 = cv2 = require_extra("cv2", "video", "SFace")
         paths = [SFACE.find(weights)]
-        self._network = opencv_network(cv2, paths[0], lambda p: cv2.FaceRecognizerSF.create(p, ""))
+        # Not by `FaceRecognizerSF`, which takes only a path in OpenCV 4.9.
+        self._network = opencv_network(cv2, paths[0], cv2.dnn.readNetFromONNX)
+        self._unit_length = unit_length
         self.face_crop, self._landmarks = crop, None
         if crop == "any":
             paths.append(YUNET.find(weights))
@@ -35,20 +38,24 @@ class SFaceEncoder(Encoder):
 
     def encode(self, frames: Array, ctx: Context) -> Array:
         vectors = np.array([self._encode_one(frame) for frame in frames])
+        if not self._unit_length:
+            return vectors
         units: Array = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
         return units
 
     def _encode_one(self, frame: Array) -> Array:
         raise_if_cancelled()
-        network, aligned = self._network.loaded, np.ascontiguousarray(frame[..., ::-1])
         if self._landmarks:
             padded = np.pad(frame, ((self._BORDER,) * 2, (self._BORDER,) * 2, (0, 0)))
             faces = self._landmarks.find_quickly(padded)
             face = max(faces, key=lambda face: face.area, default=None)
             if face and face.landmarks is not None:
-                row = np.append([face.left, face.top, face.width, face.height], face.landmarks)
-                aligned = network.alignCrop(padded[..., ::-1].copy(), row[None].astype(np.float32))
-        return np.ravel(network.feature(aligned))
+                frame = self._cv2.warpAffine(
+                    padded, similarity_to_template(face.landmarks), self.size
+                )
+        network = self._network.loaded
+        network.setInput(self._cv2.dnn.blobFromImage(np.ascontiguousarray(frame), 1, self.size))
+        return np.array(network.forward()).ravel()
 
 
 class DlibEncoder(Encoder):

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..hookspecs import HermlError
+import numpy as np
+
+from ..hookspecs import Array, HermlError
 
 
 class PerThread(threading.local):
@@ -15,8 +17,12 @@ class PerThread(threading.local):
         self.loaded = load()
 
 
-def opencv_network(cv2: Any, path: Path, load: Callable[[str], Any]) -> PerThread:
+def opencv_network(cv2: Any, path: Path, load: Callable[[Array], Any]) -> PerThread:
+    """`load` gets the file's bytes, since on Windows OpenCV opens only ASCII paths."""
     try:
-        return PerThread(lambda: load(str(path)))
+        content = np.frombuffer(path.read_bytes(), np.uint8)
+        return PerThread(lambda: load(content))
+    except OSError as error:
+        raise HermlError(f"Cannot read {path}: {error.strerror}.") from None
     except cv2.error:
         raise HermlError(f"OpenCV cannot load {path}. Is the file whole?") from None
