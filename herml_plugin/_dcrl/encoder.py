@@ -24,6 +24,7 @@ from .._common.learning import require_both_kinds
 from .options import Options
 
 _FRAMES_AT_ONCE = 32
+_MID_LEVEL = 127.5  # the network takes levels from -1 to 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,8 @@ class DcrlEncoder(Options, TrainableEncoder):  # type: ignore[override]
         return replace(self, fitted=state)
 
     def to_onnx(self) -> bytes:
-        return bytes(self.state()["onnx"])
+        scaling = (_metadata(key, str(_MID_LEVEL)) for key in ("herml.mean", "herml.std"))
+        return bytes(self.state()["onnx"]) + b"".join(scaling)
 
     def runs_on(self, device: str) -> bool:
         """ONNX Runtime must be able to use the device, which is best known before training."""
@@ -95,8 +97,17 @@ class DcrlEncoder(Options, TrainableEncoder):  # type: ignore[override]
 
     def encode(self, frames: Array, ctx: Context) -> Array:
         def features(some: Array) -> Any:
-            images = some.transpose(0, 3, 1, 2).astype(np.float32) / 127.5 - 1
+            images = some.transpose(0, 3, 1, 2).astype(np.float32) / _MID_LEVEL - 1
             return self._session_on(device_of(ctx)).run(None, {"images": images})[0]
 
         starts = range(0, len(frames), _FRAMES_AT_ONCE)
         return np.vstack([features(frames[start : start + _FRAMES_AT_ONCE]) for start in starts])
+
+
+def _metadata(key: str, value: str) -> bytes:
+    """An entry to append to an ONNX model, as exporting must work without the onnx package."""
+
+    def field(number: int, content: bytes) -> bytes:
+        return bytes([number << 3 | 2, len(content)]) + content
+
+    return field(14, field(1, key.encode()) + field(2, value.encode()))

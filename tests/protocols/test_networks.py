@@ -8,11 +8,13 @@ from onnx import TensorProto
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
-from herml_protocols import HermlError, HermlWarning, Model
+from herml_protocols import HermlError, Model
 from herml_protocols._media.faces import crop_face
 from networks import LANDMARKS, write_flattener, write_mixer, write_sface, write_yunet
 from portraits import built
 from videos import pattern_frames
+
+PLAIN = "mean=127.5,std=127.5,crop=any"
 
 
 def scene(height, width, red_cell):
@@ -50,9 +52,11 @@ def test_sface_takes_rgb_and_aligns_where_it_finds_landmarks(tmp_path, ctx, monk
     blocks = (
         frames.reshape(2, 4, 28, 4, 28, 3).mean(axis=(2, 4)).transpose(0, 3, 1, 2).reshape(2, -1)
     )
-    blocks /= np.linalg.norm(blocks, axis=1, keepdims=True)
-    assert_allclose(plain, blocks[0], atol=1e-5)
-    assert np.abs(aligned - blocks[1]).max() > 0.05
+    assert_allclose(plain, blocks[0], rtol=1e-5)
+    row = np.float32([[0, 0, 1, 1, *(32 * LANDMARKS + 64).ravel()]])
+    theirs = cv2.FaceRecognizerSF.create(str(write_sface(tmp_path)), "")
+    padded = np.pad(frames[1, ..., ::-1], ((40, 40), (40, 40), (0, 0)))
+    assert_allclose(aligned, theirs.feature(theirs.alignCrop(padded, row))[0], atol=0.01)
 
 
 @pytest.mark.parametrize("shape", [["n", 3, 6, 4], [1, 3, 6, 4], [2, 6, 4, 3]])
@@ -90,7 +94,7 @@ def test_missing_or_damaged_weights_are_named(kind, spec, message, tmp_path):
 def test_a_model_follows_its_weights_when_they_move_but_not_when_they_change(tmp_path):
     file = write_flattener(tmp_path / "net.onnx", ["n", 3, 6, 6])
     clips = {str(person): [pattern_frames(person, take) for take in (0, 1)] for person in (1, 2)}
-    model = Model.fit(clips, "mean-cosine", encoder=f"{file}:order=bgr")
+    model = Model.fit(clips, "mean-cosine", encoder=f"{file}:order=bgr,{PLAIN}")
     model.save(tmp_path / "m")
     Image.fromarray(clips["1"][0][0]).save(photo := tmp_path / "photo.png")
     expected = model.verify(photo, clips["2"][0])
@@ -109,14 +113,16 @@ def test_onnx_takes_other_types_of_input(kind, tmp_path, ctx):
     file = write_flattener(tmp_path / "net.onnx", ["n", 6, 6, 3], getattr(TensorProto, kind))
     frames = pattern_frames(1, side=6)
     expected = frames if kind == "UINT8" else frames / 127.5 - 1
-    vectors = built("encoder", f"onnx:model={file}").encode(frames, ctx)
+    vectors = built("encoder", f"onnx:model={file}" + f",{PLAIN}" * (kind != "UINT8")).encode(
+        frames, ctx
+    )
     assert_allclose(vectors, expected.reshape(len(frames), -1), atol=1e-3)
 
 
 @pytest.mark.parametrize(("shape", "size"), [(["n", "c", 6, 6], ""), (list("nchw"), "6x6")])
 def test_onnx_finds_the_channels_where_their_axis_is_dynamic(shape, size, tmp_path, ctx):
     free, fixed = (
-        built("encoder", f"onnx:model={write_mixer(tmp_path / name, each, 0)},size={size}")
+        built("encoder", f"onnx:model={write_mixer(tmp_path / name, each, 0)},size={size},{PLAIN}")
         for name, each in (("free.onnx", shape), ("fixed.onnx", ["n", 3, 6, 6]))
     )
     frames = pattern_frames(1, side=6)
@@ -133,8 +139,8 @@ def test_onnx_takes_the_embedding_among_its_outputs_or_the_one_asked_for(tmp_pat
 
     assert_allclose(encoded(["norm", "vector"]), levels)
     assert_allclose(encoded(["vector", "negative"], ",output=negative"), -levels)
-    with pytest.warns(HermlWarning, match=r"vector \(108\), negative \(108\).*output=NAME"):
-        assert_allclose(encoded(["vector", "negative"]), levels)
+    with pytest.raises(HermlError, match=r"vector \(108\), negative \(108\).*output=NAME"):
+        encoded(["vector", "negative"])
     with pytest.raises(HermlError, match="no output of several values"):
         encoded(["norm"])
 
@@ -145,7 +151,7 @@ def test_a_model_refuses_a_changed_side_file_of_weights(side_file, tmp_path):
     saving = {"save_as_external_data": True, "location": side_file, "size_threshold": 0}
     file = write_mixer(tmp_path / "net.onnx", ["n", 3, 6, 6], 0, **saving)
     clips = {str(person): [pattern_frames(person, take) for take in (0, 1)] for person in (1, 2)}
-    Model.fit(clips, "mean-cosine", encoder=str(file)).save(tmp_path / "m")
+    Model.fit(clips, "mean-cosine", encoder=f"{file}:{PLAIN}").save(tmp_path / "m")
     assert Model.load(tmp_path / "m").verify(*clips["1"])["same"]
     (tmp_path / side_file).write_bytes(np.ones(6, np.float32).tobytes())
     with pytest.raises(HermlError, match="not the ones that this model was fitted with"):

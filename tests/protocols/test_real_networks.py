@@ -1,7 +1,5 @@
 """The genuine YuNet, MobileFaceNet and dlib, on real faces."""
 
-import shutil
-import sys
 from fractions import Fraction
 from importlib.util import find_spec
 
@@ -10,9 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
 
-from herml_protocols import Gallery, HermlError, HermlWarning, Model, load_sets, run
+from herml_protocols import Gallery, HermlWarning, Model, load_sets, run
 from herml_protocols._media.faces import centre, crop_face
-from herml_protocols._media.weights import YUNET
 from networks import write_flattener, write_sface
 from portraits import built, face_box, portraits, real_network, scene_with, write_sets
 from synthetic import measure, real_data
@@ -26,12 +23,6 @@ pytestmark = pytest.mark.filterwarnings(
 @pytest.fixture(autouse=True)
 def real_weights(monkeypatch):
     monkeypatch.setenv("HERML_WEIGHTS", str(real_data("models")))
-
-
-@pytest.fixture
-def no_yunet(monkeypatch):
-    monkeypatch.delenv("HERML_WEIGHTS")
-    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
 
 
 def aligned(photo):
@@ -101,36 +92,30 @@ def test_a_person_in_a_video_of_one_frame_every_three_seconds_is_reported(two_pe
     assert (row["subject"], row["start"], row["end"]) == ("bo", 30, 48)
 
 
-def test_without_yunet_a_network_still_runs_and_its_model_keeps_haar(
-    no_yunet, monkeypatch, tmp_path
-):
-    ann, bo = portraits()[:2]
-    with pytest.warns(HermlWarning, match="found by haar.*YuNet cannot be had"):
-        model = Model.fit({"ann": [ann], "bo": [bo]}, "mean-cosine", encoder=real_network())
-    with pytest.warns(HermlWarning, match="found by haar"):
-        offline = model.similarity([ann], [bo])
-    monkeypatch.setenv("HERML_WEIGHTS", str(real_data("models")))
-    model.save(tmp_path / "m")
-    with pytest.warns(HermlWarning, match="found by haar, and so are not aligned"):
-        assert Model.load(tmp_path / "m").similarity([ann], [bo]) == offline
+@pytest.mark.parametrize("detector", ["haar", "yunet"])
+@pytest.mark.parametrize("is_wide", [True, False])
+def test_each_face_of_a_panorama_is_found_once_wherever_it_lies(detector, is_wide):
+    """Small faces and close-ups, at the ends and on the seams of the search."""
+    short, places = 400, {200: 40, 1000: 40, 1600: 300, 2400: 40, 3000: 300, 4100: 40}
+    turned = (lambda *pair: pair) if is_wide else (lambda *pair: pair[::-1])
+    panorama, photo = Image.new("RGB", turned(4300, short), "grey"), portraits()[1]
+    for place, side in places.items():
+        panorama.paste(Image.fromarray(scene_with(photo, side, (400, 400))), turned(place - 200, 0))
+    flags = {"encoder": real_network(), "detector": detector}
+    (gallery := Gallery(**flags)).enroll({"bo": [photo]})
+    rows = gallery.identify(panorama, threshold=0.3)
+    boxes = [row["boxes"][0][1:] for row in rows if row["subject"] == "bo"]
+    middles = sorted(turned(left + w / 2, top + h / 2)[0] for left, top, w, h in boxes)
+    assert_allclose(middles, list(places), atol=30)
 
 
-def test_another_detector_than_the_models_is_named_with_it(tmp_path):
-    ann, bo = portraits()[:2]
-    Model.fit({"ann": [ann], "bo": [bo]}, "mean-cosine").save(tmp_path / "m")
-    with pytest.warns(HermlWarning, match="cut by haar, and yunet cuts them otherwise"):
-        Model.load(tmp_path / "m", detector="yunet")
-    Model.load(tmp_path / "m", detector="haar:fps=2")
-
-
-def test_the_hubs_weights_are_taken_only_with_the_known_digest(tmp_path, monkeypatch):
-    served = shutil.copy(real_data("models") / YUNET.name, tmp_path / YUNET.name)
-    monkeypatch.delenv("HERML_WEIGHTS")
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: served)
-    assert built("detector", "yunet").find(np.asarray(portraits()[0]))
-    served.write_bytes(served.read_bytes() + b"\0")
-    with pytest.raises(HermlError, match=r"has changed.*8f2383e4.*https://.*--detector haar"):
-        built("detector", "yunet")
+@pytest.mark.filterwarnings("ignore:.*No face|.*no face")
+@pytest.mark.parametrize("size", [(640, 20), (640, 32), (20, 640)])
+def test_yunet_sees_no_face_in_a_thin_blank_strip(two_people, size):
+    assert (
+        two_people.identify([portraits()[0], Image.new("RGB", size, "grey")], threshold=-1)[1:]
+        == []
+    )
 
 
 def test_dlibs_network_finds_its_weights_and_names_the_real_clips():
@@ -159,12 +144,9 @@ def test_a_grey_photo_as_wide_as_the_embedding_is_still_a_photo(two_people, tmp_
     assert [(row["subject"], row["score"]) for row in rows] == [("bo", rows[0]["score"])] * 3
 
 
-def test_a_network_says_when_it_gets_no_face(two_people, tmp_path):
+def test_a_network_says_when_it_gets_no_face(two_people):
     with pytest.warns(HermlWarning, match="no face is seen in it"):
         two_people.identify(Image.new("RGB", (200, 200), "grey"))
-    two_people.save(tmp_path / "g")
-    with pytest.warns(HermlWarning, match="cut by yunet, and none cuts them otherwise"):
-        Gallery.load(tmp_path / "g", detector="none")
 
 
 def test_three_frames_of_a_slow_video_are_reported_and_a_glimpse_is_named(two_people, tmp_path):

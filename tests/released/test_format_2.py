@@ -10,7 +10,6 @@ from herml_protocols import Gallery, Model
 from stored_cases import assert_keeps, lay_out
 
 ANSWERS = json.loads((FOLDER / "answers.json").read_bytes())
-pytestmark = pytest.mark.filterwarnings("ignore:.*found by haar")
 
 
 @pytest.fixture(scope="module")

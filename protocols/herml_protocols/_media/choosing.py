@@ -55,26 +55,24 @@ def recall_encoder(host: Host, stored: State) -> Choice[Encoder]:
 
 
 def recall_detector(host: Host, stored: State, cut_faces: bool) -> Choice[Detector]:
-    """A model's, unless the user names another. `cut_faces` is whether it was used in training."""
+    """A model's, with the user's options. `cut_faces` is whether it was used in training."""
     if not host.flags.get("detector"):
         return host.registry.restore("detector", stored)
     was = stored["options"]
-    lasting = was.keys() & {"finder", "thorough", "best_frames"}
-    now = choose_detector(host, {name: was[name] for name in lasting})
-    before, after = was.get("finder", stored["name"]), now.options.get("finder", now.part.name)
-    if (
-        before == after == "haar"
-        and stored["name"] == "auto"
-        and now.options["thorough"] > was["thorough"]
-    ):
-        before, after = "auto:thorough=false", "thorough=true"
-    if (
-        before != after
-        and "auto" not in (before, after)
-        and (cut_faces or "none" not in (before, after))
-    ):
+    before = was.get("finder", stored["name"])
+    lasting = {name: was[name] for name in was.keys() & {"thorough", "best_frames"}}
+    if before in ("haar", "yunet"):
+        lasting["finder"] = before
+    now = choose_detector(host, lasting)
+    after = now.options.get("finder", now.part.name)
+    if cut_faces and after not in (before, "none") and before != "none":
+        raise HermlError(
+            f"The model's faces were cut by {before}, and {after} cuts them otherwise. Drop "
+            f"--detector, or fit and enrol again with {after}."
+        )
+    if stored["name"] == "auto" and now.options.get("thorough", False) > was["thorough"]:
         warn(
-            f"The model was fitted on faces cut by {before}, and {after} cuts them otherwise, so "
-            f"scores may be lower. Drop --detector, or fit and enrol with {after}."
+            "The model took all small pictures whole, and thorough=true cuts faces out of some, so "
+            "their scores may be lower. Drop that option, or fit and enrol again with it."
         )
     return now

@@ -7,15 +7,20 @@ import numpy as np
 
 from .._runtime.devices import device_of, onnx_session
 from .._runtime.threads import raise_if_cancelled
-from ..hookspecs import Array, Context, Encoder, HermlError, warn
+from ..hookspecs import Array, Context, Encoder, HermlError
 from .crops import NARROW_ASPECT
-from .onnx_files import CROP_KEY, side_files
+from .onnx_files import CROP_KEY, FIRST_VECTOR, recorded_scaling, side_files
 from .pixels import parse_size
 from .weights import fingerprint
 
 _BATCH = 16
 _TYPES = {"float": np.float32, "float16": np.float16, "double": np.float64, "uint8": np.uint8}
-_DEFAULT_SCALING = "127.5"
+_ONCE_THE_DEFAULT = "127.5"  # so older models hold it even for a uint8 input
+_USUAL_SCALINGS = (
+    "mean=127.5,std=127.5 for -1 to 1, as in ArcFace and most face networks; mean=0,std=255 for "
+    "0 to 1; mean=0,std=1 for plain levels; and ImageNet's "
+    "mean=123.675+116.28+103.53,std=58.395+57.12+57.375"
+)
 
 
 class OnnxEncoder(Encoder):
@@ -53,7 +58,9 @@ class OnnxEncoder(Encoder):
         self._output = self._choose_output(output, names, sizes)
         self.output_size = sizes[names.index(self._output)]
         self._bgr, self._mirror = order == "bgr", mirror
-        self._mean, self._std = self._per_channel("mean", mean), self._per_channel("std", std)
+        recorded = recorded_scaling(self._session)
+        self._mean = self._per_channel("mean", mean or recorded["mean"])
+        self._std = self._per_channel("std", std or recorded["std"])
         if not self._std.all():
             raise HermlError("Option std must not be 0.")
 
@@ -96,17 +103,26 @@ class OnnxEncoder(Encoder):
         vectors = [name for name, width in zip(names, widths, strict=True) if width > 1]
         if wanted in names or wanted in by_number:
             return wanted if wanted in names else by_number[wanted]
-        if wanted or not vectors:
+        if wanted not in ("", FIRST_VECTOR) or not vectors:
             what = f"output {wanted!r}" if wanted else "output of several values"
             raise HermlError(f"{self._model} has no {what}. Its outputs and widths: {listing}.")
-        if len(vectors) > 1:
-            warn(
-                f"{self._model} has several outputs: {listing}. {vectors[0]} is taken as the "
-                "embedding; choose with the option output=NAME."
+        if len(vectors) > 1 and not wanted:
+            raise HermlError(
+                f"{self._model} has several outputs: {listing}. Name the embedding with the option "
+                "output=NAME."
             )
         return vectors[0]
 
     def _per_channel(self, name: str, text: str) -> Array:
+        neutral = np.array([name == "std"], dtype=np.float32)
+        if self._type is np.uint8 and text in ("", _ONCE_THE_DEFAULT):
+            return neutral
+        if not text:
+            raise HermlError(
+                f"{self._model} does not say how its input is scaled. Take the values from its "
+                f"documentation, and give --encoder {self._model}:mean=M,std=S. The usual ones are "
+                f"{_USUAL_SCALINGS}."
+            )
         try:
             values = np.array(text.split("+"), dtype=np.float32)
         except ValueError:
@@ -115,12 +131,9 @@ class OnnxEncoder(Encoder):
             raise HermlError(
                 f"Option {name} is one number, or one for each channel joined by +; not {text!r}."
             )
-        if self._type is not np.uint8:
-            return values
-        neutral = np.array([name == "std"], dtype=np.float32)
-        if text != _DEFAULT_SCALING and (values != neutral).any():
+        if self._type is np.uint8 and (values != neutral).any():
             raise HermlError(f"{self._model} takes uint8 levels as they are: drop option {name}.")
-        return neutral
+        return values
 
     def runs_on(self, device: str) -> bool:
         return self._session_on(device) is not None

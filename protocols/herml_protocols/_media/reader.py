@@ -178,8 +178,6 @@ class Reader:
             yield track
         if log.searched and not count and not self.search.thorough:
             log.notes.append("the detector's option thorough=true also finds close-ups")
-        if log.searched and self.search.shortfall:
-            log.notes.append(self.search.shortfall)
 
     def dominant(self, clip: Clip, log: ReadLog) -> ImageSet | None:
         """The most prominent track's faces, if there are any."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from .._plugins.media_parts import SAMPLING
 from .._plugins.plain_classes import with_defaults
@@ -22,6 +22,19 @@ class WholeFrames(Detector):
         return [Face(0, 0, image.shape[1], image.shape[0])]
 
 
+class _Unavailable(Detector):
+    """Puts off the refusal, since vectors and faces that a dataset lists need no detector."""
+
+    def __init__(self, reason: str) -> None:
+        self._reason = reason
+
+    def refuse(self) -> NoReturn:
+        raise HermlError(self._reason)
+
+    def find(self, image: Array) -> list[Face]:
+        self.refuse()
+
+
 @dataclass(frozen=True, kw_only=True)
 class FaceSearch:
     name: str
@@ -34,8 +47,6 @@ class FaceSearch:
     thorough: bool
     judges_crops: bool
     """Whether pictures that look cropped are taken whole."""
-    shortfall: str
-    """What the user must know if this detector cuts any face."""
 
     @classmethod
     def of(
@@ -43,20 +54,28 @@ class FaceSearch:
     ) -> "FaceSearch":
         """For an encoder that takes this `crop`, and has its weights in that folder."""
         options: Any = choice.options
-        is_auto, shortfall = choice.part.name == "auto", ""
+        is_auto = choice.part.name == "auto"
         if is_auto:
-            choice, shortfall = _finder(options, registry, crop, weights)
+            choice = _finder(options, registry, crop, weights)
+        try:
+            detector = with_defaults(choice.built, Detector)
+        except HermlError as error:
+            if not is_auto:
+                raise
+            detector = _Unavailable(f"Faces are found and aligned by YuNet. {error}")
         return cls(
             name=choice.part.name,
-            detector=with_defaults(choice.built, Detector),
+            detector=detector,
             **{name: options[name] for name in (option.name for option in SAMPLING)},
             thorough=options.get("thorough", True),
             judges_crops=is_auto,
-            shortfall=shortfall,
         )
 
     @property
     def finds_faces(self) -> bool:
+        """Asked of pictures before any is searched, which is the time to refuse."""
+        if isinstance(self.detector, _Unavailable):
+            self.detector.refuse()
         return not isinstance(self.detector, WholeFrames)
 
     @property
@@ -67,22 +86,9 @@ class FaceSearch:
         return min(count, self.max_crops or count)
 
 
-def _finder(
-    options: Any, registry: Registry, crop: str, weights: str
-) -> tuple[Choice[Detector], str]:
+def _finder(options: Any, registry: Registry, crop: str, weights: str) -> Choice[Detector]:
     """What `auto` stands for: YuNet for a face network, and otherwise Haar's cascade."""
-    shortfall = "faces are found by haar, and so are not aligned as the encoder expects"
-    shortfall *= crop == "aligned"
-    if options["finder"] == "yunet" or (options["finder"] == "auto" and crop != "any"):
-        beside_encoder = weights if weights and Path(weights, YUNET.name).is_file() else ""
-        yunet = registry.settle("detector", "yunet", {"weights": beside_encoder}, options)
-        try:
-            yunet.built  # noqa: B018  (this loads the weights)
-        except HermlError as error:
-            shortfall = (
-                "faces are found by haar, which misses more of them and cannot align them, because "
-                f"YuNet cannot be had. {error}"
-            )
-        else:
-            return yunet, ""
-    return registry.settle("detector", "haar", {}, options), shortfall
+    if options["finder"] == "haar" or (options["finder"] == "auto" and crop == "any"):
+        return registry.settle("detector", "haar", {}, options)
+    beside_encoder = weights if weights and Path(weights, YUNET.name).is_file() else ""
+    return registry.settle("detector", "yunet", {"weights": beside_encoder}, options)
