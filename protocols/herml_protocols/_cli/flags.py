@@ -35,7 +35,7 @@ EncoderSpec = Annotated[
     str | None,
     Option(
         metavar=SPEC,
-        help="Frames to vectors. Default: pixels, but sface for group and a gallery with no MODEL.",
+        help="Frames to vectors. Default: sface, but pixels for run and for small crops.",
         rich_help_panel=_FRAMES,
     ),
 ]

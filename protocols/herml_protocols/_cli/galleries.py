@@ -42,8 +42,14 @@ def enroll(
     ] = False,
     strangers: Annotated[
         Path | None,
-        typer.Option(metavar="DATA", help="Other people's clips, on which --far is calibrated."),
+        typer.Option(metavar="DATA", help="Other people's clips, to calibrate the threshold on."),
     ] = None,
+    force: Annotated[
+        bool,
+        typer.Option(
+            "--force", help="Enrol clips that seem misfiled, and let a rebuild drop people."
+        ),
+    ] = False,
     **options: Any,
 ) -> None:
     """Add people to a gallery. Needs no training."""
@@ -52,24 +58,38 @@ def enroll(
 
     model, data = (model, data) if data else (None, model)
     loaded = Model.load(model, **options) if model else None
-    how = {"replace_model": replace_model, "create": True, **({} if loaded else options)}
+    how = {
+        "replace_model": replace_model,
+        "create": True,
+        "force": force,
+        **({} if loaded else options),
+    }
     with Gallery.editing(gallery, loaded, **how) as opened:
-        added = opened.enroll(data, name, strangers=strangers)
+        added = opened.enroll(data, name, strangers=strangers, force=force)
     if data:
-        echo(f"Enrolled {_count(added)}." if added else "These clips were enrolled already.")
+        echo(f"Enrolled {_count(added)}." if added else "No clip was added.")
     echo(f"{gallery} has {_count(opened.people)}.")
     if strangers:
-        echo(f"--far is now calibrated on {strangers}.")
+        echo(f"The threshold is now calibrated on {strangers}.")
 
 
-def list_people(gallery: GalleryFile, as_json: AsJson = False) -> None:
-    """Show who is enrolled."""
+def list_people(
+    gallery: GalleryFile,
+    person: Annotated[str | None, typer.Argument(help="Show their clips instead.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show who is enrolled, or one person's clips."""
     from .._recognition.files import read_outline
+    from .._recognition.roster import clips_of, entries_of
     from .printing import print_rows
 
     stored = read_outline(gallery, "gallery")
-    entries = stored["roster"]["entries"] if stored["roster"] else []
-    people = dict(Counter(entry["person"] for entry in entries))
+    entries = entries_of(stored["roster"]) if stored["roster"] else []
+    if person is not None:
+        clips = clips_of(person, entries)
+        typer.echo(json.dumps(clips, indent=2)) if as_json else print_rows(("clip",), zip(clips))
+        return
+    people = dict(Counter(entry.person for entry in entries))
     if as_json:
         typer.echo(json.dumps(people, indent=2))
         return
@@ -81,24 +101,41 @@ def list_people(gallery: GalleryFile, as_json: AsJson = False) -> None:
         echo(f"As strangers: {_count(Counter(entry['person'] for entry in strangers['entries']))}.")
 
 
-def rename(gallery: GalleryFile, old: str, new: str, plugins: flags.Plugins = None) -> None:
-    """Rename a person or, if NEW is enrolled too, merge the two."""
+def rename(
+    gallery: GalleryFile,
+    old: str,
+    new: str,
+    force: Annotated[
+        bool, typer.Option("--force", help="If NEW is enrolled, merge the two.")
+    ] = False,
+    plugins: flags.Plugins = None,
+) -> None:
+    """Rename a person."""
     from .._recognition.gallery import Gallery
 
     with Gallery.editing(gallery, plugins=plugins or ()) as opened:
         before = len(opened.people)
-        opened.rename(old, new)
+        opened.rename(old, new, force=force)
     done = f"Merged {old} into" if len(opened.people) < before else f"Renamed {old} to"
     echo(f"{done} {new}. {gallery} has {_count(opened.people)}.")
 
 
-def remove(gallery: GalleryFile, person: str, plugins: flags.Plugins = None) -> None:
-    """Remove a person's sets."""
+def remove(
+    gallery: GalleryFile,
+    person: str,
+    clip: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Only this clip; see `gallery list G PERSON`."),
+    ] = None,
+    plugins: flags.Plugins = None,
+) -> None:
+    """Remove a person, or one of their clips."""
     from .._recognition.gallery import Gallery
 
     with Gallery.editing(gallery, plugins=plugins or ()) as opened:
-        opened.remove(person)
-    echo(f"Removed {person}. {gallery} has {_count(opened.people)}.")
+        opened.remove(person, clip)
+    removed = person if clip is None else f"{clip} of {person}"
+    echo(f"Removed {removed}. {gallery} has {_count(opened.people)}.")
 
 
 def _count(people: dict[str, int]) -> str:

@@ -1,9 +1,9 @@
 """The commands that name people, from `extract` to `verify`."""
 
 import json
-import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -56,9 +56,10 @@ def fit(
     model = Model.fit(data, method, seed=seed, cache=cache, **options)
     model.save(out)
     echo("Fitted {method} on {clips} clip(s) of {people} people.".format(**model.summary))
-    accuracy = model.summary["accuracy"]
-    shown = "cannot be measured on these clips" if accuracy is None else f"{accuracy:.1%}"
-    echo(f"Held-out accuracy: {shown}")
+    shown = "{accuracy:.1%}, choosing among {among} people whom the fit had not seen"
+    if model.summary["accuracy"] is None:
+        shown = "cannot be measured on these clips"
+    echo(f"Held-out accuracy: {shown.format(**model.summary)}")
     if fitted_of(model).takes_pixels:
         echo("Pixels suit only one camera and room. For other footage, fit with a deep --encoder.")
     echo(f"Saved to {out}")
@@ -67,12 +68,13 @@ def fit(
 def export(
     model: ModelFile,
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
+    force: Annotated[bool, typer.Option("--force", help="Replace a file that exists.")] = False,
     plugins: flags.Plugins = None,
 ) -> None:
     """Write the network that a model trained as an ONNX file, for use as --encoder."""
     from .._recognition.model import Model
 
-    Model.load(model, plugins=plugins or ()).export_encoder(out)
+    Model.load(model, plugins=plugins or ()).export_encoder(out, force=force)
     echo(f"Saved to {out}")
 
 
@@ -84,10 +86,12 @@ def identify(
         typer.Argument(metavar="CLIP...", help=f"{_CLIP} Or a video in a pipe; - is stdin."),
     ],
     far: Annotated[
-        float | None, typer.Option(metavar="RATE", help="The share of strangers who get a name.")
+        float | None,
+        typer.Option(metavar="RATE", help="The share of strangers who get a name. Default: 0.01."),
     ] = None,
     threshold: Annotated[
-        float | None, typer.Option(metavar="T", help="The least score that earns a name.")
+        float | None,
+        typer.Option(metavar="T", help="The least score that earns a name, in place of --far."),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Gets timeline.html and timeline.csv.")
@@ -113,20 +117,20 @@ def identify(
     try:
         with time_to_tidy(_SECONDS_TO_KEEP_ROWS):
             job.run(out, annotate, (lambda row: typer.echo(json.dumps(row))) if as_lines else None)
-    except SystemExit:
-        if not as_lines:
-            print_all(job.rows())
-        echo("Interrupted: the rows are those found so far.", err=True)
+    except BaseException as ending:
+        is_signal = isinstance(ending, SystemExit)
+        with suppress(OSError):  # stdout may be what is gone
+            if not as_lines and (is_signal or job.rows()):
+                print_all(job.rows())
+            if is_signal:
+                echo("Interrupted: the rows are those found so far.", err=True)
         raise
     if not as_lines:
         print_all(job.rows())
-    if job.threshold == -math.inf:
-        note = "No threshold was applied: strangers get the nearest name too. See --far."
-    else:
-        note = (
-            f"Scores below {job.threshold:.4g} are unknown{f', for --far {far:g}' if far else ''}."
-        )
-    echo(note, err=as_json or as_lines)
+    echo(
+        f"Scores below {job.namer.threshold:.4g} are unknown, {job.namer.basis}.",
+        err=as_json or as_lines,
+    )
     if out:
         echo(f"Open {out / PAGE}", err=as_json or as_lines)
 
@@ -139,7 +143,7 @@ def group(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Gets a folder for each person.")],
     threshold: Annotated[
         float | None,
-        typer.Option(metavar="T", help="The least cosine of one person. Default: the encoder's."),
+        typer.Option(metavar="T", help="The least cosine of one person. Default: calibrated."),
     ] = None,
     as_json: AsJson = False,
     **options: Any,

@@ -1,20 +1,23 @@
-"""Ctrl-C and SIGTERM: a moment to tidy up, and no waiting for busy threads."""
+"""Ctrl-C, SIGTERM and a closed terminal: a moment to tidy up, and no waiting for busy threads."""
 
 import os
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 from .._runtime.interrupts import interrupt
 
 _SECONDS_TO_TIDY = ContextVar("seconds_to_tidy", default=0.6)
+_SIGNALS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
+]
 
 
 @contextmanager
 def stopping_promptly() -> Iterator[None]:
-    """Either signal unwinds the block, and the status is 128 plus its number, as in a shell."""
+    """Each signal unwinds the block, and the status is 128 plus its number, as in a shell."""
     if threading.current_thread() is not threading.main_thread():  # no other gets signals
         yield
         return
@@ -23,9 +26,12 @@ def stopping_promptly() -> Iterator[None]:
     def stop(number: int, _: object) -> None:
         deadlines.append(threading.Timer(_SECONDS_TO_TIDY.get(), _leave, [128 + number]))
         deadlines[-1].start()
-        interrupt(SystemExit(128 + number))
+        if (
+            len(deadlines) == 1
+        ):  # a closing terminal sends two, and the second must not stop the saving
+            interrupt(SystemExit(128 + number))
 
-    heeded = [n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) != signal.SIG_IGN]
+    heeded = [n for n in _SIGNALS if signal.getsignal(n) != signal.SIG_IGN]
     handlers = {number: signal.signal(number, stop) for number in heeded}
     try:
         yield
@@ -49,5 +55,6 @@ def time_to_tidy(seconds: float) -> Iterator[None]:
 
 def _leave(status: int) -> None:
     if os.isatty(2):
-        os.write(2, b"\x1b[?25h\n")  # show the cursor, which progress bars hide
+        with suppress(OSError):  # the terminal may be gone
+            os.write(2, b"\x1b[?25h\n")  # show the cursor, which progress bars hide
     os._exit(status)

@@ -35,8 +35,8 @@ class Encoder(ABC):
     output_size: int | None = None
     """The length of its vectors, if known. Work that cannot fit in memory is then refused early."""
     cosine_threshold: float | None = None
-    """The cosine from which two of its vectors show one person. A gallery made with no model, and
-    `group`, use it by default."""
+    """The cosine that one pair of different people in a thousand reach. Thresholds start from it,
+    for `group` and for a small gallery with no model."""
 
     @abstractmethod
     def encode(self, frames: Array, ctx: Context) -> Array:
@@ -77,7 +77,8 @@ class TrainableEncoder(Encoder):
         raise HermlError(f"{type(self).__name__} has no method restore, so it cannot be stored.")
 
     def to_onnx(self) -> bytes | None:
-        """The network that `herml export` writes, if there is one."""
+        """The network that `herml export` writes, if there is one. Its metadata should give the
+        scaling of its input, as `herml.mean` and `herml.std`."""
         return None
 
     @classmethod

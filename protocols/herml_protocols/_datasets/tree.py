@@ -1,36 +1,35 @@
 """The user's `<person>/<set>` tree."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from .._contracts.errors import leave_out
 from .._contracts.plans import Source
 from .._media.files import (
     clip_source,
     clips_in,
     entries,
     images_in,
-    is_clip,
     is_image,
     warn_of_left_out,
 )
-from .._runtime.messages import some_of
+from .._runtime.messages import all_of, some_of
 from ..hookspecs import Dataset, HermlError, warn
 
 
 def read_tree(root: Path, for_gallery: bool = False) -> Dataset:
     """Each video, folder of frames, `.npy` or photo in a person's folder is a set.
 
-    `for_gallery`, a folder of files alone also serves: each file is named for its person.
+    `for_gallery`, so is each file beside those folders, which is named for its person.
     """
     left_out: list[Path] = []
     clips = {folder.name: clips_in(folder, left_out) for folder in entries(root) if folder.is_dir()}
-    if for_gallery and not any(clips.values()):
-        named = defaultdict[str, list[Path]](list)
-        for file in (clip for clip in clips_in(root, left_out) if not clip.is_dir()):
-            named[file.stem].append(file)
-        if named:
-            return dataset_of_clips(named, left_out)
+    has_folders = any(clips.values())
+    files = [clip for clip in clips_in(root, left_out if for_gallery else []) if not clip.is_dir()]
+    loose = [file for file in files if not (has_folders and _is_contact_sheet(file))]
+    for file in loose if for_gallery else ():
+        clips.setdefault(file.stem, []).append(file)
     if not any(clips.values()):
         others = f" Not named as videos, photos or .npy: {some_of(left_out)}." if left_out else ""
         raise HermlError(
@@ -39,8 +38,9 @@ def read_tree(root: Path, for_gallery: bool = False) -> Dataset:
         )
     if idle := [name for name, found in clips.items() if not found]:
         warn(f"{len(idle)} folder(s) of {root} hold no set: {some_of(idle)}.")
-    if loose := [path.name for path in entries(root) if _is_stray(path)]:
-        warn(f"{len(loose)} clip(s) of {root} are in no person's folder: {some_of(loose)}.")
+    if loose and not for_gallery:
+        names = all_of(file.name for file in loose)
+        leave_out(f"{len(loose)} clip(s) of {root} are in no person's folder: {names}.")
     photos = [f"{name}/{p.name}" for name in clips for p in clips[name] if is_image(p)]
     if photos and not for_gallery:
         warn(
@@ -50,9 +50,8 @@ def read_tree(root: Path, for_gallery: bool = False) -> Dataset:
     return dataset_of_clips(clips, left_out)
 
 
-def _is_stray(path: Path) -> bool:
-    is_contact_sheet = path.suffix == ".png" and "--" in path.name
-    return is_clip(path) and not (path.is_dir() or is_contact_sheet)
+def _is_contact_sheet(path: Path) -> bool:
+    return path.suffix == ".png" and "--" in path.name
 
 
 def dataset_of_clips(clips: Mapping[str, Sequence[Path]], left_out: Sequence[Path] = ()) -> Dataset:
@@ -71,7 +70,7 @@ def dataset_of_clips(clips: Mapping[str, Sequence[Path]], left_out: Sequence[Pat
         clip_source(empty[0], unused)  # raises, and says what a set's folder must hold
     warn_of_left_out(unused)
     if empty:
-        warn(f"{len(empty):,} folder(s) hold no image, and are left out: {some_of(empty)}.")
+        leave_out(f"{len(empty):,} folder(s) hold no image, and are left out: {all_of(empty)}.")
     return Dataset(keys=list(sources), people=people, sources=list(sources.values()))
 
 

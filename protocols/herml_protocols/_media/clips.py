@@ -15,7 +15,9 @@ from .._contracts.plans import Loader, Source
 from .._runtime.npy import mapped
 from ..hookspecs import Array, HermlError, ImageSet
 from .crops import Framing
-from .files import is_video
+from .files import is_image, is_video
+from .image_files import declared_pixels
+from .images import ImageFaults
 from .keeping import spread_evenly
 from .loaders import ImageFaces
 from .read_log import ReadLog
@@ -39,12 +41,8 @@ def as_clip(key: str, source: Source) -> "Clip":
     if not isinstance(source, Path | np.ndarray | ImageSet):
         return Stills(key, [each for each in source if isinstance(each, Path)], source)
     array = load_array(key, source) if isinstance(source, Path) else np.asarray(source)
-    held = source if isinstance(source, ImageSet) else ImageSet(array)
-    if array.ndim <= 2 or array.size == 0:
-        return HeldVectors(key, (), held, is_mapped=isinstance(source, Path))
-    # No frame is four pixels wide, so such an axis holds the colours of one photo.
-    is_photo = array.ndim == 3 and array.shape[2] <= 4 and min(array.shape[:2]) >= _LEAST_PHOTO_SIDE
-    return HeldImages(key, (), ImageSet(array[None]) if is_photo and not held.columns else held)
+    kind = HeldVectors if array.ndim <= 2 or array.size == 0 else HeldImages
+    return kind(key, (), source if isinstance(source, Path | ImageSet) else ImageSet(array))
 
 
 def load_array(key: str, path: Path) -> Array:
@@ -77,6 +75,14 @@ class Clip(ABC):
     def is_known_to_be_empty(self) -> bool:
         return False
 
+    def longest_side(self) -> int:
+        """Of its first picture, in pixels; 0 for vectors, and for what cannot be read."""
+        return 0
+
+    def pixels(self) -> int:
+        """Of the largest photo that it decodes, by the files' headers."""
+        return max((declared_pixels(file) for file in self.files if is_image(file)), default=0)
+
     def holds(self, frames: Array) -> bool:
         """Whether the dataset keeps these very frames anyway, so that they need no copy."""
         return False
@@ -107,6 +113,11 @@ class Video(Clip):
         with suppress(UnreadableVideoError):  # a fault is named on reading
             return min(count_samples(self.files[0], search.fps), search.kept_a_track), 0
         return 0, 0
+
+    def longest_side(self) -> int:
+        with suppress(UnreadableVideoError):
+            return int(max(next(self.samples(0, [])).image.shape[:2]))
+        return 0
 
     def samples(self, fps: float, notes: list[str]) -> Iterator[Sample]:
         return sample_video(self.files[0], fps, notes)
@@ -150,6 +161,16 @@ class Stills(Clip):
     def tracks(self, search: FaceSearch, framing: Framing, log: ReadLog) -> Iterator[Track]:
         return StillReader(self.key, self.pictures, {}, search, framing, log).tracks()
 
+    def longest_side(self) -> int:
+        first = self.pictures[0]
+        picture = ImageFaults([]).open(first) if isinstance(first, Path) else first
+        return max(picture.size) if isinstance(picture, Image.Image) else 0
+
+    def each_face(
+        self, search: FaceSearch, framing: Framing, log: ReadLog, most: int
+    ) -> Iterator[tuple[int, Track]]:
+        return StillReader(self.key, self.pictures, {}, search, framing, log).each_face(most)
+
     def content(self) -> Iterable[bytes]:
         for picture in self.pictures:
             if isinstance(picture, Image.Image):
@@ -158,22 +179,29 @@ class Stills(Clip):
 
 @dataclass(frozen=True, eq=False)
 class HeldVectors(Clip):
-    held: ImageSet
-    is_mapped: bool = False
-    """Whether it keeps a file open, as only so many can."""
+    source: ImageSet | Path
 
     is_held = True
 
+    @property
+    def held(self) -> ImageSet:
+        """A file is mapped anew each time, since a process can keep only so many open."""
+        source = self.source
+        return ImageSet(load_array(self.key, source)) if isinstance(source, Path) else source
+
     def holds(self, frames: Array) -> bool:
-        return frames is self.held.frames and not self.is_mapped
+        return isinstance(self.source, ImageSet) and frames is self.source.frames
 
     def outline(self, search: FaceSearch) -> tuple[int, int]:
-        count, dimension = self.held.frames.shape if self.held.frames.ndim == 2 else (0, 0)
+        frames = self.held.frames
+        count, dimension = frames.shape if frames.ndim == 2 else (0, 0)
         return search.crops_kept(count), dimension
 
     def tracks(self, search: FaceSearch, framing: Framing, log: ReadLog) -> Iterator[Track]:
-        is_set = self.held.frames.ndim == 2  # any other shape is explained by `Sets`
-        yield Track(thinned_set(self.held, search.max_crops) if is_set else self.held)
+        held = self.held
+        if held.frames.ndim == 2:  # any other shape is explained by `Sets`
+            held = thinned_set(held, search.max_crops)
+        yield Track(ImageSet(np.array(held.frames)) if isinstance(self.source, Path) else held)
 
     def content(self) -> Iterable[bytes]:
         yield from _pieces(self.held.frames)
@@ -183,8 +211,19 @@ class HeldVectors(Clip):
 
 
 class HeldImages(HeldVectors):
+    @property
+    def held(self) -> ImageSet:
+        given = super().held
+        shape = given.frames.shape
+        # No frame is four pixels wide, so such an axis holds the colours of one photo.
+        is_photo = len(shape) == 3 and shape[2] <= 4 and min(shape[:2]) >= _LEAST_PHOTO_SIDE
+        return ImageSet(given.frames[None]) if is_photo and not given.columns else given
+
     def outline(self, search: FaceSearch) -> tuple[int, int]:
         return search.crops_kept(len(self.held)), 0
+
+    def longest_side(self) -> int:
+        return int(max(self.held.frames.shape[1:3]))
 
     def tracks(self, search: FaceSearch, framing: Framing, log: ReadLog) -> Iterator[Track]:
         frames, columns = self.held.frames, self.held.columns

@@ -5,8 +5,9 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from .._contracts.errors import leave_out
 from .._contracts.plans import Source
-from .._runtime.messages import some_of
+from .._runtime.messages import all_of
 from ..hookspecs import HermlError, warn
 
 _IMAGE_SUFFIX = re.compile(
@@ -19,8 +20,13 @@ _VIDEO_SUFFIX = re.compile(
 )
 _SYSTEM_NAME = re.compile(
     r"\..*|__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information|(eh)?thumbs\.db|desktop\.ini"
-    r"|Icon\r|.*:Zone\.Identifier",
+    r"|Icon\r|.*:Zone\.Identifier|[#@]recycle|RECYCLER|[#~]snapshot|@Recently-Snapshot|@__thumb"
+    r"|@(tmp|sharebin|Transcode|SynoResource)|lost\+found|Network Trash Folder|Temporary Items",
     re.I | re.S,
+)
+# Text and sidecars, which nobody means as a clip. Any other file may be one that we cannot read.
+_NOTE_SUFFIX = re.compile(
+    r"\.(aae|csv|html?|ini|json|log|md|nfo|srt|toml|txt|vtt|xml|xmp|ya?ml)", re.I
 )
 _DEEPEST = 5
 LONGEST_STEM = 55  # characters in a name that we derive, which then fits 255 bytes in any script
@@ -34,7 +40,11 @@ def natural_key(text: str) -> tuple[list[str | int], str]:
 
 def entries(folder: Path) -> list[Path]:
     """What the folder holds, in natural order, without hidden and system files."""
-    visible = (path for path in folder.iterdir() if not _SYSTEM_NAME.fullmatch(path.name))
+    try:
+        visible = [path for path in folder.iterdir() if not _SYSTEM_NAME.fullmatch(path.name)]
+    except PermissionError as error:
+        leave_out(f"{folder} cannot be opened, and is left out: {error.strerror}.")
+        return []
     return sorted(visible, key=lambda path: natural_key(path.name))
 
 
@@ -88,7 +98,7 @@ def _sifted(
 ) -> list[Path]:
     kept, others = list[Path](), [] if left_out is None else left_out
     for path in entries(folder):
-        (kept if wanted(path) else others).append(path)
+        (kept if wanted(path) and path.exists() else others).append(path)
     if left_out is None:
         warn_of_left_out(others)
     return kept
@@ -96,8 +106,9 @@ def _sifted(
 
 def warn_of_left_out(paths: Sequence[Path]) -> None:
     if paths:
-        warn(
-            f"{len(paths):,} file(s) or folder(s) are left out: {some_of(paths)}. A set is a "
+        say = warn if all(_NOTE_SUFFIX.fullmatch(path.suffix) for path in paths) else leave_out
+        say(
+            f"{len(paths):,} file(s) or folder(s) are left out: {all_of(paths)}. A set is a "
             "video, a photo, an .npy, or the images in one folder."
         )
 

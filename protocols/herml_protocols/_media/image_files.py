@@ -1,6 +1,7 @@
 """Decoding one image file, within limits, and with Pillow's global settings left as they are."""
 
 import io
+import math
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -38,6 +39,13 @@ def decode(path: Path, remarks: list[str]) -> Image.Image:
                 "its 16-bit colour is almost black. If it holds 8 to 12 bits, scale them to 16"
             )
         return image
+
+
+def declared_pixels(path: Path) -> int:
+    """As `decode` would give them, by the header; 0 if it would refuse the file."""
+    with suppress(Exception), path.open("rb") as file:  # a fault is named on reading
+        return math.prod(_within_limit(_identified(file)).size)
+    return 0
 
 
 def _identified(file: IO[bytes]) -> Image.Image:

@@ -1,17 +1,20 @@
 """What happened as clips were read, and how the user is told."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from .._runtime.messages import inform, some_of
+from .._contracts.errors import leave_out
+from .._runtime.messages import all_of, inform, some_of
 from ..hookspecs import HermlError, warn
 
 _NO_FACE_ADVICE = (
-    "For small faces, try --detector auto:smallest=0.02, and for turned ones --detector yunet. If "
-    "the pictures are cropped already, or are not faces, use --detector none."
+    "For small faces, try --detector auto:smallest=0.02. If the pictures are cropped already, or "
+    "are not faces, use --detector none."
 )
 
 
@@ -43,15 +46,38 @@ class ReadLog:
     searched: bool = False
     """Whether any image of it was searched for faces."""
     is_video: bool = False
+    has_failed: bool = False
     glimpses: int = 0
     """Faces that were seen too briefly to be told from false alarms."""
     look: str | None = None
+    face_width: float | None = None
+    """Of its dominant track, in pixels, if a detector found it."""
+    is_ambiguous: bool = False
+    """Whether a face beside the dominant one is about as prominent."""
 
 
-def tell_user(logs: Mapping[str, ReadLog], lost: Sequence[str], fatal: bool) -> None:
-    """Warn of all that the logs hold or, if `fatal`, raise why the `lost` clips gave nothing."""
-    faceless = [key for key in lost if logs[key].searched]
-    unreadable = [key for key in lost if not logs[key].searched]
+@contextmanager
+def noting_failure(log: ReadLog, failures: list[Exception]) -> Iterator[None]:
+    """Whatever goes wrong with one clip, the others are still read."""
+    try:
+        yield
+    except CancelledError:
+        raise
+    except Exception as error:
+        failures.append(error)
+        log.has_failed = True
+        log.notes.append(str(error) if isinstance(error, HermlError) else f"it raised {error!r}")
+
+
+def tell_user(
+    logs: Mapping[str, ReadLog], lost: Sequence[str], fatal: bool, needs_faces: bool = False
+) -> None:
+    """Warn of all that the logs hold or, if `fatal`, raise why the `lost` clips gave nothing.
+
+    With `needs_faces`, a clip that shows no face is an input left out, and not an answer.
+    """
+    faceless = [key for key in lost if logs[key].searched and not logs[key].has_failed]
+    unreadable = [key for key in lost if not (logs[key].searched or logs[key].has_failed)]
     for key in faceless:
         if logs[key].glimpses:
             logs[key].notes.append("faces were seen in it, but too briefly to be followed")
@@ -66,13 +92,14 @@ def tell_user(logs: Mapping[str, ReadLog], lost: Sequence[str], fatal: bool) -> 
     if brief := [f"{key} ({log.glimpses})" for key, log in logs.items() if log.glimpses]:
         inform(f"Faces seen in only a few frames are left out, as false alarms: {some_of(brief)}.")
     if files := [path for log in logs.values() for path in log.unreadable]:
-        warn(f"{len(files)} file(s) could not be read, and are left out: {some_of(files)}.")
+        leave_out(f"{len(files)} file(s) could not be read, and are left out: {all_of(files)}.")
     if unreadable:
-        warn(f"{len(unreadable)} set(s) have no readable frame: {some_of(unreadable)}.")
+        leave_out(f"{len(unreadable)} set(s) have no readable frame: {all_of(unreadable)}.")
+    if failed := [key for key, log in logs.items() if log.has_failed]:
+        leave_out(f"{len(failed)} clip(s) could not be read to the end: {all_of(failed)}.")
     if faceless:
-        warn(
-            f"No face was found in {len(faceless)} clip(s): {some_of(faceless)}. {_NO_FACE_ADVICE}"
-        )
+        say, names = (leave_out, all_of) if needs_faces else (warn, some_of)
+        say(f"No face was found in {len(faceless)} clip(s): {names(faceless)}. {_NO_FACE_ADVICE}")
 
 
 def _tell_notes(logs: Mapping[str, ReadLog]) -> None:

@@ -1,11 +1,15 @@
 """`Reader`: from any clip to the frames that an encoder takes, for every command."""
 
+import heapq
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from .._plugins.host import Host
 from .._plugins.plain_classes import with_defaults
@@ -29,11 +33,13 @@ from .choosing import Defaults, choose_detector, choose_encoder, recall_detector
 from .clips import Clip, as_clip, thinned_set
 from .crops import Framing
 from .encoding import SETS_A_WAVE, CachedEncoder
-from .read_log import Look, ReadLog, tell_user
+from .read_log import Look, ReadLog, noting_failure, tell_user
 from .search import FaceSearch
+from .stills import NEARLY_AS_PROMINENT
 from .tracking import Track
 
 _FOR_VIDEO = {"fps", "best_frames"}
+_MOST_RIVALS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,11 +187,17 @@ class Reader:
 
     def dominant(self, clip: Clip, log: ReadLog) -> ImageSet | None:
         """The most prominent track's faces, if there are any."""
-        best, count = None, 0
-        for track in self.tracks(clip, log):
-            count += 1
-            if best is None or track.prominence > best.prominence:
-                best = track
+        leaders, count = list[Track](), 0
+        for count, track in enumerate(self.tracks(clip, log), 1):  # noqa: B007
+            leaders = heapq.nlargest(_MOST_RIVALS, [*leaders, track], lambda t: t.prominence)
+        best = leaders[0] if leaders else None
+        if best and len(best.boxes):
+            log.face_width = float(np.median(best.boxes[:, 3]))
+            log.is_ambiguous |= any(
+                rival.prominence >= NEARLY_AS_PROMINENT * best.prominence
+                and np.isin(rival.boxes[:, 0], best.boxes[:, 0]).mean() > 0.5
+                for rival in leaders[1:]
+            )
         if best and count > 1 and best.end:
             span = f"from {best.start:.1f} to {best.end:.1f} s"
             log.notes.append(f"it has {count} face tracks, and the dominant one is used, {span}")
@@ -196,21 +208,29 @@ class Reader:
         return best.faces if best else None
 
     def read(
-        self, dataset: Dataset, used: Sequence[int], digests: Mapping[int, str] | None = None
+        self,
+        dataset: Dataset,
+        used: Sequence[int],
+        digests: Mapping[int, str] | None = None,
+        *,
+        needs_faces: bool = False,
+        may_be_empty: bool = False,
     ) -> ReadSets:
         """Each used set's dominant track. What is damaged is named and left out.
 
         Given their `digests`, decoded sets are cached.
         """
-        ctx, keys = self.host.ctx, dataset.keys
+        ctx, keys, failures = self.host.ctx, dataset.keys, list[Exception]()
         self._require_room(self.outlines(dataset, used))
         with ctx.progress("Reading", len(used)) as advance:
 
             def read_one(position: int) -> tuple[Clip, ImageSet | None, ReadLog]:
                 clip = as_clip(keys[position], dataset.sources[position])
-                found = self._read_cached(clip, (digests or {}).get(position))
+                faces, log = None, ReadLog()
+                with noting_failure(log, failures) if clip.files else nullcontext():
+                    faces, log = self._read_cached(clip, (digests or {}).get(position))
                 advance(1)
-                return clip, *found
+                return clip, faces, log
 
             spool, columns, logs, held = Spool(ctx), {}, {}, {}
             results = in_waves(partial(ctx.map_here, read_one), used, SETS_A_WAVE)
@@ -226,7 +246,9 @@ class Reader:
         spooled = iter(spool.arrays())
         sets = [held[i] if i in held else ImageSet(next(spooled), **c) for i, c in columns.items()]
         read = ReadSets(list(columns), [keys[position] for position in columns], sets, logs)
-        tell_user(logs, read.unreadable_sets, fatal=not sets)
+        if failures and not sets:
+            raise failures[0]
+        tell_user(logs, read.unreadable_sets, not (sets or may_be_empty), needs_faces)
         return read
 
     def outlines(self, dataset: Dataset, used: Sequence[int]) -> list[tuple[int, int]]:

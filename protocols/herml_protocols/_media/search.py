@@ -1,6 +1,7 @@
 """How faces are searched for: a detector, with the settings that the host applies around it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -10,6 +11,11 @@ from .._plugins.recipes import Choice
 from .._plugins.registry import Registry
 from ..hookspecs import Array, Detector, Face, HermlError
 from .weights import YUNET
+from .yunet import YuNetDetector
+
+_FAINT = (
+    0.3  # YuNet gives crops of 14 pixels 0.7 or more, and blanks, noise and objects less than this
+)
 
 
 class WholeFrames(Detector):
@@ -77,6 +83,16 @@ class FaceSearch:
         if isinstance(self.detector, _Unavailable):
             self.detector.refuse()
         return not isinstance(self.detector, WholeFrames)
+
+    def glimpses_a_face(self, image: Array) -> bool:
+        """Whether a small picture may be the crop of a face, however poor. Only YuNet can tell."""
+        return self._credulous is None or bool(self._credulous.find(image))
+
+    @cached_property
+    def _credulous(self) -> Detector | None:
+        if isinstance(self.detector, YuNetDetector):
+            return replace(self.detector, confidence=_FAINT)
+        return None
 
     @property
     def kept_a_track(self) -> int:

@@ -31,6 +31,8 @@ _FILLS_A_CROP = 0.62
 # `misalignment` is about 0.03 in aligned crops, and 0.08 in Haar's boxes.
 _ALIGNED_WITHIN = 0.06
 _PICTURES_JUDGED = 7
+NEARLY_AS_PROMINENT = 0.8
+"""A face with this share of the leader's prominence could as well be the one that is meant."""
 
 
 @dataclass(eq=False)
@@ -94,20 +96,31 @@ class StillReader:
         if not self.log.searched:
             yield from self.as_crops(align=self.log.look == Look.UNALIGNED)
         else:
-            yield from self._each_face() if len(self.pictures) == 1 else self._one_subject()
+            is_photo = len(self.pictures) == 1
+            yield from (track for _, track in self._faces(1)) if is_photo else self._one_subject()
+        self.log.notes += self._faults.notes()
+
+    def each_face(self, most: int) -> Iterator[tuple[int, Track]]:
+        """A track for every face of so many pictures, or for every crop; with its picture."""
+        self.log.searched = self._needs_search()
+        if self.log.searched:
+            yield from self._faces(most)
+        else:
+            for position, crop in self._crops(align=self.log.look == Look.UNALIGNED):
+                yield position, self._track({position: crop}, {})
         self.log.notes += self._faults.notes()
 
     def as_crops(self, align: bool) -> Iterator[Track]:
         """With a frame for every picture, even one in which no face can be found to align."""
-        framing = self.framing
-        frames = {
-            each.position: framing.of_face(each.colour, each.faces[0])
-            if align and each.faces
-            else framing.of_whole(each.image)
-            for each in self._readable(self.search.crops_kept(len(self.pictures)))
-        }
-        if frames:
+        if frames := dict(self._crops(align)):
             yield self._track(frames, {})
+
+    def _crops(self, align: bool) -> Iterator[tuple[int, Array]]:
+        for each in self._readable(self.search.crops_kept(len(self.pictures))):
+            if align and each.faces:
+                yield each.position, self.framing.of_face(each.colour, each.faces[0])
+            else:
+                yield each.position, self.framing.of_whole(each.image)
 
     def _needs_search(self) -> bool:
         search, count = self.search, len(self.pictures)
@@ -122,9 +135,16 @@ class StillReader:
         if side > _LARGEST_CROP:
             return True
         look = self._look_of(sample) if side > SURELY_CROPPED else Look.TINY
-        if look == Look.FACELESS and self.framing.crop != "any":
-            self.log.notes.append("no face is seen in it, and the face network gets it whole")
-        elif search.thorough:
+        # An array of thumbnails is somebody's crops, but a file may be a distant scene, or an icon.
+        is_file = not isinstance(self.pictures, np.ndarray)
+        if self.framing.crop != "any" and (
+            look == Look.FACELESS or (look == Look.TINY and is_file)
+        ):
+            if look == Look.TINY and self._look_of(sample) == Look.LOOSE:
+                look = Look.LOOSE
+            elif not any(search.glimpses_a_face(np.asarray(each.colour)) for each in sample):
+                return True  # a face network would still give a vector, much like any other blank's
+        if search.thorough:
             self.log.look = look
         elif look == Look.LOOSE:
             self.log.notes.append(
@@ -144,24 +164,27 @@ class StillReader:
             return Look.LOOSE
         return mode([k for k in looks if k not in (Look.LOOSE, Look.FACELESS)] or [Look.FACELESS])
 
-    def _each_face(self) -> Iterator[Track]:
-        for photo in self._readable(1):
+    def _faces(self, most: int) -> Iterator[tuple[int, Track]]:
+        """Each picture's most prominent face comes first."""
+        for photo in self._readable(most):
             for face in photo.faces:
-                track = self._track(
-                    {0: self.framing.of_face(photo.colour, face)}, quality_of([face])
-                )
-                yield replace(
-                    track,
+                crop = self.framing.of_face(photo.colour, face)
+                track = replace(
+                    self._track({photo.position: crop}, quality_of([face])),
                     prominence=photo.prominence(face),
                     boxes=np.array([photo.box(face)]),
                     portraits=[portrait_of(photo.colour, face)],
                 )
+                yield photo.position, track
 
     def _one_subject(self) -> Iterator[Track]:
         frames, followed, counts, boxes = {}, list[Face](), [], []
-        portraits = Keeper[Image.Image](1)
+        portraits, contested = Keeper[Image.Image](1), 0
         for each in self._readable(self.search.max_frames):
             counts.append(len(faces := each.faces))
+            if len(faces) > 1:
+                first, second = map(each.prominence, faces[:2])
+                contested += second >= NEARLY_AS_PROMINENT * first
             if faces:
                 # The face where the last one was, unless another is clearly larger.
                 near = [face for face in faces if 2 * face.area > faces[0].area]
@@ -171,6 +194,7 @@ class StillReader:
                 frames[each.position] = self.framing.of_face(each.colour, followed[-1])
                 boxes.append(each.box(face := followed[-1]))
                 portraits.offer(partial(portrait_of, each.colour, face), goodness(face))
+        self.log.is_ambiguous = 2 * contested > len(frames)
         if 2 * sum(count > 1 for count in counts) > len(frames):
             self.log.notes.append(
                 "most of its images show several faces, and the most prominent is followed"

@@ -12,12 +12,12 @@ from .._datasets.tree import dataset_of_clips, read_tree
 from .._media.clips import Clip, as_clip
 from .._media.encoding import encode_sets
 from .._media.files import clips_in, entries, is_clip, is_video
-from .._media.read_log import ReadLog, tell_user
+from .._media.read_log import ReadLog, noting_failure, tell_user
 from .._media.reader import Reader
 from .._media.tracking import Track
 from .._plugins.host import Host, Options
 from .._runtime.owned import OwnedFolder
-from ..hookspecs import Dataset, HermlError, single_threaded_blas, warn
+from ..hookspecs import Dataset, HermlError, single_threaded_blas
 from .contact_sheet import contact_sheet, frame_as_png, sheet_name, shows
 
 _CROP_SIZE = "128x128"
@@ -46,16 +46,20 @@ def extract(
         reader.framing = replace(reader.framing, colour=True)
     dataset = _clips(Path(videos))
     _require_apart(Path(videos), dataset, Path(out))
-    logs = {key: ReadLog() for key in dataset.keys}
-    with OwnedFolder.open(Path(out)) as folder, ctx.progress("Extracting", len(logs)) as advance:
+    logs, failures = {key: ReadLog() for key in dataset.keys}, list[Exception]()
+    with (
+        OwnedFolder.open(Path(out), private=True) as folder,
+        ctx.progress("Extracting", len(logs)) as advance,
+    ):
         writer = _Writer(folder, reader if encodes else None)
         outdated = writer.claim(dataset.keys)
 
         def extract_one(position: int) -> dict[str, Any]:
             key = dataset.keys[position]
-            count, tracks = _prominent_tracks(
-                reader, as_clip(key, dataset.sources[position]), logs[key]
-            )
+            count, tracks = 0, list[Track]()
+            with noting_failure(logs[key], failures):
+                clip = as_clip(key, dataset.sources[position])
+                count, tracks = _prominent_tracks(reader, clip, logs[key])
             row = writer.stage(key, count, tracks)
             advance(1)
             return row
@@ -64,6 +68,8 @@ def extract(
         lost = [row["set"] for row in rows if not row["tracks"]]
         if len(lost) < len(rows):
             folder.commit(outdated)
+        elif failures:
+            raise failures[0]
     tell_user(logs, lost, fatal=len(lost) == len(rows))
     return rows
 
@@ -73,11 +79,13 @@ def _require_apart(videos: Path, dataset: Dataset, out: Path) -> None:
     places = {Path(out, key + ending).resolve() for key in dataset.keys for ending in ("", ".npy")}
     sources = ([s] if isinstance(s, Path) else as_clip("", s).files for s in dataset.sources)
     inputs = (file.resolve() for files in sources for file in files)
-    same_folder = out.exists() and out.samefile(videos)
-    if same_folder or any(file in places or file.parent in places for file in inputs):
+    is_within = out.resolve().is_relative_to(videos.resolve())  # it would later be a person
+    if (
+        is_within
+        or (out.exists() and out.samefile(videos))
+        or any(file in places or file.parent in places for file in inputs)
+    ):
         raise HermlError(f"--out {out} would put the faces among the input. Choose another.")
-    if out.resolve().is_relative_to(videos.resolve()):
-        warn(f"{out} lies within {videos}, so later commands on that will take it for a person.")
 
 
 def _clips(path: Path) -> Dataset:

@@ -13,9 +13,9 @@ from .._runtime.partials import remove_abandoned
 from .._runtime.shapes import NUMBER, misfit
 from .._runtime.store import DAMAGED, load_outline, load_state, require_writable, save_state
 from ..hookspecs import HermlError, State
-from .migrations import migrate_model
+from .migrations import migrate_gallery, migrate_model
 
-FORMATS = {"model": 2, "gallery": 2}
+FORMATS = {"model": 3, "gallery": 3}
 
 _PART = {"name": str, "options": dict}
 _MODEL = {
@@ -28,14 +28,12 @@ _MODEL = {
     "calibration": {
         **dict.fromkeys(("accuracy", "equal_error"), (NUMBER, None)),
         "impostors": np.ndarray,
-        "scores": (np.ndarray, None),
     },
     "training": {"people": list, "digests": [str], "n_people": int, "n_clips": int},
 }
-_ENTRY = {"person": str, "key": str, "digest": str, "stand_in": int}
-_ROSTER = {"entries": [_ENTRY], "described": dict, "as_strangers": np.ndarray}
-_STRANGERS = {"entries": [_ENTRY], "described": dict}
-_GALLERY = {"model": _MODEL, "roster": (_ROSTER, None), "strangers?": (_STRANGERS, None)}
+_ENTRY = {"person": str, "key": str, "digest": str}
+_ROSTER = {"entries": [_ENTRY], "described": dict}
+_GALLERY = {"model": _MODEL, "roster": (_ROSTER, None), "strangers?": (_ROSTER, None)}
 _SHAPES = {"model": _MODEL, "gallery": _GALLERY}
 _LISTED = {"method": str, "reading": {"encoder": _PART}}
 _LISTING = ({"entries": [_ENTRY]}, None)
@@ -75,7 +73,7 @@ def read_file(path: Path, kind: str) -> State:
     if state is not None:
         if fault := misfit(state, _SHAPES[kind]):
             raise HermlError(f"{path} is damaged: {fault}.")
-        migrate_model(state["model"] if kind == "gallery" else state, version)
+        (migrate_gallery if kind == "gallery" else migrate_model)(state, version)
         return state
     if found != kind:
         raise HermlError(f"{path} is a {found}, and a {kind} is needed here.")

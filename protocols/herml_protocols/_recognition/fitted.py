@@ -1,5 +1,6 @@
 """A model's state at work: what `Model`, `Gallery` and the Bob adapter are built on."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -8,15 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from .._contracts.errors import leave_out
 from .._contracts.plans import Source
 from .._media.clips import Clip, HeldVectors, as_clip
+from .._media.encoding import unit_length
 from .._media.onnx_files import with_crop
 from .._media.read_log import ReadLog, tell_user
 from .._media.reader import Reader
+from .._media.video import is_stream
 from .._plugins.host import Host
 from .._plugins.plain_classes import with_defaults
 from .._plugins.recipes import Recipe
 from .._runtime.messages import inform
+from .._scoring.impostors import Impostors
 from ..hookspecs import (
     Array,
     Dataset,
@@ -29,7 +34,11 @@ from ..hookspecs import (
     TrainableEncoder,
 )
 from ..pipeline import Pipeline, pipeline_of
-from .inputs import AnyClip, named_sources
+from .inputs import AnyClip, listed, named_source
+
+# For a network that states none: a little above what MobileFaceNet's impostors reach on LFW.
+_USUAL_PAIR_THRESHOLD = 0.35
+_DECOYS, _MOST_FACES, _CLEARLY_SHARED = 8, 100, 0.3
 
 
 class Fitted:
@@ -80,25 +89,38 @@ class Fitted:
     def takes_pixels(self) -> bool:
         return bool(self._stored["from_images"]) and self.reader.encoder.part.name == "pixels"
 
-    def threshold(self, given: float | None, remedy: str) -> float:
-        """The one `given`, or else the encoder's if the model is untrained, or else none."""
-        if given is not None:
-            if np.isnan(given) or (self.is_untrained and abs(given) > 1):
-                kind = "a cosine, from -1 to 1" if self.is_untrained else "a number"
-                raise HermlError(f"--threshold is {kind}; not {given:g}.")
-            return float(given)
-        if not self.is_untrained:
-            return -np.inf
-        what = "Features have"
-        if self._stored["from_images"]:
-            known = with_defaults(self.reader.encoder.built, Encoder).cosine_threshold
-            if known is not None:
-                return known
-            what = f"The encoder {self.reader.encoder.part.name} has"
-        raise HermlError(
-            f"{what} no known threshold. Give --threshold, the least cosine between faces of one "
-            f"person (often 0.3 to 0.5 for a face network){remedy}."
-        )
+    @property
+    def has_network(self) -> bool:
+        """Whether a pretrained encoder turns its faces into vectors."""
+        stored = self._stored
+        return bool(stored["from_images"]) and not self.takes_pixels and not stored["encoder_state"]
+
+    @property
+    def dimension(self) -> int:
+        return int(self._stored["dimension"])
+
+    def checked_threshold(self, given: float) -> float:
+        if np.isnan(given) or (self.is_untrained and abs(given) > 1):
+            kind = "a cosine, from -1 to 1" if self.is_untrained else "a number"
+            raise HermlError(f"--threshold is {kind}; not {given:g}.")
+        return float(given)
+
+    def prior(self, units: Floats) -> Impostors:
+        """About the cosines of different people, given some faces' vectors of length 1."""
+        if self.has_network:
+            if known := with_defaults(self.reader.encoder.built, Encoder).cosine_threshold:
+                return Impostors.below(known)
+            # Some networks' vectors all point much the same way, whatever the picture shows.
+            shared = np.median(self._decoys @ units[:_MOST_FACES].T) if len(units) else 0.0
+            if shared > _CLEARLY_SHARED:
+                return Impostors.around(float(shared))
+        return Impostors.below(_USUAL_PAIR_THRESHOLD)
+
+    @cached_property
+    def _decoys(self) -> Floats:
+        """The vectors of a few blotchy pictures, which show nobody."""
+        blotches = np.random.default_rng(0).integers(0, 256, (_DECOYS, 8, 8, 3), np.uint8)
+        return unit_length(self.encoded(ImageSet(blotches), "a decoy").frames)
 
     def encoder_as_onnx(self) -> bytes:
         encoder = self._stored["encoder_state"] is not None and self.whole_pipeline.encoder
@@ -142,16 +164,29 @@ class Fitted:
             assert faces is not None
             return faces
 
-        listed = self.clips(clips)
-        return self.describe(self.ctx.map_here(dominant, listed), [clip.key for clip in listed])
+        found = self.clips(clips)
+        return self.describe(self.ctx.map_here(dominant, found), [clip.key for clip in found])
 
     def compare(self, rows: SetModels, columns: SetModels) -> Floats:
         return self.pipeline.match(rows, self.pipeline.enroll(columns))
 
-    def clips(self, clips: AnyClip | Iterable[AnyClip]) -> list[Clip]:
-        named = named_sources(clips, streams=True)
-        found = [as_clip(key, self._as_photo(key, source)) for key, source in named]
-        return [self._features_of(clip) for clip in found]
+    def clips(self, clips: AnyClip | Iterable[AnyClip], all_needed: bool = True) -> list[Clip]:
+        """Unless `all_needed`, a file that is no clip is named and left out, if others remain."""
+        found, faults, given = list[Clip](), list[HermlError](), listed(clips)
+        paths = Counter(Path(clip) for clip in given if isinstance(clip, str | Path))
+        if twice := [path for path, count in paths.items() if count > 1 and is_stream(path)]:
+            raise HermlError(f"{twice[0]} is given twice, and a stream can be read only once.")
+        for position, clip in enumerate(given):
+            try:
+                key, source = named_source(position, clip, streams=True)
+                found.append(self._features_of(as_clip(key, self._as_photo(key, source))))
+            except HermlError as error:
+                faults.append(error)
+        if faults and (all_needed or not found):
+            raise faults[0]
+        for fault in faults:
+            leave_out(f"{fault} It is left out.")
+        return found
 
     def dataset(self, dataset: Dataset) -> Dataset:
         """With its files of features as sources, unless it holds arrays itself."""

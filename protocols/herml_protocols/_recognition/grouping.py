@@ -1,42 +1,59 @@
 """`group`: the face tracks of unlabelled clips, sorted by person."""
 
 import io
+import os
 import re
+import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
+from .._contracts.errors import leave_out
 from .._media.clips import Clip
 from .._media.files import LONGEST_STEM, clip_source, clips_in, entries, is_clip, warn_of_left_out
-from .._media.read_log import ReadLog, tell_user
+from .._media.read_log import ReadLog, noting_failure, tell_user
 from .._media.tracking import Track
 from .._plugins.host import Host, Options
-from .._runtime.messages import some_of
+from .._runtime.messages import inform, some_of
 from .._runtime.owned import OwnedFolder
-from ..hookspecs import Dataset, Floats, HermlError, SetModels, single_threaded_blas
-from ..pipeline import Pipeline
+from .._scoring.impostors import DEFAULT_FAR, Sample
+from ..hookspecs import (
+    Context,
+    Dataset,
+    Floats,
+    HermlError,
+    Indices,
+    require_memory,
+    single_threaded_blas,
+)
+from .calibration import ENOUGH_PEOPLE
 from .clip_progress import STEPS_A_CLIP, advancing
 from .contact_sheet import person_sheet
 from .fitted import Fitted
+from .inputs import sound_part
+from .linkage import BYTES_A_PAIR, Linkage
 from .portraits import portraits_of
 from .stranger_labels import Span
 from .untrained import untrained
 
 MOST_TRACKS = 20_000
-_NEVER = 1e12  # a distance that keeps the mean of all pairs of two groups above any threshold
-_ROWS_AT_ONCE = 500
+_DEEPEST = 100  # folders
+_BYTES_OF_LIBRARIES = 3 * 10**8
+_BYTES_A_PIXEL = 20  # of a photo, while it is decoded and searched
+_MOST_COMPARED = 1000
 _OUR_FILE = re.compile(r"person-\d+(--faces\.png|/.*)", re.S)
 
 
 @dataclass(frozen=True, eq=False)
 class _Found:
     span: Span
-    described: SetModels
+    unit: Floats
+    """The direction of its mean vector."""
     files: dict[str, bytes]
     """The set's content, by what follows its name."""
 
@@ -50,21 +67,22 @@ def group(
 ) -> list[dict[str, Any]]:
     """Write each face track of these files and folders to `out/<group>/<set>/`, with sheets.
 
-    `threshold` is the least mean cosine at which two groups join; by default, the encoder's. Gives
-    each track's `clip`, `track`, `start`, `end` and `group`.
+    `threshold` is the least mean cosine at which two groups join. By default, about one person in
+    a hundred joins someone else. Gives each track's `clip`, `track`, `start`, `end` and `group`.
     """
     if options.get("features"):
         raise HermlError("group takes no --features. Give the folder of features as CLIPS.")
-    paths = _files([clips] if isinstance(clips, str | Path) else clips, Path(out))
-    keys = list(map(str, paths))
-    listed = Dataset(keys=keys, people=keys, sources=list(map(clip_source, paths)))
-    fitted = untrained(listed, Host.of(options))
-    threshold = fitted.threshold(threshold, "")
-    with OwnedFolder.open(Path(out)) as folder:
+    host = Host.of(options)
+    listed = _listed([clips] if isinstance(clips, str | Path) else clips, Path(out))
+    _require_room(host.ctx, len(listed.keys), 0)
+    listed = sound_part(listed)
+    fitted = untrained(listed, host)
+    threshold = None if threshold is None else fitted.checked_threshold(threshold)
+    with OwnedFolder.open(Path(out), private=True) as folder:
         _refuse_if_sorted(folder)
-        by_clip = _read(fitted.clips(paths), fitted)
+        by_clip = _read(fitted.clips(listed.keys), fitted)
         tracks = [each for found in by_clip for each in found]
-        groups = _groups(tracks, fitted.pipeline, threshold)
+        groups = _groups(tracks, fitted, threshold)
         _write(folder, tracks, groups)
     numbers = (number for found in by_clip for number in range(1, len(found) + 1))
     return [
@@ -73,32 +91,54 @@ def group(
     ]
 
 
-def _files(given: Iterable[str | Path], out: Path) -> list[Path]:
-    """At any depth, and each once."""
-    visited, left_out, real_out = set[Path](), list[Path](), out.resolve()
+def _listed(given: Iterable[str | Path], out: Path) -> Dataset:
+    """The clips at any depth, and each once."""
+    visited, left_out, real_out = set[str](), list[Path](), os.path.realpath(out)
 
-    def below(path: Path) -> Iterator[Path]:
-        if (real := path.resolve()) not in visited and real != real_out:
-            visited.add(real)
-            if not path.is_dir():
-                yield path
-            for inner in clips_in(path, left_out) if path.is_dir() else ():
-                yield from below(inner)
+    def below(path: Path, depth: int) -> Iterator[Path]:
+        if (real := os.path.realpath(path)) in visited or real == real_out:
+            return
+        visited.add(real)
+        if not path.is_dir():
+            yield path
+        elif depth > _DEEPEST:
+            leave_out(f"{path} lies over {_DEEPEST} folders deep, and is left out.")
+        else:
+            for inner in clips_in(path, left_out):
+                yield from below(inner, depth + 1)
 
-    roots = list(map(Path, given))
-    if any(root.resolve().is_relative_to(real_out) for root in roots):
+    roots, sources, faults = list(map(Path, given)), {}, list[HermlError]()
+    if any(Path(os.path.realpath(root)).is_relative_to(real_out) for root in roots):
         raise HermlError(f"--out {out} would put the faces among the input. Choose another.")
-    paths = list(islice((path for root in roots for path in below(root)), MOST_TRACKS + 1))
-    _refuse_too_many(len(paths), "clips")
+    for path in islice((path for root in roots for path in below(root, 0)), MOST_TRACKS + 1):
+        try:
+            sources[str(path)] = clip_source(path)
+        except HermlError as error:
+            faults.append(error)
+    _refuse_too_many(len(sources), "clips")
     warn_of_left_out(left_out)
-    if not paths:
-        raise HermlError(f"There is no video or photo in {some_of(roots)}.")
-    return paths
+    if not sources:
+        raise (
+            faults[0] if faults else HermlError(f"There is no video or photo in {some_of(roots)}.")
+        )
+    for fault in faults:
+        leave_out(f"{fault} It is left out.")
+    return Dataset(keys=list(sources), people=list(sources), sources=list(sources.values()))
 
 
 def _refuse_too_many(count: int, what: str) -> None:
     if count > MOST_TRACKS:
         raise HermlError(f"group takes up to {MOST_TRACKS:,} {what} at once, and there are more.")
+
+
+def _require_room(ctx: Context, tracks: int, held: int) -> None:
+    size = BYTES_A_PAIR * tracks**2 / 2 + held + _libraries(ctx)
+    require_memory(ctx, size, f"Grouping {tracks:,} tracks", "Give fewer clips")
+
+
+def _libraries(ctx: Context) -> float:
+    """A limit too low to hold them is taken to be about the data alone."""
+    return min(_BYTES_OF_LIBRARIES, ctx.memory_limit / 3)
 
 
 def _refuse_if_sorted(folder: OwnedFolder) -> None:
@@ -107,7 +147,8 @@ def _refuse_if_sorted(folder: OwnedFolder) -> None:
     inner = (path for top in entries(root) if top.is_dir() for path in top.rglob("*"))
     present = {p.relative_to(root).as_posix() for p in inner if is_clip(p) and p.is_file()}
     written = {name for name in folder.recorded if "/" in name and _OUR_FILE.fullmatch(name)}
-    if present and present != written:
+    # What a killed run had not yet swapped is missing too, but that is not the user's doing.
+    if present - written or (present and written - present and not folder.was_cut_short):
         raise HermlError(
             f"{root} is not as group left it ({min(present ^ written)}), so it may have been "
             "sorted already. Choose another --out."
@@ -115,22 +156,36 @@ def _refuse_if_sorted(folder: OwnedFolder) -> None:
 
 
 def _read(clips: Sequence[Clip], fitted: Fitted) -> list[list[_Found]]:
-    logs, counter = {clip.key: ReadLog() for clip in clips}, count(1)
-    with fitted.ctx.progress("Reading", STEPS_A_CLIP * len(clips)) as advance:
+    """Memory is checked as the tracks come, so that a refusal does not wait for the last clip."""
+    ctx, logs, failures = fitted.ctx, {clip.key: ReadLog() for clip in clips}, list[Exception]()
+    tally, counting = Counter[str](), threading.Lock()
+    largest = _BYTES_A_PIXEL * max(clip.pixels() for clip in clips)
+    require_memory(ctx, largest + _libraries(ctx), "Reading the largest photo", "Shrink it")
+
+    def tracks_of(clip: Clip) -> Iterator[_Found]:
+        with noting_failure(logs[clip.key], failures):
+            for track in fitted.reader.tracks(clip, logs[clip.key]):
+                template = fitted.pipeline.enroll(fitted.describe([track.faces], [clip.key]))
+                span = Span(clip.key, track.start, track.end)
+                yield _Found(span, template.floats("vector")[0], _content(track))
+
+    with ctx.progress("Reading", STEPS_A_CLIP * len(clips)) as advance:
 
         def read(given: Clip) -> list[_Found]:
             found = []
             with advancing(given, advance) as clip:
-                for track in fitted.reader.tracks(clip, logs[clip.key]):
-                    _refuse_too_many(next(counter), "face tracks")
-                    described = fitted.describe([track.faces], [clip.key])
-                    found.append(
-                        _Found(Span(clip.key, track.start, track.end), described, _content(track))
-                    )
+                for each in tracks_of(clip):
+                    found.append(each)
+                    with counting:
+                        tally.update(tracks=1, held=sum(map(len, each.files.values())))
+                    _refuse_too_many(tally["tracks"], "face tracks")
+                    _require_room(ctx, tally["tracks"], tally["held"])
             return sorted(found, key=lambda each: each.span.start)
 
-        by_clip = fitted.ctx.map_here(read, clips)
+        by_clip = ctx.map_folds(read, clips, largest)
     lost = [clip.key for clip, found in zip(clips, by_clip, strict=True) if not found]
+    if failures and len(lost) == len(clips):
+        raise failures[0]
     tell_user(logs, lost, fatal=len(lost) == len(clips))
     return by_clip
 
@@ -142,31 +197,51 @@ def _content(track: Track) -> dict[str, bytes]:
     return {".npy": file.getvalue()}
 
 
-def _groups(tracks: Sequence[_Found], pipeline: Pipeline, threshold: float) -> list[str]:
-    """Each track's, by average linkage. The largest group comes first."""
-    from scipy.cluster.hierarchy import fcluster, linkage
-
-    labels = [1]
-    if len(tracks) > 1:
-        tree = linkage(_distances(tracks, pipeline), "average")
-        labels = fcluster(tree, 1 - threshold, "distance").tolist()
+def _groups(tracks: Sequence[_Found], fitted: Fitted, threshold: float | None) -> list[str]:
+    """Each track's. The largest group comes first."""
+    units = np.array([track.unit for track in tracks])
+    clips, starts, ends = map(np.array, zip(*(each.span for each in tracks), strict=True))
+    clips = np.unique(clips, return_inverse=True)[1]
+    linkage = Linkage(
+        units, lambda n: (clips == clips[n]) & (starts <= ends[n]) & (ends >= starts[n])
+    )
+    basis = "as --threshold says"
+    if threshold is None:
+        threshold, basis = _calibrated(linkage, units, fitted)
+    inform(f"Groups join at a mean cosine of {threshold:.4g}, {basis}.")
+    labels = linkage.cut(threshold).tolist()
     ranked = Counter(labels).most_common()
     names = {label: f"person-{rank:03}" for rank, (label, _) in enumerate(ranked, 1)}
     return [names[label] for label in labels]
 
 
-def _distances(tracks: Sequence[_Found], pipeline: Pipeline) -> Floats:
-    """The upper triangle, row by row."""
-    described = SetModels.join([each.described for each in tracks])
-    templates, rows = pipeline.enroll(described), []
-    clips, starts, ends = map(np.array, zip(*(each.span for each in tracks), strict=True))
-    clips = np.unique(clips, return_inverse=True)[1]
-    for first in range(0, len(tracks), _ROWS_AT_ONCE):
-        scores = pipeline.match(described[first : first + _ROWS_AT_ONCE], templates)
-        for row, cosines in enumerate(scores, first):
-            together = (clips == clips[row]) & (starts <= ends[row]) & (ends >= starts[row])
-            rows.append(np.where(together, _NEVER, np.maximum(1 - cosines, 0))[row + 1 :].copy())
-    return np.concatenate(rows)
+def _calibrated(linkage: Linkage, units: Floats, fitted: Fitted) -> tuple[float, str]:
+    """The threshold at which about one person in a hundred joins another, and its basis."""
+    prior, in_view = fitted.prior(units), linkage.impostors
+    if fitted.has_network:
+        threshold = linkage.settle(
+            lambda groups: prior.threshold_among(DEFAULT_FAR, groups.max() + 1, in_view),
+            np.zeros(len(units), np.intp),
+        )
+        seen = " and the faces in view at once" * bool(len(in_view))
+        return threshold, f"by a cautious prior for the network{seen}"
+    some = np.random.default_rng(0).permutation(len(units))[:_MOST_COMPARED]
+    cosines = units[some] @ units[some].T
+
+    def by_the_groups(groups: Indices) -> float:
+        people = groups.max() + 1
+        if not len(scores := cosines[np.triu(groups[some, None] != groups[some])]):
+            return -1.0
+        sample = Sample(scores, people * (people - 1) / 2)
+        return prior.updated(sample).threshold(DEFAULT_FAR, people)
+
+    threshold = linkage.settle(by_the_groups, linkage.halves())
+    if (people := linkage.cut(threshold).max() + 1) < ENOUGH_PEOPLE:
+        raise HermlError(
+            f"With no face network, a threshold takes {ENOUGH_PEOPLE} people, and these clips seem "
+            f"to show {people}. Give --threshold, the least cosine between sets of one person."
+        )
+    return threshold, "by the scores between the groups"
 
 
 def _write(folder: OwnedFolder, tracks: Sequence[_Found], groups: Sequence[str]) -> None:

@@ -1,21 +1,25 @@
 """What users pass as clips and as labelled data."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import starmap
 from pathlib import Path
+from statistics import mode
 from typing import Any, TypeAlias
 
 import numpy as np
 from PIL import Image
 
+from .._contracts.errors import leave_out
 from .._contracts.plans import Source
 from .._datasets.matlab import MatlabCells
 from .._datasets.matrix import namesake
 from .._datasets.own import read_own_data
 from .._datasets.tree import dataset_of_clips, read_tree
+from .._media.clips import load_array
 from .._media.files import clip_source, clips_in, is_array, is_image, is_video
 from .._media.images import picture_of
 from .._media.video import is_stream
-from ..hookspecs import Array, Dataset, HermlError, ImageSet
+from ..hookspecs import Array, Dataset, HermlError, ImageSet, Sets
 
 AnyClip: TypeAlias = (
     str | Path | Array | ImageSet | Image.Image | Sequence[str | Path | Array | Image.Image]
@@ -26,32 +30,22 @@ Data: TypeAlias = str | Path | Mapping[str, Iterable[AnyClip]]
 """A `<person>/<clip>` tree, an `.npz`, MATLAB cells, or each person's clips."""
 
 
-def named_sources(
-    clips: AnyClip | Iterable[AnyClip], streams: bool = False
-) -> list[tuple[str, Source]]:
-    """Each clip under its path as given, or an array under its position.
+def listed(clips: AnyClip | Iterable[AnyClip]) -> list[Any]:
+    return [clips] if isinstance(clips, _ONE_CLIP) else list(clips)
+
+
+def named_source(position: int, clip: AnyClip, streams: bool = False) -> tuple[str, Source]:
+    """A clip under its path as given, or an array under its position.
 
     `streams` admits `-` and named pipes, for a caller that reads each clip only once.
     """
-
-    def source(path: Path) -> Source:
-        if not is_stream(path):
-            return clip_source(path)
-        if not streams:
-            raise HermlError(f"{path} is a stream, and here a clip must be a file.")
-        if path in piped:
-            raise HermlError(f"{path} is given twice, and a stream can be read only once.")
-        piped.add(path)
-        return path
-
-    piped = set[Path]()
-    listed: Iterable[Any] = [clips] if isinstance(clips, _ONE_CLIP) else clips
-    return [
-        (str(clip), source(Path(clip)))
-        if isinstance(clip, str | Path)
-        else (str(position), _held_source(str(position), clip))
-        for position, clip in enumerate(listed)
-    ]
+    if not isinstance(clip, str | Path):
+        return str(position), _held_source(str(position), clip)
+    if not is_stream(path := Path(clip)):
+        return str(clip), clip_source(path)
+    if not streams:
+        raise HermlError(f"{path} is a stream, and here a clip must be a file.")
+    return str(clip), path
 
 
 def _held_source(key: str, clip: Any) -> Source:
@@ -89,7 +83,7 @@ def labelled(data: Data | AnyClip, name: str | None = None, for_gallery: bool = 
         sets = [
             (f"{person}/{key}", str(person), source)
             for person, clips in data.items()
-            for key, source in named_sources(clips)
+            for key, source in starmap(named_source, enumerate(listed(clips)))
         ]
         if not sets:
             raise HermlError("No clips were given.")
@@ -107,6 +101,35 @@ def of_strangers(data: Data) -> Dataset:
     if isinstance(data, str | Path) and _is_one_clip(Path(data)) and not namesake(Path(data)):
         raise HermlError(f"--strangers takes many people's clips, and {data} is one clip.")
     return labelled(data, for_gallery=True)
+
+
+def sound_part(dataset: Dataset, dimension: int | None = None) -> Dataset:
+    """Less the `.npy` files that hold no set of vectors of this dimension, or of the usual one."""
+    widths, faults = dict[int, int](), dict[int, HermlError]()
+    for position, (key, source) in enumerate(zip(dataset.keys, dataset.sources, strict=True)):
+        if isinstance(source, Path) and is_array(source):
+            try:
+                if (array := load_array(key, source)).ndim <= 2:
+                    widths[position] = Sets([array], [key]).dimension
+            except HermlError as error:
+                faults[position] = error
+    usual = dimension or mode(widths.values() or [0])
+    for position, width in widths.items():
+        if width != usual:
+            key = dataset.keys[position]
+            faults[position] = HermlError(
+                f"{key} has {width} values a frame, and the model takes {usual}."
+            )
+    if len(faults) == len(dataset.keys):
+        raise faults[0]
+    for position in sorted(faults):
+        leave_out(f"{faults[position]} It is left out.")
+    kept = [position for position in range(len(dataset.keys)) if position not in faults]
+    return Dataset(
+        keys=[dataset.keys[position] for position in kept],
+        people=[dataset.people[position] for position in kept],
+        sources=[dataset.sources[position] for position in kept],
+    )
 
 
 def _is_one_clip(path: Path) -> bool:

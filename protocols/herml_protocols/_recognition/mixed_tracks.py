@@ -1,7 +1,5 @@
 """Tracks whose faces do not match each other, under a plain cosine."""
 
-import numpy as np
-
 from .._media.encoding import unit_length
 from .._media.tracking import Track
 from .._runtime.messages import clock
@@ -13,20 +11,9 @@ _FEWEST_A_SIDE = 2  # one turned face must not cast doubt on a track
 def doubts_about(track: Track, vectors: Floats, threshold: float) -> list[str]:
     """A note for the user if its faces, which gave these vectors, seem to be several people's."""
     units = unit_length(vectors)
-    if track.end:
-        cuts = range(_FEWEST_A_SIDE, len(units) - _FEWEST_A_SIDE + 1)
-        sides = ((unit_length(units[:n].sum(0)), unit_length(units[n:].sum(0))) for n in cuts)
-        if any(earlier @ later < threshold for earlier, later in sides):
-            span = f"{clock(track.start, 1)} to {clock(track.end, 1)}"
-            return [f"the track from {span} may pass from one person to another, as in a dissolve"]
-    elif len(units) > 1 and np.median(_cosines_with_rest(units)) < threshold:
-        return [
-            "its pictures are taken as one person's, but do not match each other. To treat each "
-            "photo by itself, give the files, as FOLDER/*"
-        ]
+    cuts = range(_FEWEST_A_SIDE, len(units) - _FEWEST_A_SIDE + 1)
+    sides = ((unit_length(units[:n].sum(0)), unit_length(units[n:].sum(0))) for n in cuts)
+    if any(earlier @ later < threshold for earlier, later in sides):
+        span = f"{clock(track.start, 1)} to {clock(track.end, 1)}"
+        return [f"the track from {span} may pass from one person to another, as in a dissolve"]
     return []
-
-
-def _cosines_with_rest(units: Floats) -> Floats:
-    cosines: Floats = np.sum(units * unit_length(units.sum(0) - units), axis=1)
-    return cosines

@@ -1,5 +1,6 @@
 """`Model`: a method fitted on the user's clips, with all that it needs to read new ones."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Unpack
@@ -61,21 +62,25 @@ class Model:
         """Write the model, whole or not at all, to a file that only this user can read."""
         write_file(Path(path), "model", self._state)
 
-    def export_encoder(self, path: str | Path) -> None:
-        """Write the encoder that the model trained as an ONNX file, for use as `encoder`."""
+    def export_encoder(self, path: str | Path, *, force: bool = False) -> None:
+        """Write the encoder that the model trained as an ONNX file, for use as `encoder`.
+
+        An existing file is replaced only with `force`, since galleries may depend on it.
+        """
         if Path(path).suffix != ".onnx":
             raise HermlError(f"The file's name must end in .onnx, unlike {path}.")
+        if os.path.lexists(path) and not force:
+            raise HermlError(f"{path} exists. Choose another name, or replace it with --force.")
         content = self._fitted.encoder_as_onnx()
         with replacing(Path(path), private=True) as file:
             file.write(content)
 
     @property
     def summary(self) -> dict[str, Any]:
-        """`method`, `encoder`, the counts of `people` and `clips`, and the held-out `accuracy`.
+        """`method`, `encoder`, the counts of `people` and `clips`, `accuracy` and `among`.
 
-        Accuracy is the share of training sets whose nearest other set shows the same person, under
-        a metric fitted without that person. The hardest rivals are those held out with them, so
-        expect less from a gallery of new people. It is None where it cannot be measured.
+        Accuracy is the share of training clips whose nearest other clip shows the same person,
+        among so many people whom the fit had not seen. Both are None if they were not measured.
         """
         return {
             "method": self._state["method"],
@@ -83,6 +88,7 @@ class Model:
             "people": self._state["training"]["n_people"],
             "clips": self._state["training"]["n_clips"],
             "accuracy": self._state["calibration"]["accuracy"],
+            "among": self._state["calibration"].get("among"),
         }
 
     @single_threaded_blas()

@@ -1,12 +1,13 @@
 """One label for a stranger who comes back."""
 
 from collections import deque
+from collections.abc import Callable
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..hookspecs import SetModels
+from ..hookspecs import Floats, SetModels
 from ..pipeline import Pipeline
 
 MOST_REMEMBERED = 1000
@@ -29,10 +30,14 @@ class Span(NamedTuple):
 
 
 class StrangerLabels:
-    """A track joins the stranger whose latest tracks it matches best, on average."""
+    """A track joins the stranger whose latest tracks it matches best, on average.
 
-    def __init__(self, pipeline: Pipeline, threshold: float) -> None:
+    The threshold is given the number of strangers, and the scores of faces in view at once.
+    """
+
+    def __init__(self, pipeline: Pipeline, threshold: Callable[[int, Floats], float]) -> None:
         self._pipeline, self._threshold, self._numbers = pipeline, threshold, count(1)
+        self._impostors: deque[float] = deque(maxlen=MOST_REMEMBERED)
         self._seen: deque[tuple[int, Span]] = deque(maxlen=MOST_REMEMBERED)
         self._templates: SetModels | None = None
 
@@ -51,6 +56,10 @@ class StrangerLabels:
             return None
         numbers, owners = np.unique([number for number, _ in self._seen], return_inverse=True)
         scores = self._pipeline.match(probe, self._templates)[0]
-        scores[[span.meets(other) for _, other in self._seen]] = -np.inf
+        beside = np.array([span.meets(other) for _, other in self._seen])
+        self._impostors.extend(scores[beside])
+        scores[beside] = -np.inf
         means = np.bincount(owners, scores) / np.bincount(owners)
-        return int(numbers[means.argmax()]) if means.max() >= self._threshold else None
+        least = self._threshold(len(numbers), np.array(self._impostors))
+        is_alike = means.max() >= least and np.isfinite(means.max())
+        return int(numbers[means.argmax()]) if is_alike else None

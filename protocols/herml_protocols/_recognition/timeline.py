@@ -65,7 +65,6 @@ def render_timeline(
                 _Appearance(each, _Stretch(offset + each.span.start, offset + end))
             )
         clips.append((key, _Stretch(offset, offset := offset + (length or _STILL_SECONDS)), length))
-    enrolled = dict.fromkeys(entry.person for entry in namer.roster.entries)
     seen = {each.span.clip for sightings in found for each in sightings}
     template = page_template(
         __package__,
@@ -81,7 +80,8 @@ def render_timeline(
         ticks=_ticks(clips[0][2]) if len(clips) == 1 else [],
         seconds=sum(length for *_, length in clips),
         colours=colours_of(found),
-        unseen=[person for person in enrolled if (person, None) not in lanes],
+        unseen=sum((person, None) not in lanes for person in namer.roster.people),
+        basis=namer.basis,
         threshold=namer.threshold if math.isfinite(namer.threshold) else None,
         is_whole=logs is not None,
         notes=[
@@ -93,7 +93,7 @@ def render_timeline(
 def _notes(log: ReadLog, has_faces: bool) -> list[str]:
     if has_faces:
         return list(dict.fromkeys(log.notes))
-    return ["no face was found" if log.searched else "it could not be read"]
+    return ["no face was found" if log.searched and not log.has_failed else "it could not be read"]
 
 
 def _ticks(seconds: float) -> range:

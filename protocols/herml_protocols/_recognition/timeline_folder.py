@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from .._contracts.errors import leave_out
 from .._formats.csv_files import as_csv
 from .._media.clips import Clip, Video
 from .._media.files import LONGEST_STEM
@@ -33,7 +34,7 @@ class TimelineFolder:
     def open(cls, path: Path, clips: Sequence[Clip], annotate: bool) -> Iterator["TimelineFolder"]:
         """All that could be refused is refused here, before any frame is read."""
         videos = _video_names(clips) if annotate else {}
-        with OwnedFolder.open(path) as folder:
+        with OwnedFolder.open(path, private=True) as folder:
             folder.claim([PAGE, TABLE, *videos.values()])
             if taken := _inputs_in(path, clips) & {*videos.values()}:
                 raise HermlError(f"--out {path} would replace the input {some_of(taken)}.")
@@ -54,10 +55,18 @@ class TimelineFolder:
             TABLE: as_csv([_COLUMNS, *rows]),
             PAGE: render_timeline(lengths, found, namer, logs),
         }
+        failures, inputs = list[HermlError](), _inputs_in(folder.path, self._clips)
         for name, text in texts.items():
-            with folder.stage_private(name) as file:
-                file.write(text.encode(errors="backslashreplace"))
-        folder.commit()
+            try:
+                with folder.stage_private(name) as file:
+                    file.write(text.encode(errors="backslashreplace"))
+            except HermlError as error:  # the table may fit where the page does not
+                failures.append(error)
+        if len(failures) < len(texts):
+            copies = [name for name in folder.recorded if name.endswith(_ANNOTATED)]
+            folder.commit([*texts, *(name for name in copies if name not in inputs)])
+        if failures:
+            raise failures[0]
 
     def write_videos(self, found: Found, ctx: Context) -> None:
         if not self._videos:
@@ -73,8 +82,7 @@ class TimelineFolder:
                         with self._folder.stage_private(name) as file:
                             annotate(video, found[position], colours, file)
                     except UnreadableVideoError as error:
-                        warn(f"{video.key} cannot be annotated: {error}.")
-                        self._folder.discard()
+                        leave_out(f"{video.key} cannot be annotated: {error}.")
                 self._folder.commit()
 
 

@@ -5,28 +5,55 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._contracts.errors import leave_out
+from .._media.clips import as_clip
 from .._media.digests import digest_sets
 from .._media.reader import Reader, ReadSets
+from .._media.stills import SURELY_CROPPED
 from .._plugins.host import Host
 from .._plugins.recipes import Recipe
-from .._runtime.messages import some_of
+from .._plugins.specs import parse_spec
+from .._runtime.messages import all_of, some_of
 from .._runtime.store import digest_state
-from .._scoring.calibration import calibrate
-from ..hookspecs import Dataset, ImageSet, Indices, State, Supervision, TrainableEncoder, warn
+from .._scoring.calibration import TrainingSets, calibrate
+from ..hookspecs import (
+    Dataset,
+    HermlError,
+    ImageSet,
+    Indices,
+    State,
+    Supervision,
+    TrainableEncoder,
+    warn,
+)
 from ..pipeline import Pipeline, pipeline_of
+from .inputs import sound_part
+from .untrained import NETWORK
 
 _MOST_PARTS, _FEWEST_FRAMES_A_PART = 3, 4
-_POOR_ACCURACY, _FEW_PEOPLE = 0.8, 6
+_POOR_ACCURACY = 0.8
 
 
 def train(dataset: Dataset, method: str, host: Host) -> State:
-    recipe = host.registry.recipe(method)
-    reader = Reader.of(host).for_method(recipe)
+    recipe, dataset = host.registry.recipe(method), sound_part(dataset)
+    usual = "pixels" if recipe.encoder or _suit_pixels(dataset, host) else NETWORK
+    reader = Reader.of(host, encoder=usual).for_method(recipe)
     reader.check_device(recipe)
     _refuse_early(_pipeline(recipe, reader), dataset)
     reader.vectors_key  # noqa: B018  (this reads whatever else an encoder learns from)
     with host.ctx.caching_for({**recipe.choices(), "encoder": reader.encoder}.values()):
         return _train(dataset, recipe, reader)
+
+
+def _suit_pixels(dataset: Dataset, host: Host) -> bool:
+    """Whether the flags ask for pixels, or no clip is larger than a small crop."""
+    flags = host.flags
+    if flags.get("size") or flags.get("equalize") is not None or flags.get("features"):
+        return True
+    if flags.get("encoder") or parse_spec(flags.get("detector") or "auto")[0].lower() == "none":
+        return True
+    sides = (clip.longest_side() for clip in map(as_clip, dataset.keys, dataset.sources))
+    return all(side <= SURELY_CROPPED for side in sides)
 
 
 def _pipeline(recipe: Recipe, reader: Reader) -> Pipeline:
@@ -54,10 +81,13 @@ def _train(dataset: Dataset, recipe: Recipe, reader: Reader) -> State:
     dataset = reader.with_features(dataset, everything)
     counts, dimensions = zip(*reader.outlines(dataset, everything), strict=True)
     _pipeline(recipe, reader).require_room(counts, counts, max(dimensions))
-    digests, read = digest_sets(dataset, everything, ctx), reader.read(dataset, everything)
+    digests, read = (
+        digest_sets(dataset, everything, ctx),
+        reader.read(dataset, everything, needs_faces=True),
+    )
     reader.warn_of_idle_flags(read)
 
-    originals = _without_copies(read)
+    originals = _usable(read)
     parts = _parts(list(originals.values()), [dataset.people[i] for i in originals])
     sets = [part for clip in parts for part in clip]
     clips = np.repeat(list(originals), [len(clip) for clip in parts])
@@ -65,20 +95,18 @@ def _train(dataset: Dataset, recipe: Recipe, reader: Reader) -> State:
     supervision, was_cut = _supervision(dataset, clips), len(sets) > len(parts)
     recipe = _trainable(recipe, supervision, was_cut, reader.host)
 
-    prepared, models = _pipeline(recipe, reader).prepare(sets, supervision, names=keys)
+    unfitted = _pipeline(recipe, reader)
+    prepared, models = unfitted.prepare(sets, supervision, names=keys)
     fitted = prepared.fit(models, supervision)
-    calibration = calibrate(fitted, models, supervision, clips, ctx)
-    _warn_if_weak(calibration["accuracy"], len(set(people)), was_cut)
-    if encoder_learns := isinstance(fitted.encoder, TrainableEncoder):
-        calibration = {**calibration, "accuracy": None}
+    training = TrainingSets(sets, supervision, keys, clips)
+    calibration = calibrate(unfitted, fitted, models, training, ctx)
+    if (accuracy := calibration["accuracy"]) is not None and accuracy < _POOR_ACCURACY:
         warn(
-            "The encoder has learned from the clips that thresholds are set on, so more strangers "
-            "will pass than --far says. Export it, and fit with that --encoder on other people."
+            f"Held-out accuracy is poor: {accuracy:.0%}. Check the faces with `herml extract`, "
+            "or add clips."
         )
 
-    learns, learned = recipe.learner or encoder_learns, fitted.state()
-    firsts = np.unique(supervision.people, return_index=True)[1]
-    held_out = calibration["scores"] is not None
+    learns, learned = recipe.learner or isinstance(fitted.encoder, TrainableEncoder), fitted.state()
     state = {
         "method": recipe.name,
         "parts": replace(recipe, encoder=None).describe(),
@@ -99,7 +127,6 @@ def _train(dataset: Dataset, recipe: Recipe, reader: Reader) -> State:
         "training": {
             "people": people if learns else [],
             "digests": [digests[i] for i in clips] if learns else [],
-            "exemplars": fitted.transform(models[firsts]).state() if held_out else None,
             "n_people": len(set(people)),
             "n_clips": len(parts),
         },
@@ -108,18 +135,24 @@ def _train(dataset: Dataset, recipe: Recipe, reader: Reader) -> State:
     return {**state, "id": digest_state(state)}
 
 
-def _without_copies(read: ReadSets) -> dict[int, ImageSet]:
+def _usable(read: ReadSets) -> dict[int, ImageSet]:
     """The clips by position. A copy would be its original's best match, in tuning and after."""
     first_with: dict[str, int] = {}
     originals, copies = {}, []
+    ambiguous = [key for key in read.keys if read.logs[key].is_ambiguous]
     for position, key, each in zip(read.positions, read.keys, read.sets, strict=True):
         values = each.frames.astype(np.float64) if each.frames.ndim == 2 else each.frames
-        if first_with.setdefault(digest_state({"frames": values}), position) == position:
-            originals[position] = each
-        else:
+        if first_with.setdefault(digest_state({"frames": values}), position) != position:
             copies.append(key)
+        elif not read.logs[key].is_ambiguous:
+            originals[position] = each
     if copies:
-        warn(f"{len(copies)} exact copies of other clips are left out: {some_of(copies)}.")
+        leave_out(f"{len(copies)} exact copies of other clips are left out: {all_of(copies)}.")
+    fault = f"{len(ambiguous)} clip(s) show two faces that are about equally prominent"
+    if not originals:
+        raise HermlError(f"{fault}: {some_of(ambiguous)}. Crop each to one person.")
+    if ambiguous:
+        leave_out(f"{fault}, and are left out: {all_of(ambiguous)}.")
     return originals
 
 
@@ -147,19 +180,5 @@ def _trainable(recipe: Recipe, supervision: Supervision, was_cut: bool, host: Ho
         )
         return host.registry.recipe(fallback)
     if was_cut:
-        warn(
-            f"Each person has one clip, so the clips are cut into up to {_MOST_PARTS} parts. Parts "
-            "of a clip are more alike than two clips are: accuracy will look better than it is, "
-            "and verify will be strict without --far."
-        )
+        warn(f"Each person has one clip, so the clips are cut into up to {_MOST_PARTS} parts.")
     return recipe
-
-
-def _warn_if_weak(accuracy: float | None, n_people: int, was_cut: bool) -> None:
-    if accuracy is not None and accuracy < _POOR_ACCURACY:
-        warn(
-            f"Held-out accuracy is poor: {accuracy:.0%}. Check the faces with `herml extract`, "
-            "add clips, or use a deep --encoder."
-        )
-    if accuracy is not None and n_people < _FEW_PEOPLE and not was_cut:
-        warn(f"Accuracy and thresholds rest on only {n_people} people, so they are rough.")

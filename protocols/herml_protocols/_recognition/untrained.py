@@ -11,9 +11,9 @@ from .._runtime.store import digest_state
 from ..hookspecs import Dataset, warn
 from .fitted import Fitted
 
-_METHOD, _NETWORK = "quality-pool:power=1", "sface"
+_METHOD, NETWORK = "quality-pool:power=1", "sface"
 _BEST_FRAMES = 5
-_UNMEASURED = ("accuracy", "equal_error", "scores")
+_UNMEASURED = ("accuracy", "equal_error")
 
 
 def untrained(dataset: Dataset, host: Host) -> Fitted:
@@ -23,7 +23,7 @@ def untrained(dataset: Dataset, host: Host) -> Fitted:
     has_images = bool(are_small) and not flags.get("features")
     asks_for_pixels = flags.get("size") or flags.get("equalize") is not None
     needs_network = has_images and not (asks_for_pixels or all(are_small))
-    usual = _NETWORK if needs_network else "pixels"
+    usual = NETWORK if needs_network else "pixels"
     reader = Reader.of(host, detector={"best_frames": _BEST_FRAMES}, encoder=usual)
     if from_images := has_images or bool(flags.get("encoder")):
         dimension = _output_size(reader)
@@ -46,7 +46,7 @@ def untrained(dataset: Dataset, host: Host) -> Fitted:
             "scale": {"uint8": False, "peak": 255.0},  # no scale changes a cosine
         },
         "metric": None,
-        "calibration": {"impostors": np.empty(0), **dict.fromkeys(_UNMEASURED)},
+        "calibration": {"impostors": np.empty(0), "pairs": 0, **dict.fromkeys(_UNMEASURED)},
         "training": {"people": [], "digests": [], "n_people": 0, "n_clips": 0},
         "seed": host.ctx.seed,
     }
@@ -58,7 +58,7 @@ def untrained(dataset: Dataset, host: Host) -> Fitted:
 
 def _is_thumbnails(clip: Clip) -> bool:
     """An array of crops that are too small for a face network."""
-    return isinstance(clip, HeldImages) and max(clip.held.frames.shape[1:3]) <= SURELY_CROPPED
+    return isinstance(clip, HeldImages) and clip.longest_side() <= SURELY_CROPPED
 
 
 def _output_size(reader: Reader) -> int:

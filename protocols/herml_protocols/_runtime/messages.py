@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 
 NOTICES = logging.getLogger("herml")
+_MOST_NAMED = 1000
 # Control codes, line breaks, marks that reorder text, and what XML or UTF-8 cannot hold.
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -27,6 +28,11 @@ def some_of(names: Iterable[object], most: int = 5) -> str:
     texts = [str(name) for name in names]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
+
+
+def all_of(names: Iterable[object]) -> str:
+    """Of inputs that are left out, each of which the user must be able to find."""
+    return some_of(names, _MOST_NAMED)
 
 
 def share_of(errors: float, trials: int) -> str:

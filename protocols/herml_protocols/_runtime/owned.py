@@ -22,30 +22,38 @@ from .shapes import misfit
 from .store import create, require_writable, write_text
 
 _MANIFEST, _LOCK, _STAGE = ".herml-manifest.json", ".herml-lock", ".herml-staged"
+_SWAPPING = ""  # a name that no file has, listed in the manifest while files are being swapped
+_PRIVATE = 0o700
 
 
 class OwnedFolder:
     """Files go by their paths within the folder, with `/` between the parts."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self._real = path, path.resolve()
+    def __init__(self, path: Path, private: bool = False) -> None:
+        self.path, self._real, self._private = path, path.resolve(), private
         self._staged: list[str] = []
         self._digests: dict[str, list[str]] = {}
         with suppress(OSError, ValueError):  # without a manifest, every file is the user's
             if not misfit(listed := json.loads((path / _MANIFEST).read_bytes()), {str: [str]}):
                 self._digests = listed
+        self.was_cut_short = self._digests.pop(_SWAPPING, None) is not None
+        """Whether a command was killed as it put its files in place."""
 
     @classmethod
     @contextmanager
-    def open(cls, path: Path) -> Iterator["OwnedFolder"]:
-        """The folder, for one command at a time. What is not committed leaves no trace."""
+    def open(cls, path: Path, private: bool = False) -> Iterator["OwnedFolder"]:
+        """The folder, for one command at a time. What is not committed leaves no trace.
+
+        If it is `private`, the folders that we make and the manifest are the owner's alone, as
+        their names may be people's.
+        """
         from filelock import FileLock, Timeout
 
         require_writable(path, path)
         with ExitStack() as undo:
             for folder in reversed([path, *path.parents]):
                 if not folder.exists():
-                    folder.mkdir(exist_ok=True)
+                    folder.mkdir(_PRIVATE if private and folder == path else 0o777, exist_ok=True)
                     undo.callback(_remove_if_empty, folder)
             try:
                 with suppress(NotImplementedError):  # some clusters' file systems have no locks
@@ -55,7 +63,7 @@ class OwnedFolder:
                     f"Another command is writing to {path}. Wait for it, or choose another --out."
                 ) from None
             undo.callback(_remove_lock, path / _LOCK)
-            opened = cls(path)
+            opened = cls(path, private)
             opened.discard()  # what a killed command left
             undo.callback(opened.discard)
             yield opened
@@ -88,13 +96,28 @@ class OwnedFolder:
 
     def stage(self, name: str) -> Path:
         """Where to write the file, out of sight until `commit`."""
-        (path := self.path / _STAGE / name).parent.mkdir(parents=True, exist_ok=True)
+        self._make_folders_of(f"{_STAGE}/{name}")
         self._staged.append(name)
-        return path
+        return self.path / _STAGE / name
 
-    def stage_private(self, name: str) -> IO[bytes]:
-        """As `stage`, but opened, and for this user alone to read."""
-        return create(self.stage(name), private=True)
+    @contextmanager
+    def stage_private(self, name: str) -> Iterator[IO[bytes]]:
+        """As `stage`, but opened, and for this user alone to read. A failure unstages it."""
+        try:
+            with create(self.stage(name), private=True) as file:
+                yield file
+        except BaseException as error:
+            with suppress(ValueError, OSError):
+                self._staged.remove(name)
+                (self.path / _STAGE / name).unlink()
+            if isinstance(error, OSError):
+                cause = error.strerror or error
+                raise HermlError(f"Cannot write {self.path / name}: {cause}.") from None
+            raise
+
+    def _make_folders_of(self, name: str) -> None:
+        for folder in reversed(Path(name).parents[:-1]):
+            (self.path / folder).mkdir(_PRIVATE if self._private else 0o777, exist_ok=True)
 
     def discard(self) -> None:
         self._staged = []
@@ -114,18 +137,21 @@ class OwnedFolder:
 
     def _swap(self, old: list[str], new: dict[str, list[str]]) -> None:
         before = self._digests
-        self._record(before | {name: before.get(name, []) + new[name] for name in new})
+        self._record(
+            before | {name: before.get(name, []) + new[name] for name in new} | {_SWAPPING: []}
+        )
         for name in old:
             (self.path / name).unlink()
         for name in new:
-            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            self._make_folders_of(name)
             (self.path / _STAGE / name).replace(self.path / name)
         for folder in sorted({f for name in old for f in Path(name).parents[:-1]}, reverse=True):
             _remove_if_empty(self.path / folder)
         self._record({n: before[n] for n in before if os.path.lexists(self.path / n)} | new)
 
     def _record(self, digests: dict[str, list[str]]) -> None:
-        write_text(self.path / _MANIFEST, json.dumps(digests, indent=0, sort_keys=True))
+        listing = json.dumps(digests, indent=0, sort_keys=True)
+        write_text(self.path / _MANIFEST, listing, self._private)
         self._digests = digests
 
     def _obstacle(self, name: str) -> Path | None:

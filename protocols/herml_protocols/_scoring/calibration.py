@@ -1,100 +1,144 @@
 """How a model scores people whom it has not seen, judged from its training sets alone."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._contracts.supervision import MOST_COMPARED, SAMPLED
 from .._runtime.messages import inform
-from ..hookspecs import Context, Flags, Floats, Indices, SetModels, State, Supervision
+from ..hookspecs import (
+    Context,
+    Flags,
+    Floats,
+    ImageSet,
+    Indices,
+    SetModels,
+    State,
+    Supervision,
+    TrainableEncoder,
+)
 from ..pipeline import Pipeline
-from .held_out import HeldOut
+from .held_out import HeldOut, can_spare
 from .roc import Roc
 
 # With three folds, the refitted metrics were weak enough to halve the false-accept rate asked for.
 _FOLDS = 6
+_FOLDS_OF_AN_ENCODER = 3  # only one of which is run, since each trains a network
 _ENOUGH_PEOPLE = 100  # in one held-out group, for it to serve alone
 _MOST_KEPT_SCORES = 200_000
-_RIVALS = 100
+_FEWEST_PAIRS_WITH_STILLS = 10  # of people
+_LOW_GENUINE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSets:
+    sets: Sequence[ImageSet]
+    supervision: Supervision
+    keys: Sequence[str]
+    clips: Indices
+    """The clip that each set was cut from, ascending."""
 
 
 def calibrate(
-    fitted: Pipeline, models: SetModels, supervision: Supervision, clips: Indices, ctx: Context
+    unfitted: Pipeline, fitted: Pipeline, models: SetModels, training: TrainingSets, ctx: Context
 ) -> State:
-    """What thresholds are set on. `clips[i]` is the clip that set i was cut from, ascending."""
-    held_out, kept = _held_out(fitted, models, supervision, ctx.seed)
-    sample = models if len(kept) == len(models) else models[kept]
+    """What thresholds are set on, and the held-out accuracy."""
+    supervision, encoder_learns = training.supervision, isinstance(fitted.encoder, TrainableEncoder)
+    if encoder_learns and (held_out := _unseen_by_encoder(unfitted, training, ctx.seed)):
+        (pool,), is_too_clean = held_out.groups, False
+    else:
+        held_out, pool = _unseen_by_metric(fitted, models, supervision, ctx.seed)
+        is_too_clean = encoder_learns or held_out.is_too_clean
+    kept = pool
+    if len(models) > (MOST_COMPARED if fitted.learner else SAMPLED):
+        kept = pool[supervision.take(pool).sample(SAMPLED, ctx.seed)]
+        held_out = replace(held_out, groups=[g for g in held_out.groups if np.isin(g, kept).any()])
+        inform(f"Accuracy and thresholds are measured on {len(kept):,} of {len(models):,} sets.")
+    scores, together = _scores(held_out, kept, ctx)
+
+    people = supervision.people[kept]
+    mates = people[:, None] == people
+    # Parts of one clip are no new evidence, so each clip gives one set to different-person pairs.
+    first_parts = np.diff(training.clips[kept], prepend=-1) != 0
+    different = ~mates & np.outer(first_parts, first_parts)
+    different &= together if (different & together).any() else True
+    genuine, random = scores[np.triu(mates, 1)], np.random.default_rng(ctx.seed)
+
+    def sample(cells: Flags) -> State:
+        first, second = np.sort([people[side] for side in np.nonzero(cells)], axis=0)
+        pairs = len(np.unique(first * len(supervision) + second))
+        return {"scores": random.permutation(scores[cells])[:_MOST_KEPT_SCORES], "pairs": pairs}
+
+    impostors = sample(np.triu(different))
+    stills = sample(different & np.array([len(training.sets[i]) == 1 for i in kept]))
+    is_measured = len(genuine) and len(impostors["scores"])
+    is_honest = is_measured and first_parts.all() and not is_too_clean
+    return {
+        "impostors": impostors["scores"],
+        "pairs": impostors["pairs"],
+        "against_stills": stills if stills["pairs"] >= _FEWEST_PAIRS_WITH_STILLS else None,
+        # Where nobody could be held out, a stranger must match as the training people do.
+        "least_genuine": float(np.quantile(genuine, _LOW_GENUINE))
+        if is_too_clean and is_measured
+        else None,
+        "equal_error": _equal_error(genuine, scores[np.triu(different)]) if is_measured else None,
+        **(_accuracy(scores, people, together) if is_honest else {"accuracy": None, "among": None}),
+    }
+
+
+def _unseen_by_metric(
+    fitted: Pipeline, models: SetModels, supervision: Supervision, seed: int
+) -> tuple[HeldOut, Indices]:
+    """Groups of at least two people or, below 6 people, of one; and the sets to draw from."""
+    count = int(supervision.people.max()) + 1
+    groups = supervision.deal_people(min(_FOLDS, count // 2) if count >= 6 else count, seed)
+    held_out = HeldOut.of(fitted, models, supervision, groups)
+    is_ample = len(models) > MOST_COMPARED and count >= _FOLDS * _ENOUGH_PEOPLE
+    return held_out, groups[0] if held_out.groups and is_ample else np.arange(len(models))
+
+
+def _unseen_by_encoder(unfitted: Pipeline, training: TrainingSets, seed: int) -> HeldOut | None:
+    """A second encoder, trained without one group of people."""
+    supervision = training.supervision
+    held = supervision.deal_people(_FOLDS_OF_AN_ENCODER, seed)[0]
+    if len(np.unique(supervision.people[held])) < 2 or not can_spare(unfitted, supervision, held):
+        return None
+    inform("To set thresholds, the encoder is trained again without a third of the people.")
+    rest = np.setdiff1d(np.arange(len(supervision)), held)
+    prepared, models = unfitted.prepare(training.sets, supervision.take(rest), rest, training.keys)
+    fitted = prepared.fit(models[rest], supervision.take(rest))
+    return HeldOut(replace(fitted.symmetric(), encoder=None), models, supervision, [held])
+
+
+def _scores(held_out: HeldOut, kept: Indices, ctx: Context) -> tuple[Floats, Flags]:
+    """Each kept set against all, by a fit that never saw its person; and who was held with whom."""
+    sample = held_out.models if len(kept) == len(held_out.models) else held_out.models[kept]
 
     def against_all(pipeline: Pipeline, held: Indices) -> Floats:
         transformed, rows = pipeline.transform(sample), np.isin(kept, held)
         return pipeline.match(transformed[rows], pipeline.enroll(transformed))
 
-    # Row i scores set i against every set, under a metric that never saw its person.
     group_of = np.zeros(len(kept), dtype=np.intp)
     for number, held in enumerate(held_out.groups):
         group_of[np.isin(kept, held)] = number
     scores = np.empty((len(kept), len(kept)))
     scores[np.argsort(group_of, kind="stable")] = np.vstack(held_out.score(against_all, ctx))
-
-    mates = supervision.people[kept, None] == supervision.people[kept]
-    # Parts of one clip are no new evidence, so each clip gives one set to different-person pairs.
-    first_parts = np.diff(clips[kept], prepend=-1) != 0
-    different = np.triu(~mates) & np.outer(first_parts, first_parts)
-    both_held = different & (group_of[:, None] == group_of)
-    genuine = scores[np.triu(mates, 1)]
-    impostors = scores[both_held if both_held.any() else different]
-
-    equal_error = accuracy = None
-    if len(genuine) and len(impostors):
-        same = np.arange(len(genuine) + len(impostors)) < len(genuine)
-        equal_error = Roc.of(np.append(genuine, impostors), same).equal_error_threshold()
-        nearest = np.where(np.eye(len(scores), dtype=bool), -np.inf, scores).argmax(axis=1)
-        accuracy = float(mates[np.arange(len(scores)), nearest][mates.sum(axis=1) > 1].mean())
-    has_every_set = held_out.groups and len(kept) == len(models)
-    return {
-        **(_best_rivals(scores, mates) if has_every_set else {"scores": None}),
-        "impostors": np.random.default_rng(ctx.seed).permutation(impostors)[:_MOST_KEPT_SCORES],
-        "equal_error": equal_error,
-        "accuracy": accuracy if held_out.groups or fitted.learner is None else None,
-    }
+    return scores, group_of[:, None] == group_of
 
 
-def _held_out(
-    fitted: Pipeline, models: SetModels, supervision: Supervision, seed: int
-) -> tuple[HeldOut, Indices]:
-    """Groups of at least two people or, below 6 people, of one; and the sets to be scored."""
-    count = int(supervision.people.max()) + 1
-    groups = supervision.deal_people(min(_FOLDS, count // 2) if count >= 6 else count, seed)
-    otherwise = (
-        "Too few people have several clips for any to be held out. Thresholds are set on the "
-        "training scores, which are too clean, so more strangers will pass than --far says."
-    )
-    held_out, pool = (
-        HeldOut.of(fitted, models, supervision, groups, otherwise),
-        np.arange(len(models)),
-    )
-    if len(models) <= (MOST_COMPARED if fitted.learner else SAMPLED):
-        return held_out, pool
-    if held_out.groups and count >= _FOLDS * _ENOUGH_PEOPLE:
-        pool = groups[0]
-    kept = pool[supervision.take(pool).sample(SAMPLED, seed)]
-    inform(f"Accuracy and thresholds are measured on {len(kept):,} of {len(models):,} sets.")
-    return replace(held_out, groups=[g for g in held_out.groups if np.isin(g, kept).any()]), kept
+def _equal_error(genuine: Floats, impostors: Floats) -> float:
+    same = np.arange(len(genuine) + len(impostors)) < len(genuine)
+    return Roc.of(np.append(genuine, impostors), same).equal_error_threshold()
 
 
-def _best_rivals(scores: Floats, mates: Flags) -> State:
-    """Each set's highest scores against other people, which alone can decide a threshold."""
-    if len(scores) <= _RIVALS:
-        return {"scores": scores}
-    rivals = np.argsort(np.where(mates, np.inf, -scores), axis=1, kind="stable")[:, :_RIVALS]
-    return {"scores": np.take_along_axis(scores, rivals, 1), "rivals": rivals.astype(np.int32)}
-
-
-def held_out_scores(calibration: State, rows: Indices, columns: Indices) -> Floats:
-    """Between training sets. A score that was not kept is given as its upper bound."""
-    kept: Floats = calibration["scores"][rows]
-    if "rivals" not in calibration:
-        return kept[:, columns]
-    scores = np.repeat(kept.min(axis=1, keepdims=True), len(calibration["scores"]), axis=1)
-    np.put_along_axis(scores, calibration["rivals"][rows], kept, 1)
-    return scores[:, columns]
+def _accuracy(scores: Floats, people: Indices, together: Flags) -> State:
+    """Among the people who were held out together: the others are too easy to tell from them."""
+    rivals = together & ~np.eye(len(scores), dtype=bool)
+    choices = np.array([len(np.unique(people[row])) for row in together])
+    asked = (rivals & (people[:, None] == people)).any(axis=1) & (choices > 1)
+    if not asked.any():
+        return {"accuracy": None, "among": None}
+    nearest = np.where(rivals, scores, -np.inf).argmax(axis=1)
+    right = (people[nearest] == people)[asked]
+    return {"accuracy": float(right.mean()), "among": round(float(choices[asked].mean()))}

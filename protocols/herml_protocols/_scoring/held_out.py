@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..hookspecs import Context, HermlError, Indices, SetModels, Supervision, warn
+from ..hookspecs import Context, HermlError, Indices, SetModels, Supervision
 from ..pipeline import Pipeline
 
 Scores = TypeVar("Scores")
@@ -30,15 +30,16 @@ class HeldOut:
         models: SetModels,
         supervision: Supervision,
         groups: Sequence[Indices],
-        otherwise: str,
     ) -> "HeldOut":
-        """Warns with `otherwise` unless the learner accepts what each group leaves to train on."""
-        held_out = cls(replace(fitted.symmetric(), encoder=None), models, supervision, groups)
-        if fitted.learner and groups and all(map(held_out._can_spare, groups)):
-            return held_out
-        if fitted.learner:
-            warn(otherwise)
-        return replace(held_out, groups=[])
+        """With no groups, unless the learner accepts what each leaves to train on."""
+        fitted = replace(fitted.symmetric(), encoder=None)
+        is_possible = fitted.learner and all(can_spare(fitted, supervision, g) for g in groups)
+        return cls(fitted, models, supervision, groups if is_possible else [])
+
+    @property
+    def is_too_clean(self) -> bool:
+        """Whether the metric has learned from the sets that it will score."""
+        return bool(self.fitted.learner) and not self.groups
 
     def score(self, score: Callable[[Pipeline, Indices], Scores], ctx: Context) -> list[Scores]:
         """`score(pipeline, held)` for each group or, with none, once for all the sets."""
@@ -58,10 +59,12 @@ class HeldOut:
     def _rest(self, held: Indices) -> Indices:
         return np.setdiff1d(np.arange(len(self.models)), held)
 
-    def _can_spare(self, held: Indices) -> bool:
-        rest = self.supervision.take(self._rest(held))
-        try:
-            self.fitted.check(rest)
-        except HermlError:
-            return False
-        return rest.has_both_kinds
+
+def can_spare(pipeline: Pipeline, supervision: Supervision, held: Indices) -> bool:
+    """Whether the other sets are enough to train on."""
+    rest = supervision.take(np.setdiff1d(np.arange(len(supervision)), held))
+    try:
+        pipeline.check(rest)
+    except HermlError:
+        return False
+    return rest.has_both_kinds

@@ -8,28 +8,24 @@ from .._contracts.supervision import MOST_COMPARED, SAMPLED
 from ..hookspecs import Context, Flags, Floats, HermlError, Indices, SetModels, Supervision, warn
 from ..pipeline import Pipeline
 from .held_out import HeldOut
+from .impostors import counted_threshold, require_rate
 from .roc import Roc
 
 
 def threshold_at(far: float, wrong: Floats, what: str, remedy: str) -> float:
-    """The least score to accept, given `wrong`: the scores of a sample of `what`.
-
-    A new score exceeds the k-th largest of n with probability k / (n + 1), whatever their law.
-    """
-    if not 0 < far < 1:
-        raise HermlError(f"--far is a share between 0 and 1, such as 0.01; not {far}.")
+    """The least score to accept, given `wrong`: the scores of a sample of `what`."""
+    require_rate(far)
     count = len(wrong)
     if count < 2:
         raise HermlError(f"No false-accept rate can be measured on {count} {what}. {remedy}")
-    if far * count < 1 - 1e-9:
+    if (least := counted_threshold(far, wrong, least=1)) is None:
         step = 10.0 ** (math.floor(-math.log10(count)) - 1)
         lowest = math.ceil(1 / count / step - 1e-9) * step  # rounded up, so that it can be retyped
         raise HermlError(
             f"--far {far:g} cannot be measured on {count:,} {what}: the lowest rate that they "
             f"support is {lowest:.2g}. {remedy}"
         )
-    rank = min(count, math.floor(far * (count + 1)))
-    return float(np.nextafter(np.partition(wrong, -rank)[-rank], np.inf))
+    return least
 
 
 def accuracy_threshold(
@@ -39,11 +35,12 @@ def accuracy_threshold(
 
     Sets with equal `contents` are copies, and a pair of them is no evidence.
     """
-    otherwise = (
-        "There are too few training people to hold some out, so the threshold is set on the "
-        "training pairs themselves, and accuracy may suffer."
-    )
-    groups = supervision.folds_by_person(ctx.seed)
+    held_out = HeldOut.of(fitted, models, supervision, supervision.folds_by_person(ctx.seed))
+    if held_out.is_too_clean:
+        warn(
+            "There are too few training people to hold some out, so the threshold is set on the "
+            "training pairs themselves, and accuracy may suffer."
+        )
     if is_sampled := supervision.pairs is None and len(models) > MOST_COMPARED:
         warn(f"The threshold is set on samples of at most {SAMPLED:,} held-out sets.")
 
@@ -57,7 +54,7 @@ def accuracy_threshold(
             np.not_equal(*contents[held][pairs].T),
         )
 
-    scored = HeldOut.of(fitted, models, supervision, groups, otherwise).score(score, ctx)
+    scored = held_out.score(score, ctx)
     scores, same, distinct = map(np.concatenate, zip(*scored, strict=True))
     if len(np.unique(same[distinct])) == 2:
         scores, same = scores[distinct], same[distinct]

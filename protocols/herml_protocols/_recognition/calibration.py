@@ -1,0 +1,206 @@
+"""A gallery's thresholds, from the best evidence that it has about impostors."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._scoring.impostors import DEFAULT_FAR, Impostors, Sample, counted_threshold, require_rate
+from ..hookspecs import Floats, HermlError, Indices, SetModels
+from .fitted import Fitted
+from .roster import Roster, composed
+
+ENOUGH_PEOPLE = 10
+"""For their scores to stand without a prior."""
+_ENOUGH_PAIRS = ENOUGH_PEOPLE * (ENOUGH_PEOPLE - 1) // 2
+# Enrolled sets that stand for strangers. A model's matcher may be slow, and it has other evidence.
+_MOST_SETS, _MOST_SETS_WITH_A_MODEL = 1000, 64
+_SCORES_AT_ONCE, _MOST_SCORES_KEPT = 10**7, 10**6
+# A video's mean is rid of part of a picture's noise, which brings it nearer to everyone's photo.
+# These are shares of the distance to a cosine of 1: for any network, and per unit of the usual
+# cosine between different people.
+_POOLING_GAIN, _POOLING_GAIN_A_COSINE = 0.01, 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    basis: str
+    """What it rests on, in words."""
+    beliefs: Sequence[Impostors]
+    """About strangers against the enrolled sets. The most cautious one counts."""
+    between_probes: Impostors
+    """About strangers against each other."""
+    chances: float
+    """How many independent chances of a match the gallery gives a stranger."""
+    best: Floats = field(default_factory=lambda: np.empty(0))
+    """The best score of each of a sample of strangers."""
+    pooling_gain: float = 0.0
+
+    def threshold(self, far: float) -> float:
+        """The least score that earns a name, if a share `far` of strangers may get one."""
+        require_rate(far)
+        least = counted_threshold(far, self.best)
+        if least is None:
+            least = max(belief.threshold(far, self.chances) for belief in self.beliefs)
+        return least + self.pooling_gain * (1 - least)
+
+    def threshold_for_one(self, far: float, sets: int) -> float:
+        """As `threshold`, for a gallery of one of its people, who has so many sets."""
+        return replace(self, chances=chances_with(sets), best=np.empty(0)).threshold(far)
+
+
+def calibrate(
+    fitted: Fitted, roster: Roster, templates: SetModels, strangers: Roster | None
+) -> Calibration:
+    gallery = _Evidence(fitted, roster, templates)
+    strangers = strangers and strangers.without(roster.entries)
+    if held_out := _held_out(fitted, gallery.top, against_stills=False):
+        return _of_model(gallery, held_out, strangers)
+    if strangers or fitted.has_network or len(roster.people) >= ENOUGH_PEOPLE:
+        return _of_vectors(gallery, strangers)
+    raise HermlError(
+        f"With no face network or model, a threshold takes {ENOUGH_PEOPLE} enrolled people, and "
+        f"there are {len(roster.people)}. Give --threshold, the least cosine between sets of one "
+        "person, or give other people's sets to `herml enroll --strangers`."
+    )
+
+
+def _of_model(gallery: "_Evidence", held_out: Impostors, strangers: Roster | None) -> Calibration:
+    fitted, basis = gallery.fitted, "the model's held-out scores"
+    belief = _held_out(fitted, gallery.top, gallery.are_stills) or held_out
+    if not strangers:
+        # The enrolled people can only raise the threshold: they may be ones that it was trained on.
+        sample, _ = gallery.narrowed(_MOST_SETS_WITH_A_MODEL).among_enrolled()
+        return Calibration(basis, [belief, belief.updated(sample)], held_out, gallery.chances)
+    sample, best = gallery.of_strangers(strangers)
+    is_ample = sample.pairs >= _ENOUGH_PAIRS
+    seen = Impostors.of(sample, gallery.top) if is_ample else belief.updated(sample)
+    if _was_trained_on(fitted, strangers):  # it tells those apart too well
+        basis += f" and {_described(strangers)}"
+        return Calibration(basis, [belief, seen], held_out, gallery.chances)
+    return Calibration(_described(strangers), [seen], held_out, gallery.chances, best)
+
+
+def _of_vectors(gallery: "_Evidence", strangers: Roster | None) -> Calibration:
+    if strangers:
+        (sample, best), basis = gallery.of_strangers(strangers), _described(strangers)
+    else:
+        sample, best = gallery.among_enrolled()
+        basis = f"the scores between {len(gallery.roster.people):,} enrolled people"
+    beliefs, is_empty = list[Impostors](), not len(sample.scores)
+    if is_empty or (sample.pairs < _ENOUGH_PAIRS and gallery.fitted.has_network):
+        basis = "a cautious prior for the network" + f" and {basis}" * (not is_empty)
+    else:
+        beliefs.append(Impostors.of(sample, gallery.top))
+    gain = 0.0
+    if _is_cosine(gallery.top) or not beliefs:
+        beliefs.append(gallery.prior().updated(sample))
+        if gallery.are_stills and not strangers:
+            gain = _POOLING_GAIN + _POOLING_GAIN_A_COSINE * max(0.0, beliefs[-1].median)
+    highest = max(beliefs, key=lambda belief: belief.threshold(DEFAULT_FAR, gallery.chances))
+    return Calibration(basis, beliefs, highest, gallery.chances, best, gain)
+
+
+def _held_out(fitted: Fitted, top: float, against_stills: bool) -> Impostors | None:
+    """What a model found on its training people."""
+    stored = fitted.state["calibration"]
+    if (least := stored.get("least_genuine")) is not None:
+        return Impostors.below(least, max(top, least))
+    sample = Sample(stored["impostors"], stored["pairs"])
+    if against_stills and stored.get("against_stills"):
+        sample = Sample(**stored["against_stills"])
+    # A method that learns nothing may do better with its network's prior.
+    is_scant = sample.pairs < _ENOUGH_PAIRS and fitted.has_network and not fitted.pipeline.learner
+    if not len(sample.scores) or (is_scant and _is_cosine(top)):
+        return None
+    return Impostors.of(sample, top)
+
+
+def _was_trained_on(fitted: Fitted, strangers: Roster) -> bool:
+    training = fitted.state["training"]
+    names, digests = set(map(composed, training["people"])), set(training["digests"])
+    return any(composed(e.person) in names or e.digest in digests for e in strangers.entries)
+
+
+def _described(strangers: Roster) -> str:
+    return f"{len(strangers.entries):,} set(s) of strangers"
+
+
+def _is_cosine(top: float) -> bool:
+    return abs(top - 1) < 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class _Evidence:
+    """Measures a gallery. A measurement is a sample of scores, and each probe's best score."""
+
+    fitted: Fitted
+    roster: Roster
+    templates: SetModels
+
+    @cached_property
+    def top(self) -> float:
+        """A set's score with itself."""
+        first = self._dealt[:1]
+        return float(self._match(self.roster.described[first], self.templates[first])[0, 0])
+
+    @property
+    def chances(self) -> float:
+        return float(sum(map(chances_with, self.roster.people.values())))
+
+    @property
+    def are_stills(self) -> bool:
+        return all(entry.is_still for entry in self.roster.entries)
+
+    def prior(self) -> Impostors:
+        sample = self.templates[self._dealt[:_MOST_SETS]]
+        vectors = sample.floats("vector") if "vector" in sample else np.empty((0, 0))
+        return self.fitted.prior(
+            vectors if vectors.shape[1] == self.fitted.dimension else vectors[:0]
+        )
+
+    def narrowed(self, most: int) -> "_Evidence":
+        rows = self._dealt[:most]
+        return _Evidence(self.fitted, self.roster.take(rows), self.templates[rows])
+
+    def among_enrolled(self) -> tuple[Sample, Floats]:
+        """Each of a sample of the sets stands for a stranger to the other people."""
+        sample, best = self.of_strangers(self.roster.take(self._dealt[:_MOST_SETS]))
+        people = min(len(self.roster.people), _MOST_SETS)
+        return sample._replace(pairs=people * (people - 1) / 2), best[:people]
+
+    def of_strangers(self, probes: Roster) -> tuple[Sample, Floats]:
+        count, both = len(probes.entries), [*probes.entries, *self.roster.entries]
+        people = np.unique([entry.person for entry in both], return_inverse=True)[1]
+        contents = np.unique([entry.digest for entry in both], return_inverse=True)[1]
+        columns, kept, best = self._dealt[: _MOST_SCORES_KEPT // count + 1], [], []
+        step = _SCORES_AT_ONCE // len(self.templates) + 1
+        for rows in np.split(np.arange(count), range(step, count, step)):
+            scores = self._match(probes.described[rows], self.templates)
+            differ = people[rows, None] != people[count:]
+            differ &= contents[rows, None] != contents[count:]
+            kept.append(scores[:, columns][differ[:, columns]])
+            best.append(scores.max(axis=1, where=differ, initial=-np.inf))
+        pairs = len(probes.people) * min(len(self.roster.people), len(columns))
+        highest = np.concatenate(best)
+        return Sample(np.concatenate(kept), pairs), highest[np.isfinite(highest)]
+
+    def _match(self, probes: SetModels, templates: SetModels) -> Floats:
+        return self.fitted.pipeline.match(probes, templates)
+
+    @cached_property
+    def _dealt(self) -> Indices:
+        """One set of each person, then a second, in an order that only their content decides."""
+        entries, seen, turns = self.roster.entries, Counter[str](), {}
+        for position in sorted(range(len(entries)), key=lambda position: entries[position].digest):
+            turns[position] = seen[entries[position].person]
+            seen[entries[position].person] += 1
+        return np.array(sorted(turns, key=turns.__getitem__))
+
+
+def chances_with(sets: int) -> float:
+    """One person's sets are much alike, so each gives a stranger less than a whole chance."""
+    return math.sqrt(sets)
