@@ -13,6 +13,7 @@ from ..hookspecs import Array, Face, HermlError
 from .images import as_shown, picture_of
 
 THUMBNAIL = (32, 24)
+LONGEST_GAP = 2.0  # seconds that a face may be hidden
 # A cut changes a thumbnail by this many levels on average, and this many times the change before.
 _CUT_LEVELS, _CUT_JUMP = 12, 3
 # Within a face, the median change is taken, which a passing hand hardly moves. A jerk of a
@@ -23,20 +24,27 @@ _EARLIER = 2  # frames; of two, one may be a repeat that changes nothing
 
 
 class Frame(NamedTuple):
-    time: float
+    elapsed: float
     """Seconds from the first frame."""
     thumbnail: Array
     image: Callable[[], Array]
+    lead: float = 0.0
+    """The first frame's time in a player."""
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
+    elapsed: float
+    """Seconds from the first frame. Decisions go by these, so that a late start changes none."""
     time: float
+    """As a player shows it."""
     image: Array
     """(height, width, 3) RGB."""
     after_cut: bool
     changes: Array
     """How far each frame since the last sample, and `_EARLIER` more, changed the thumbnail."""
+    is_stalled: bool = False
+    """Whether this is only the last sample again, because a live source has stopped sending."""
 
     def replaces(self, face: Face) -> bool:
         """Whether the scene changed where this face was. Part of a split screen can cut alone."""
@@ -75,9 +83,9 @@ def sampled(frames: Iterable[Frame], rate: float, interval: float) -> Iterator[S
         changes.append(np.abs(thumbnail - previous).mean(axis=2))
         previous, before, change = thumbnail, change, float(changes[-1].mean())
         after_cut |= change > max(_CUT_LEVELS, _CUT_JUMP * before)
-        if frame.time + 0.5 / rate >= due:
-            yield Sample(frame.time, frame.image(), after_cut, np.array(changes))
-            changes, after_cut, due = changes[-_EARLIER:], False, max(due + interval, frame.time)
+        if (elapsed := frame.elapsed) + 0.5 / rate >= due:
+            yield Sample(elapsed, frame.lead + elapsed, frame.image(), after_cut, np.array(changes))
+            changes, after_cut, due = changes[-_EARLIER:], False, max(due + interval, elapsed)
 
 
 def timed_pictures(key: str, pictures: Iterable[Any], rate: float) -> Iterator[Frame]:

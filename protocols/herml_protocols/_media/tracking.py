@@ -17,11 +17,12 @@ from ..hookspecs import Array, Detector, Face, Floats, ImageSet
 from .crops import Framing
 from .faces import box_within, overlap, portrait_of
 from .keeping import Keeper, goodness
-from .sampling import Sample
+from .sampling import LONGEST_GAP, Sample
 from .search import FaceSearch
 
 _FULL_SEARCH_EVERY = 0.5  # seconds; in between, only the surroundings of known faces are searched
-_LONGEST_GAP = 2.0  # seconds that a face may be hidden
+# A recording was paused if no frame comes for so many seconds, and so many times the usual wait.
+_PAUSE_SECONDS, _PAUSE_RATIO = 10.0, 10
 _LEAST_OVERLAP = 0.25
 # A track with fewer detections, or found in less of its own span, is taken for a false alarm.
 _FEWEST_DETECTIONS, _LEAST_PRESENCE = 4, 0.3
@@ -57,8 +58,8 @@ class _Cut(NamedTuple):
 
 
 class _OpenTrack:
-    def __init__(self, face: Face, time: float, sample: int, search: FaceSearch) -> None:
-        self.face, self.start, self.end = face, time, time
+    def __init__(self, face: Face, first: Sample, sample: int, search: FaceSearch) -> None:
+        self.face, self.start, self.end = face, first.elapsed, first.elapsed
         self.detections = self.number = 0
         self.is_sparse = False
         """Whether frames lie so far apart here that each must count, as a photo does."""
@@ -79,14 +80,14 @@ class _OpenTrack:
         self._good.offer(with_portrait, goodness(face))
         if self._all:
             self._all.offer(lambda: cut()[1])
-        self.face, self.end, self._last_sample = face, sample.time, number
+        self.face, self.end, self._last_sample = face, sample.elapsed, number
         self._boxes.extend((sample.time, *box_within(face, sample.image.shape[1::-1])))
         self._prominence += face.width
         self.detections += 1
 
     def is_lost(self, time: float, sample: int) -> bool:
         """Whether the face was looked for in vain, and has been away for too long."""
-        return sample > self._last_sample + 1 and time - self.end > _LONGEST_GAP
+        return sample > self._last_sample + 1 and time - self.end > LONGEST_GAP
 
     def is_credible(self, n_samples: float = math.inf) -> bool:
         span = self._last_sample - self._first_sample + 1
@@ -106,13 +107,14 @@ class _OpenTrack:
         good = self._good.best()
         kept = self._all.spread() if self._all else sorted(good, key=lambda each: each.time)
         crops, faces, times, _ = zip(*kept, strict=True)
+        boxes = np.array(self._boxes).reshape(-1, 5)
         return Track(
             ImageSet(np.array(crops), time=times, **quality_of(faces)),
-            self.start,
-            self.end,
+            float(boxes[0, 0]),
+            float(boxes[-1, 0]),
             self.detections,
             self._prominence,
-            np.array(self._boxes).reshape(-1, 5),
+            boxes,
             [each.portrait for each in good if each.portrait],
             self.number,
             goes_on,
@@ -130,17 +132,22 @@ def follow_faces(
 ) -> Iterator[Track | None]:
     """Each track as it ends, or None for one that is taken for a false alarm.
 
-    With `previews`, also tracks that go on. An interrupt ends the open tracks, and is then raised.
+    With `previews`, also tracks that go on. Whatever is raised, the open tracks come first.
     """
     tracker = _Tracker(search, framing)
     try:
         for sample in samples:
             raise_if_cancelled()
+            if sample.is_stalled:
+                yield from tracker.end_all()
+                continue
             with uninterrupted():
                 yield from tracker.end_before(sample)
                 tracker.search(sample)
                 yield from tracker.previews() if previews else ()
-    except (KeyboardInterrupt, SystemExit):
+    except GeneratorExit:
+        raise
+    except BaseException:
         yield from tracker.end_all()
         raise
     yield from tracker.end_all()
@@ -150,18 +157,25 @@ class _Tracker:
     def __init__(self, search: FaceSearch, framing: Framing) -> None:
         self._search, self._framing, self._finder = search, framing, _CheapFinder(search.detector)
         self._open: list[_OpenTrack] = []
-        self._numbers, self._searched, self._time = count(1), 0, 0.0
+        self._numbers, self._searched, self._time, self._wait = count(1), 0, 0.0, 0.0
         self._is_sparse = self._after_cut = False
+        self._shape: tuple[int, ...] = ()
 
     def end_before(self, sample: Sample) -> Iterator[Track | None]:
-        self._is_sparse, self._time = sample.time - self._time >= _LONGEST_GAP, sample.time
+        wait, self._time = sample.elapsed - self._time, sample.elapsed
+        was_paused = self._wait > 0 and wait > max(_PAUSE_SECONDS, _PAUSE_RATIO * self._wait)
+        self._is_sparse, self._wait = wait >= LONGEST_GAP, wait
+        if sample.image.shape != self._shape:
+            for track in self._open:
+                track.face = _resized(track.face, self._shape, sample.image.shape)
+            self._shape = sample.image.shape
         self._after_cut = sample.after_cut
         for track in self._open:
             track.is_sparse |= self._is_sparse
         for track in list(self._open) if self._search.finds_faces else ():
             is_cut = sample.replaces(track.face) if self._search.thorough else sample.after_cut
             self._after_cut |= is_cut
-            if is_cut or track.is_lost(sample.time, self._searched + 1):
+            if is_cut or was_paused or track.is_lost(sample.elapsed, self._searched + 1):
                 yield self._end(track)
 
     def search(self, sample: Sample) -> None:
@@ -171,7 +185,7 @@ class _Tracker:
         owners = _owners(faces, self._open) if by_place else dict(enumerate(self._open))
         for position, face in enumerate(faces):
             if not (track := owners.get(position)):
-                track = _OpenTrack(face, sample.time, self._searched, self._search)
+                track = _OpenTrack(face, sample, self._searched, self._search)
                 track.is_sparse = self._is_sparse
             track.add(face, sample, self._searched, self._framing)
             if position not in owners:
@@ -184,7 +198,8 @@ class _Tracker:
         return (track.preview() for track in self._open if track.is_due() and track.is_credible())
 
     def end_all(self) -> Iterator[Track | None]:
-        return map(self._end, list(self._open))
+        with uninterrupted():
+            yield from map(self._end, list(self._open))
 
     def _end(self, track: _OpenTrack) -> Track | None:
         self._open.remove(track)
@@ -202,7 +217,7 @@ class _CheapFinder:
         self._next_full = self._next_thorough = 0.0
 
     def faces(self, sample: Sample, known: list[Face], after_cut: bool) -> Sequence[Face]:
-        detector, time, image = self._detector, sample.time, sample.image
+        detector, time, image = self._detector, sample.elapsed, sample.image
         is_steady = known and time < self._next_full and not after_cut
         if is_steady and (faces := detector.find_near(image, known)):
             return faces
@@ -211,6 +226,12 @@ class _CheapFinder:
             return detector.find_quickly(image)
         self._next_thorough = self._next_full
         return detector.find(image)
+
+
+def _resized(face: Face, before: Sequence[int], after: Sequence[int]) -> Face:
+    """Its place once the frames have another shape."""
+    down, across = after[0] / before[0], after[1] / before[1]
+    return Face(face.left * across, face.top * down, face.width * across, face.height * down)
 
 
 def _owners(faces: Sequence[Face], tracks: list[_OpenTrack]) -> dict[int, _OpenTrack]:

@@ -4,19 +4,18 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
-from heapq import merge
 from itertools import chain
 from typing import IO, Any
 
 import av
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from .._media.clips import Video
-from .._media.video import OpenVideo, UnreadableVideoError, opened_video
+from .._media.video import Picture, UnreadableVideoError, opened_video
 from .._runtime.messages import printable
 from ..hookspecs import Array
-from .lettering import font
+from .lettering import width_of, write
 from .naming import Sighting
 
 _TICK = Fraction(1, 90_000)  # of a second; every usual frame rate is a whole number of these
@@ -24,74 +23,86 @@ _H264 = {"preset": "veryfast", "crf": "20", "colorspace": "smpte170m"}
 _SAMPLE_RATE = 48_000
 _LONGEST_GLIDE = 0.6  # seconds between detections, beyond which the face counts as hidden
 
-_Timed = tuple[float, Any, Any]
-"""Seconds, an output stream, and its frame."""
-
 
 def annotate(
     clip: Video, sightings: Sequence[Sighting], colours: Mapping[str | None, str], file: IO[bytes]
 ) -> None:
-    # A second handle reads the sound, so that the frames are just those that were searched.
-    with (
-        opened_video(clip.files[0]) as video,
-        opened_video(clip.files[0]) as second,
-        av.open(file, "w", format="mp4") as copy,
-    ):
-        zero = (video.container.start_time or 0) / av.time_base
-        rate = Fraction(video.rate).limit_denominator(1001)
-        picture = copy.add_stream("libx264", rate, _H264)
-        parts = [_pictures(clip, video, zero, picture, _Painter(sightings, colours))]
-        if (source := second.container.streams.best("audio")) and source.codec_context:
-            layout = "mono" if source.codec_context.channels == 1 else "stereo"
-            parts.append(_sound(source, zero, copy.add_stream("aac", _SAMPLE_RATE, layout=layout)))
-        for _, stream, frame in merge(*parts, key=lambda each: each[0]):
-            copy.mux(stream.encode(frame))
-        copy.mux(picture.encode())
-        for sound in copy.streams.audio:
-            copy.mux(sound.encode())
+    painter = _Painter(sightings, colours)
+    with opened_video(clip.files[0]) as video, av.open(file, "w", format="mp4") as copy:
+        pictures = _Pictures(copy, video.rate)
+        sound = _Sound(copy, video.sound.codec_context.channels) if video.sound else None
+        # The first packet fixes the header, so none is written until the size is known.
+        waiting: list[Any] = []
+        for elapsed, item in video.played(with_sound=True):
+            time = video.lead + elapsed
+            if isinstance(item, Picture):
+                image = painter.painted(video.upright(item, for_viewing=True), time)
+                waiting += pictures.encoded(image, time)
+                if clip.on_time:
+                    clip.on_time(time)
+            elif sound:
+                waiting += sound.encoded(item, time)
+            if video.count:
+                copy.mux(waiting)
+                waiting.clear()
+        if not video.count:
+            raise UnreadableVideoError("no frame of it can be decoded")
+        copy.mux(pictures.stream.encode())
+        if sound:
+            copy.mux(sound.stream.encode())
 
 
-def _pictures(
-    clip: Video, video: OpenVideo, zero: float, stream: Any, painter: "_Painter"
-) -> Iterator[_Timed]:
-    stamp = -1
-    for time, frame in video.timed_frames():
-        image = painter.painted(video.upright(frame), time)
+class _Pictures:
+    """The first sets the size, into which any of another size is fitted."""
+
+    def __init__(self, copy: Any, rate: float) -> None:
+        self.stream = copy.add_stream("libx264", Fraction(rate).limit_denominator(1001), _H264)
+        self.stream.time_base = self.stream.codec_context.time_base = _TICK
+        self._stamp = -1
+
+    def encoded(self, image: Array, time: float) -> Any:
         # H.264's usual colour format needs even sides.
         image = np.pad(image, [(0, image.shape[0] % 2), (0, image.shape[1] % 2), (0, 0)], "edge")
-        if stamp < 0:
-            stream.height, stream.width = image.shape[:2]
-            stream.time_base = stream.codec_context.time_base = _TICK
-        stamp = max(stamp + 1, round((time + video.origin - zero) / _TICK))
-        painted = av.VideoFrame.from_ndarray(image, "rgb24")
-        painted.pts, painted.time_base = stamp, _TICK
-        if clip.on_time:
-            clip.on_time(time)
-        yield float(stamp * _TICK), stream, painted
-    if stamp < 0:
-        raise UnreadableVideoError("no frame of it can be decoded")
+        if self._stamp < 0:
+            self.stream.height, self.stream.width = image.shape[:2]
+        if (size := (self.stream.width, self.stream.height)) != image.shape[1::-1]:
+            image = np.asarray(ImageOps.pad(Image.fromarray(image), size))
+        self._stamp = max(self._stamp + 1, round(time / _TICK))
+        frame = av.VideoFrame.from_ndarray(image, "rgb24")
+        frame.pts, frame.time_base = self._stamp, _TICK
+        return self.stream.encode(frame)
 
 
-def _sound(source: Any, zero: float, stream: Any) -> Iterator[_Timed]:
-    """Gaps are filled with silence, so that the sound stays in step with the pictures."""
-    resampler, heard, written = None, None, 0
-    for frame in _decoded(source):
-        if (kind := (frame.format.name, frame.layout.name, frame.sample_rate)) != heard:
-            resampler, heard = av.AudioResampler("fltp", stream.layout, _SAMPLE_RATE), kind
-        due = written if frame.time is None else round((frame.time - zero) * _SAMPLE_RATE)
-        frame.pts = None
-        silence = _silence(due - written if due - written > _SAMPLE_RATE / 50 else 0, stream)
-        for piece in chain(silence, resampler.resample(frame) if resampler else ()):
-            piece.pts, piece.time_base = written, Fraction(1, _SAMPLE_RATE)
-            yield written / _SAMPLE_RATE, stream, piece
-            written += piece.samples
+class _Sound:
+    """Gaps are filled with silence and overlaps dropped, to keep in step with the pictures."""
 
+    def __init__(self, copy: Any, channels: int) -> None:
+        layout = "mono" if channels == 1 else "stereo"
+        self.stream = copy.add_stream("aac", _SAMPLE_RATE, layout=layout)
+        self._resampler: Any = None
+        self._kind: object = None
+        self._written = 0
 
-def _decoded(source: Any) -> Iterator[Any]:
-    with suppress(av.FFmpegError):
-        for packet in source.container.demux(source):
-            with suppress(av.FFmpegError):
-                yield from packet.decode()
+    def encoded(self, packet: Any, time: float) -> Iterator[Any]:
+        frames = []
+        with suppress(av.FFmpegError):
+            frames = packet.decode()
+        for frame in frames:
+            if (kind := (frame.format.name, frame.layout.name, frame.sample_rate)) != self._kind:
+                self._resampler = av.AudioResampler("fltp", self.stream.layout, _SAMPLE_RATE)
+                self._kind = kind
+            gap = 0
+            if frame is frames[0] and None not in (frame.pts, packet.pts):
+                trimmed = float((frame.pts - packet.pts) * packet.time_base)  # by the decoder
+                gap = round((time + trimmed * (abs(trimmed) < 1)) * _SAMPLE_RATE) - self._written
+            if gap < -_SAMPLE_RATE / 10:
+                return
+            frame.pts = None
+            silence = _silence(gap if gap > _SAMPLE_RATE / 50 else 0, self.stream)
+            for piece in chain(silence, self._resampler.resample(frame)):
+                piece.pts, piece.time_base = self._written, Fraction(1, _SAMPLE_RATE)
+                self._written += piece.samples
+                yield from self.stream.encode(piece)
 
 
 def _silence(samples: int, stream: Any) -> Iterator[Any]:
@@ -141,9 +152,9 @@ def _draw_label(
 ) -> None:
     left, top, width, height = box
     letter = max(11, min(size) // 24)
-    rim, letters = max(2, letter // 7), font(letter)
+    rim = max(2, letter // 7)
     draw.rectangle((left, top, left + width, top + height), outline=colour, width=rim)
-    across, down = draw.textlength(text, letters) + 2 * rim, letter + 2 * rim
+    across, down = width_of(text, letter) + 2 * rim, letter + 2 * rim
     left, top = max(0, min(left, size[0] - across)), min(top + height, size[1] - down)
     draw.rectangle((left, top, left + across, top + down), colour)
-    draw.text((left + rim, top + down / 2), text, "white", letters, "lm")
+    write(draw, (left + rim, top + down / 2), text, "white", letter, is_centred=True)

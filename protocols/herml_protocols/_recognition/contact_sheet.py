@@ -14,7 +14,7 @@ from .._media.keeping import spread_evenly
 from .._media.tracking import Track
 from .._runtime.messages import printable
 from ..hookspecs import Array
-from .lettering import font
+from .lettering import write
 
 FACES_A_ROW = 12
 _MOST_OF_A_PERSON = 400
@@ -37,10 +37,10 @@ def contact_sheet(title: str, rows: Sequence[tuple[str, Track]]) -> Image.Image:
     """One captioned row for each track, with faces spread evenly over it."""
     sheet = Image.new("RGB", (_WIDTH, _height(len(rows))), "white")
     draw = ImageDraw.Draw(sheet)
-    draw.text((_GAP, _GAP), printable(title), "black", font(16))
+    write(draw, (_GAP, _GAP), printable(title), "black", 16)
     for row, (caption, track) in enumerate(rows):
         top = _height(row) - _GAP
-        draw.text((_GAP, top + _GAP), caption, "#444", font(13))
+        write(draw, (_GAP, top + _GAP), caption, "#444", 13)
         sheet.paste(_strip(list(track.faces.frames)), (0, top + _LINE))
     return sheet
 
@@ -52,11 +52,11 @@ def person_sheet(person: str, faces: Sequence[tuple[str, bytes]]) -> Image.Image
     height = _LINE + 2 * _GAP + math.ceil(len(shown) / columns) * (_LARGE_SIDE + _LINE)
     sheet = Image.new("RGB", (_WIDTH, height), "white")
     title = f"{person}: {len(faces)} track(s)" + f", {len(shown)} shown" * (shown != faces)
-    ImageDraw.Draw(sheet).text((_GAP, _GAP), title, "black", font(16))
+    write(ImageDraw.Draw(sheet), (_GAP, _GAP), printable(title), "black", 16)
     for place, (name, jpeg) in enumerate(shown):
         card = Image.new("RGB", (_LARGE_SIDE, _LARGE_SIDE + _LINE), "white")
         card.paste(ImageOps.pad(Image.open(io.BytesIO(jpeg)), (_LARGE_SIDE,) * 2))
-        ImageDraw.Draw(card).text((0, _LARGE_SIDE + 2), printable(name), "#444", font(12))
+        write(ImageDraw.Draw(card), (0, _LARGE_SIDE + 2), printable(name), "#444", 12)
         row, column = divmod(place, columns)
         sheet.paste(card, (_GAP + column * (_LARGE_SIDE + _GAP), _LINE + _GAP + row * card.height))
     return sheet

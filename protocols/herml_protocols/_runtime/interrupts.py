@@ -1,8 +1,10 @@
-"""Steps that the command line's Ctrl-C waits for."""
+"""Steps that the command line's Ctrl-C, and a cancellation, wait for."""
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+from .threads import _ENCLOSING_FAILURES
 
 
 class _Step(threading.local):
@@ -23,9 +25,12 @@ def interrupt(reason: BaseException) -> None:
 def uninterrupted() -> Iterator[None]:
     """In a generator, this also covers what the caller does with the items."""
     _STEP.held = held = list[BaseException]()
+    watching = _ENCLOSING_FAILURES.set(())
     try:
         yield
     finally:
         _STEP.held = None
+        with suppress(ValueError):  # a generator that was dropped is closed in any context
+            _ENCLOSING_FAILURES.reset(watching)
     if held:
         raise held[0]
