@@ -1,6 +1,7 @@
 """Videos for tests: seeded patterns, or rearranged from the real clips."""
 
 import shutil
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -56,3 +57,40 @@ def copy_first_clips(root, count=2):
         for clip in clips[:count]:
             shutil.copy(clip, root / person)
     return root
+
+
+def write_recording(path, frames, times=None, rate=25, sound=None, beeps=(), tags=None):
+    """H.264 with frames at these times, and `tags` for its encoder.
+
+    `sound` is the span of a sound track, which is loud for 0.2 seconds from each of `beeps`.
+    """
+    times = np.arange(len(frames)) / rate if times is None else times
+    with av.open(str(path), "w") as container:
+        video = container.add_stream("libx264", rate, {"crf": "12", "preset": "veryfast"})
+        is_planar = isinstance(frames[0], av.VideoFrame)
+        pictures = [f if is_planar else av.VideoFrame.from_ndarray(f, "rgb24") for f in frames]
+        video.width, video.height = pictures[0].width, pictures[0].height
+        video.codec_context.time_base = tick = Fraction(1, 1000)
+        for name, value in (tags or {}).items():
+            setattr(video.codec_context, name, value)
+        audio = container.add_stream("aac", 48_000, layout="mono") if sound else None
+        packets = []
+        for picture, time in zip(pictures, times, strict=True):
+            picture.pts, picture.time_base = round(time / tick), tick
+            packets += video.encode(picture)
+        packets += video.encode()
+        for tenth in range(*(round(10 * time) for time in sound or (0,))):
+            is_loud = any(0 <= tenth - round(10 * beep) < 2 for beep in beeps)
+            wave = (0.6 * is_loud * np.sin(np.arange(4800) / 9)).astype(np.float32)
+            piece = av.AudioFrame.from_ndarray(wave[None], "fltp", "mono")
+            piece.sample_rate, piece.pts = 48_000, 4800 * tenth
+            packets += audio.encode(piece)
+        packets += audio.encode() if audio else []
+        container.mux(sorted(packets, key=lambda packet: packet.dts * packet.time_base))
+    return path
+
+
+def joined(path, *parts):
+    """Files end to end, as a recorder writes them."""
+    path.write_bytes(b"".join(part.read_bytes() for part in parts))
+    return path
