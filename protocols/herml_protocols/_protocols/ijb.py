@@ -26,7 +26,7 @@ from ..hookspecs import (
 from ..toolkit import ImageFaces, Source, find_below, first_folds, read_matrix, some_of
 from .audit import Audit
 from .idle_options import refuse_options
-from .ijb_lists import Images, read_pairs, read_subjects
+from .ijb_lists import Images, check_points, read_pairs, read_subjects
 
 _TEMPLATES, _FACES, _PAIRS = "face_tid_mid", "name_5pts_score", "template_pair_label"
 _PROBES, _CROPS = "1N_probe_mixed", "loose_crop"
@@ -142,6 +142,7 @@ class _Ijb:
         there = set(os.listdir(home))  # noqa: PTH208  (half a million paths would be slow)
         is_there = np.array([name in there for name in images.names])
         audit.lacks("image(s)", images.names[~is_there])
+        check_points(images, np.flatnonzero(is_there), home, lists[_FACES])
         assert images.landmarks is not None
         return {
             template: ImageFaces(

@@ -4,11 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from ..hookspecs import Array, Flags, Floats, HermlError, Indices
-from ..toolkit import read_columns, read_table
+from ..toolkit import read_columns, read_table, some_of, thinned
 
 _POINTS = [f"{axis}{point}" for point in range(1, 6) for axis in "xy"]
+_CROPS_CHECKED = 1000
+_LEAST_SPAN = 3  # pixels; points that were scaled to 0..1 or -1..1 span less
+_TOLERATED_SHARE = 0.01  # the detector that made a sound list has missed now and then
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +42,28 @@ class Images:
             )
         points = np.column_stack([found[name] for name in _POINTS])
         return cls(*listed, points.reshape(-1, 5, 2), found["score"].copy())
+
+
+def check_points(images: Images, rows: Indices, crops: Path, listed_in: Path) -> None:
+    """Refuse a list whose points cannot be those of faces in these crops, judged on a sample."""
+    assert images.landmarks is not None
+    sample, wrong = thinned(rows.tolist(), _CROPS_CHECKED), []
+    for row in sample:
+        try:
+            with Image.open(crops / images.names[row]) as crop:
+                size = crop.size
+        except (OSError, ValueError, Image.DecompressionBombError):  # it is named on reading
+            continue
+        points = images.landmarks[row]
+        are_inside = ((points >= 0) & (points <= size)).all(axis=1)
+        if are_inside.mean() < 0.5 or np.ptp(points, axis=0).max() < _LEAST_SPAN:
+            wrong.append(images.names[row])
+    if len(wrong) > _TOLERATED_SHARE * len(sample):
+        raise HermlError(
+            f"In {listed_in}, the five points of {len(wrong):,} of the {len(sample):,} crops "
+            f"checked lie outside the crop, or all in one place: {some_of(wrong)}. They must be "
+            f"x y pairs, in pixels of the files in {crops}."
+        )
 
 
 def read_pairs(path: Path) -> tuple[Indices, Flags]:
