@@ -242,3 +242,13 @@ def test_a_missing_crop_stops_the_run_unless_it_is_partial(tmp_path):
     with pytest.raises(HermlError, match=r"(?s)image\(s\) missing or empty: 3.png.*partial=true"):
         run("ijbc", root, "media-pool")
     assert run("ijbc:partial=true", root, "media-pool")["data"]["sets"] == 7
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 5000), (1, -60), (0, 0), (1 / 60, 0), (4, 0)])
+@pytest.mark.parametrize("spoilt", [1, 4])
+def test_points_that_cannot_be_of_a_face_in_the_crop_are_refused(scale, shift, spoilt, tmp_path):
+    photos = [Image.effect_noise((60, 60), 40 + k).convert("RGB") for k in range(4)]
+    sound = np.array([[20, 25], [40, 25], [30, 35], [22, 45], [38, 45.0]])
+    points = [sound * scale + shift] * spoilt + [sound] * (4 - spoilt)
+    with pytest.raises(HermlError, match=rf"five points of {2 * spoilt} of the 8 crops"):
+        run("ijbc", write_crops(tmp_path / "IJBC", photos, points), "media-pool")
