@@ -174,6 +174,8 @@ class HERML(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
                 "predict needs labels, and this model was fitted on pairs. Use similarity or "
                 "score_pairs, or call fit."
             )
+        if "landmarks" in self.chosen_:  # not every learner can then enrol its training sets
+            self._pipeline().check(Supervision.from_labels(self._labels, same_people=True))
         scores = self._pipeline().match(self._embed(_either(X=X, probes=probes)), self._templates)
         nearest: Array = self._labels[scores.argmax(axis=1)]
         return nearest

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from herml_protocols.hookspecs import (
     Context,
+    HermlError,
     Metric,
     SelfTuningLearner,
     SetModels,
     Supervision,
-    warn,
 )
 
 from .._common.catalogue import count_of
@@ -42,6 +42,16 @@ class LogDetLearner(Learner, SelfTuningLearner):
         self._solver = Solver(gamma, max_sweeps, tol)
         self._landmarks = Landmarks.parse(landmarks)
 
+    def check(self, supervision: Supervision) -> None:
+        super().check(supervision)
+        # A landmark keeps all of its length, and other sets only part of theirs.
+        if supervision.same_people and self._landmarks.among(len(supervision)):
+            raise HermlError(
+                "The paper's learner cannot use landmarks where training sets may be enrolled: a "
+                "landmark lies further from every probe than other sets do. Write landmarks=all, "
+                "or use the method herml."
+            )
+
     def require_room(self, frame_counts: Sequence[int], dimension: int, ctx: Context) -> None:
         self._landmarks.require_room(len(frame_counts), ctx, count_of(self._statistics))
 
@@ -50,11 +60,6 @@ class LogDetLearner(Learner, SelfTuningLearner):
 
     def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> EmbeddingMetric:
         self._landmarks.announce(len(models))
-        if self._landmarks.among(len(models)) and supervision.same_people:
-            warn(
-                "Under the paper's distance, an enrolled set that is a landmark lies further from "
-                "every probe than other sets do. With landmarks, prefer the method herml."
-            )
         return self._learn(self._landmarks.among(len(models)), models, supervision, ctx)
 
     def refit(

@@ -9,7 +9,7 @@ from herml_plugin import HERML
 from herml_plugin._common.solver import Solver
 from herml_plugin._herml import cosine_learner, fusion, landmarks
 from herml_plugin._herml.joint_space import JointSpace
-from herml_protocols import Pipeline
+from herml_protocols import Pipeline, run
 from herml_protocols.hookspecs import HermlError, HermlWarning, LocalContext, Supervision
 from synthetic import all_pairs, people_sets
 
@@ -158,10 +158,18 @@ def test_the_papers_bounds_come_from_typical_sets_and_not_from_the_landmarks(ctx
 
 
 @approximate
-def test_the_papers_distance_warns_where_landmarks_will_be_enrolled():
+def test_the_papers_distance_refuses_landmarks_that_would_be_enrolled(npz, tmp_path):
+    rows = [f"1,{k},train" for k in range(48) if k % 6 < 3]
+    rows += [f"1,{k},{'gallery' if k % 6 < 4 else 'probe'}" for k in range(48) if k % 6 > 1]
+    (partly := tmp_path / "s.csv").write_text("\n".join(["fold,set_id,role", *rows]))
+    for splits in (None, partly):
+        with pytest.raises(HermlError, match="cannot use landmarks"):
+            run("identification", npz, "herml-sgm:landmarks=8", splits=splits)
     sets, labels = people_sets()
-    with pytest.warns(HermlWarning, match="is a landmark lies further"):
-        Fitted("herml-sgm:landmarks=8", sets, Supervision.from_labels(labels, same_people=True))
+    fitted = HERML(tune=False, landmarks=8).fit(sets, labels)
+    with pytest.raises(HermlError, match="cannot use landmarks"):
+        fitted.predict(sets)
+    assert run("identification:people=unseen", npz, "herml-sgm:landmarks=8", folds=1)["results"]
 
 
 def test_the_brief_search_solves_a_third_as_often_and_chooses_as_the_full_one(monkeypatch):

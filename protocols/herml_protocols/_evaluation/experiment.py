@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import compress
@@ -20,6 +20,7 @@ from ..hookspecs import (
     Flags,
     Fold,
     HermlError,
+    Identification,
     ImageSet,
     Indices,
     Plan,
@@ -64,6 +65,11 @@ def _train_alike(first: Fold, *others: Fold) -> bool:
     return bool(others) and same_sets and len({*map(_training_digest, (first, *others))}) == 1
 
 
+def _enrols_training_sets(fold: Fold) -> bool:
+    galleries = (test.gallery for test in fold.tests.values() if isinstance(test, Identification))
+    return any(np.isin(gallery, fold.train).any() for gallery in galleries)
+
+
 class Experiment:
     def __init__(self, plan: Plan, reader: Reader) -> None:
         self._folds = [_with_keys(fold, plan.dataset.keys) for fold in plan.folds]
@@ -88,6 +94,8 @@ class Experiment:
         try:
             for fold in self._folds:
                 pipeline.check(fold.supervision)
+                if _enrols_training_sets(fold):
+                    pipeline.check(replace(fold.supervision, same_people=True))
         except HermlError as error:
             if len(self._training):
                 raise
@@ -100,11 +108,20 @@ class Experiment:
         require_memory(
             self._ctx, _BYTES_A_SCORE * self._n_scores, what, "Test on fewer sets or folds"
         )
-        outlines = self._keep("outlines", "", lambda: reader.outlines(self._dataset, self._used))
+        outlines = self._outlines(reader)
         kept = (min(count, recipe.max_frames or count) for count, _ in outlines)
         counts = dict(zip(self._used, kept, strict=True))
         training = [counts[i] for i in max((fold.train for fold in self._folds), key=len)]
         pipeline.require_room(list(counts.values()), training, max(d for _, d in outlines))
+
+    def stored_contents(self, recipe: Recipe) -> dict[int, Hashable]:
+        """Equal for one person's sets that are copies byte for byte. No frame is decoded."""
+        counts = (count for count, _ in self._outlines(self.reader(recipe)))
+        people = self._dataset.people
+        return {i: (people[i], self._digests[i]) for i in compress(self._used, counts)}
+
+    def _outlines(self, reader: Reader) -> list[tuple[int, int]]:
+        return self._keep("outlines", "", lambda: reader.outlines(self._dataset, self._used))
 
     def read(self, recipe: Recipe) -> ReadSets:
         reader, digests = self.reader(recipe), self._digests
