@@ -62,18 +62,16 @@ def test_too_many_folds_are_refused():
         run_folds(*[{"a": RANKS}] * 1001)
 
 
-def test_accuracy_on_lopsided_pairs_and_pairs_of_one_kind_get_warnings():
+def test_lopsided_pairs_have_no_accuracy_and_pairs_of_one_kind_no_measure():
     pairs = np.column_stack(np.triu_indices(48, 1))
     same = LABELS[pairs[:, 0]] == LABELS[pairs[:, 1]]
     tests = {
         "all": Verification(pairs=pairs, same=same),
         "mates": Verification(pairs=pairs[same], same=same[same]),
     }
-    with pytest.warns(HermlWarning) as caught:
-        run_folds(tests)
-    said = " ".join(str(each.message) for each in caught)
-    assert "In all, 93.6% of the pairs show different people" in said
-    assert "mates is not measured in fold 1" in said
+    with pytest.warns(HermlWarning, match="mates is not measured in fold 1"):
+        measures = {row["measure"] for row in run_folds(tests)["results"]}
+    assert measures & {"accuracy", "eer"} == {"eer"}
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,6 @@ def test_changing_the_probes_changes_nothing_that_was_fitted(method, tmp_path, f
 
 
 @few_pairs
-@pytest.mark.filterwarnings("ignore:.*most verdicts contradict")
 def test_a_folds_own_verdicts_change_neither_its_metric_nor_its_threshold(tmp_path, fitted_states):
     data = write_npz(tmp_path / "d.npz", *people_sets(people=18))
     run("verification", data, "herml", folds=3, out=tmp_path)

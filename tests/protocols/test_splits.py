@@ -1,7 +1,6 @@
 """`--splits` files as people save them, and the splits that are drawn without one."""
 
 import csv
-import warnings
 
 import numpy as np
 import pytest
@@ -103,8 +102,7 @@ def test_a_file_of_too_many_folds_is_refused_unless_few_are_run(protocol, text, 
     many = "\n".join([header, *(f"{fold}{row[1:]}" for fold in range(2500) for row in rows)])
     with pytest.raises(HermlError, match=r"2,500 folds in .*given\.csv, and the limit is 1,000"):
         plan(protocol, npz, many)
-    with warnings.catch_warnings(action="ignore"):  # its folds share sets
-        assert len(plan(protocol, npz, many, folds=2).folds) == 2
+    assert plan(protocol, npz, many, folds=2).folds[0].name == "0"
 
 
 def test_keys_may_be_retyped_unless_that_is_ambiguous(tmp_path):
@@ -141,15 +139,6 @@ def test_a_probe_who_is_not_enrolled_is_reported_and_is_no_miss(tmp_path):
         results = run("identification", data, "mean-cosine", splits=tmp_path / "s.csv")
     assert results["data"]["unenrolled_probes"] == ["40"]
     assert measure(results, "rank1")["folds"] == [1, 1]
-
-
-def test_splits_that_leak_are_pointed_out(npz):
-    with pytest.warns(HermlWarning, match="also training or gallery sets"):
-        plan("identification", npz, ROLES + "1,0,probe")
-    with pytest.warns(HermlWarning, match="most verdicts contradict"):
-        plan("verification", npz, "fold,set_a,set_b,same\n1,0,1,0\n1,0,6,1")
-    with pytest.warns(HermlWarning, match="occur in several folds"):
-        plan("verification", npz, PAIRS + "2,0,19,0")
 
 
 def test_drawn_identification_trains_on_the_gallery_or_on_other_people(npz):

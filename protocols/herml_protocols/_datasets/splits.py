@@ -1,13 +1,14 @@
 """Folds of roles or of pairs: read from a `--splits` file, and made into a plan."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from .._contracts.declarations import TRUTH_WORDS
 from .._formats.csv_files import Row, read_table, without_decimals
-from .._runtime.messages import some_of
+from .._runtime.messages import inform, some_of
 from ..hookspecs import (
     Dataset,
     Fold,
@@ -16,7 +17,6 @@ from ..hookspecs import (
     Plan,
     Supervision,
     Verification,
-    warn,
 )
 from .set_finder import SetFinder
 
@@ -66,9 +66,10 @@ def read_roles(
             if not roles[role]:
                 raise rows[0].error(f"fold {name}, which starts here, has no {role} set.")
         if leaked := sorted(roles["probe"] & (roles["train"] | roles["gallery"])):
-            warn(
-                f"In fold {name}, {len(leaked)} probe(s) are also training or gallery sets, which "
-                f"flatters the results: {some_of(dataset.keys[i] for i in leaked)}."
+            raise HermlError(
+                f"In fold {name} of {path}, {len(leaked)} probe(s) are also training or gallery "
+                f"sets, which would flatter the results: {some_of(dataset.keys[i] for i in leaked)}"
+                ". Give a probe no other role."
             )
         folds[name] = roles
     return {name: folds[name] for name in first_folds(list(folds), count)}
@@ -82,8 +83,12 @@ def plan_of_roles(
     `folds` holds positions in the dataset: `{"1": {"train": ..., "gallery": ..., "probe": ...}}`.
     """
     planned, rows = [], list[Sequence[str]]([_ROLE_COLUMNS])
+    distinct = set[tuple[bytes, ...]]()
     for name, roles in folds.items():
         sets = {role: np.array(sorted(roles[role]), dtype=np.intp) for role in _ROLES}
+        if (content := tuple(each.tobytes() for each in sets.values())) in distinct:
+            continue  # a repeat is no new evidence, and would shrink the deviation
+        distinct.add(content)
         rows += [(name, dataset.keys[i], role) for role in _ROLES for i in sets[role]]
         train, gallery, probes = sets.values()
         supervision = Supervision.from_labels(
@@ -91,6 +96,8 @@ def plan_of_roles(
         )
         tests = {experiment: Identification(gallery=gallery, probes=probes)}
         planned.append(Fold(name=name, train=train, supervision=supervision, tests=tests))
+    if len(planned) < len(folds):
+        inform(f"Identical folds count once, which leaves {len(planned)} of {len(folds)}.")
     return Plan(dataset=dataset, folds=planned, splits=rows)
 
 
@@ -119,9 +126,9 @@ def plan_of_listed_pairs(
     for name in first_folds(list(tests), count):
         train = np.array(training[name], dtype=np.intp)
         if leaked := np.intersect1d(train, tests[name].pairs).tolist():
-            warn(
-                f"In fold {name}, {len(leaked)} training set(s) are also tested, which flatters "
-                f"the results: {some_of(dataset.keys[i] for i in leaked)}."
+            raise HermlError(
+                f"In fold {name} of {path}, {len(leaked)} training set(s) are also tested, which "
+                f"would flatter the results: {some_of(dataset.keys[i] for i in leaked)}."
             )
         supervision = Supervision.from_labels(dataset.people[i] for i in train)
         folds.append(
@@ -159,11 +166,21 @@ def _pairs_and_training(
                 f"fold {name}, which starts here, has only "
                 f"{'same' if same[0] else 'different'}-person pairs. It needs both kinds."
             )
-        named_alike = [dataset.people[first] == dataset.people[second] for first, second in pairs]
-        if np.mean(np.equal(named_alike, same)) < 0.5:
-            warn(f"In {path}, most verdicts contradict the data's people. Does 1 mean the same?")
         tests[name] = Verification(pairs=np.array(pairs, dtype=np.intp), same=np.array(same))
+    _refuse_inverted(path, dataset, list(tests.values()))
     return tests, training
+
+
+def _refuse_inverted(path: Path, dataset: Dataset, tests: Sequence[Verification]) -> None:
+    people = np.array(dataset.people)
+    named_alike = np.concatenate([people[t.pairs[:, 0]] == people[t.pairs[:, 1]] for t in tests])
+    same = np.concatenate([test.same for test in tests])
+    # Names that are only placeholders contradict one kind of verdict, and never both.
+    if named_alike[same].mean() < 0.5 < named_alike[~same].mean():
+        raise HermlError(
+            f"In {path}, most verdicts contradict the data's people. Write 1 for a pair that shows "
+            "one person, and 0 for two."
+        )
 
 
 def plan_of_pairs(
@@ -190,8 +207,17 @@ def _fold_of_pairs(name: str, tests: Mapping[str, Verification], experiment: str
     others = [test for other, test in tests.items() if other != name]
     pairs = np.concatenate([np.empty((0, 2), dtype=np.intp), *(test.pairs for test in others)])
     same = np.concatenate([np.empty(0, dtype=bool), *(test.same for test in others)])
-    train, positions = np.unique(pairs, return_inverse=True)
-    if np.isin(tests[name].pairs, train).any():
-        warn("Some sets occur in several folds, so training sees sets that are then tested.")
-    supervision = Supervision.from_pairs(len(train), positions.reshape(-1, 2), same)
-    return Fold(name=name, train=train, supervision=supervision, tests={experiment: tests[name]})
+    # A pair that holds a tested set must not train.
+    is_apart = ~np.isin(pairs, tests[name].pairs).any(axis=1)
+    train, positions = np.unique(pairs[is_apart], return_inverse=True)
+    supervision = Supervision.from_pairs(len(train), positions.reshape(-1, 2), same[is_apart])
+    fold = Fold(name=name, train=train, supervision=supervision, tests={experiment: tests[name]})
+    if is_apart.all():
+        return fold
+    inform("Some sets occur in several folds. No fold trains on a pair with a set that it tests.")
+    # The pairs that neither train nor are tested can set the threshold, if they are the most.
+    tested = set(map(frozenset, tests[name].pairs.tolist()))
+    spare = ~is_apart & np.array([frozenset(pair) not in tested for pair in pairs.tolist()])
+    if len(set(same[spare])) < 2 or (supervision.has_both_kinds and spare.sum() < is_apart.sum()):
+        return fold
+    return replace(fold, threshold_pairs=Verification(pairs=pairs[spare], same=same[spare]))

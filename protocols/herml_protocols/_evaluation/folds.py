@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from .._contracts.supervision import SAMPLED
 from .._scoring.roc import Roc
 from .._scoring.thresholds import accuracy_threshold
 from ..hookspecs import (
@@ -159,16 +160,42 @@ def prepare_and_score_fold(
     """As `score_fold`, where the encoder learns from the fold's training part."""
     began, (train, supervision) = time.perf_counter(), readable_training(fold, positions)
     prepared, models = pipeline.prepare(sets, supervision, np.searchsorted(positions, train), keys)
+    threshold = None
+    if _needs_threshold(fold) and not fold.threshold_pairs:
+        training = [sets[row] for row in np.searchsorted(positions, train)]
+        copies = contents[np.searchsorted(positions, train)]
+        threshold = _threshold_on_unseen_people(pipeline, training, supervision, copies)
+        fold = replace(fold, tests={name: _without_accuracy(t) for name, t in fold.tests.items()})
     seconds = time.perf_counter() - began
-    scored = score_fold(prepared, ModelsByPosition(positions, models, contents), fold)
+    trained = Trained.of(prepared, ModelsByPosition(positions, models, contents), fold)
+    scored = replace(trained, threshold=threshold).score(fold)
     assert isinstance(prepared.encoder, TrainableEncoder)
-    if scored["threshold"] is not None and not fold.threshold_pairs:
-        warn(
-            "The encoder has learned from the pairs that the threshold is set on, so accuracy may "
-            "suffer. The other measures need no threshold."
-        )
     losses = prepared.encoder.state().get("losses")
     return {**scored, "losses": losses, "seconds": {"encoder": seconds, **scored["seconds"]}}
+
+
+def _without_accuracy(test: Identification | Verification) -> Identification | Verification:
+    return replace(test, with_accuracy=False) if isinstance(test, Verification) else test
+
+
+def _threshold_on_unseen_people(
+    pipeline: Pipeline, sets: Sequence[Any], supervision: Supervision, contents: Indices
+) -> float | None:
+    """An encoder parts its own training pairs too cleanly, so a second is trained without some."""
+    seed = (pipeline.ctx or LocalContext()).seed
+    if not (groups := supervision.folds_by_person(seed)):
+        warn("There are too few training people to hold some out, so accuracy is not measured.")
+        return None
+    held, rest = groups[0], np.sort(np.concatenate(groups[1:]))
+    held = held[supervision.take(held).sample(SAMPLED, seed)]
+    fitted = pipeline.fit([sets[i] for i in rest], supervision.take(rest)).symmetric()
+    pairs, same = supervision.take(held).as_pairs()
+    if len(set(same[distinct := np.not_equal(*contents[held][pairs].T)])) == 2:
+        pairs, same = pairs[distinct], same[distinct]  # a pair of copies is no evidence
+    roc = Roc.of(fitted.score([sets[i] for i in held], pairs=pairs), same)
+    # Holding people out drops more different-person pairs than same, so restore their shares.
+    share = 0.5 if supervision.same is None else float(supervision.same.mean())
+    return roc.most_accurate_threshold(share)
 
 
 def _score_matrix(

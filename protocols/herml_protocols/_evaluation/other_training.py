@@ -47,11 +47,11 @@ def leaked_sets(folds: Sequence[Fold], read: ReadSets) -> list[str]:
     rows = {position: row for row, position in enumerate(read.positions)}
     owners: dict[int, set[int]] = {}
     for position in rows.keys() & set(np.concatenate([fold.train for fold in folds]).tolist()):
-        for frame in _hashes(read.sets[rows[position]].frames):
+        for frame in frame_hashes(read.sets[rows[position]].frames):
             owners.setdefault(frame, set()).add(position)
     sharers: dict[int, set[int]] = {}
     for position in rows.keys() & tested_sets(*folds).tolist() if owners else ():
-        frames = _hashes(read.sets[rows[position]].frames)
+        frames = frame_hashes(read.sets[rows[position]].frames)
         if found := {owner for frame in frames for owner in owners.get(frame, ())} - {position}:
             sharers[position] = found
     leaked: set[int] = set()
@@ -67,7 +67,7 @@ def leaked_sets(folds: Sequence[Fold], read: ReadSets) -> list[str]:
     return keys
 
 
-def _hashes(frames: Array) -> Iterator[int]:
+def frame_hashes(frames: Array) -> Iterator[int]:
     """Vectors are alike whether they were saved in single precision or in double."""
     values = frames.astype(np.float32, copy=False) if frames.ndim == 2 else frames
     return (hash(frame.tobytes()) for frame in values)

@@ -42,7 +42,7 @@ RESULTS_SHAPE = {
         **dict.fromkeys(("path", "name?", "digest", "folds_digest"), str),
         **_SIZE,
         "training?": _SIZE,
-        **dict.fromkeys(("missing", "unreadable_sets", "leaked_sets?"), list),
+        **dict.fromkeys(("missing", "unreadable_sets", "leaked_sets?", "copied_sets?"), list),
     },
     "options": {"folds": int, "features": (str, None)},
     "seed": int,

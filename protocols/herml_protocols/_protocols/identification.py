@@ -1,6 +1,6 @@
 """Identification on the user's own data."""
 
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +24,7 @@ from ..toolkit import (
     read_own_data,
     read_roles,
 )
+from .copies import distinct_sets_by_person
 from .idle_options import GIVEN_SPLITS, refuse_options
 
 _DRAWN_FOLDS = 5
@@ -54,7 +55,8 @@ class OwnIdentification:
         if splits.file is None:
             random, stills = np.random.default_rng(splits.seed), self._stills(dataset)
             names = range(1, (splits.folds or _DRAWN_FOLDS) + 1)
-            folds = {str(name): self._draw(dataset, stills, random) for name in names}
+            groups = distinct_sets_by_person(dataset, splits.features)
+            folds = {str(name): self._draw(groups, stills, random) for name in names}
         else:
             refuse_options(GIVEN_SPLITS, **drawing)
             folds = read_roles(splits.file, dataset, splits.folds)
@@ -72,8 +74,7 @@ class OwnIdentification:
             )
         return stills
 
-    def _draw(self, dataset: Dataset, stills: Flags, random: np.random.Generator) -> Roles:
-        groups = dataset.sets_by_person()
+    def _draw(self, groups: Sequence[Indices], stills: Flags, random: np.random.Generator) -> Roles:
         roles: Roles = {"train": set(), "gallery": set(), "probe": set()}
         order = random.permutation(len(groups))
         if self._unseen:

@@ -23,6 +23,7 @@ from ..toolkit import (
     plan_of_pairs,
     read_own_data,
 )
+from .copies import distinct_sets_by_person
 from .idle_options import GIVEN_SPLITS, refuse_options
 
 _DRAWN_FOLDS = 5
@@ -52,7 +53,7 @@ class OwnVerification:
     def _draw(self, dataset: Dataset, splits: SplitRequest) -> dict[str, Verification]:
         """Folds with no person in common, and as many different-person pairs as same, at most."""
         random = np.random.default_rng(splits.seed)
-        groups = dataset.sets_by_person()
+        groups = distinct_sets_by_person(dataset, splits.features)
         groups = sorted(
             (groups[i] for i in random.permutation(len(groups))), key=lambda g: len(g) < 2
         )
