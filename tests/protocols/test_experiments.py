@@ -3,16 +3,19 @@
 import csv
 import json
 import logging
+import shutil
 
 import h5py
 import numpy as np
 import pytest
+import tomli_w
 from numpy.testing import assert_allclose
+from scipy.io import savemat
 
 from herml_protocols import HermlError, HermlWarning, Pipeline, load_sets, run
 from herml_protocols._runtime.messages import share_of
 from standins import write_rows
-from synthetic import all_pairs, measure, people_sets, write_npz
+from synthetic import REPOSITORY, all_pairs, measure, people_sets, write_npz, write_tree
 
 pytestmark = pytest.mark.filterwarnings("ignore:tar@far")
 
@@ -85,10 +88,9 @@ def test_train_warns_of_frames_that_are_also_tested(npz, tmp_path):
     assert "share frames with training sets" in (tmp_path / "report.html").read_text()
 
 
-def test_ranks_in_verification_are_said_to_do_nothing(npz):
-    with pytest.warns(HermlWarning, match="--ranks does nothing|tar@far") as caught:
+def test_ranks_in_verification_are_refused(npz):
+    with pytest.raises(HermlError, match="--ranks would do nothing"):
         run("verification", npz, "mean-cosine", ranks="1,3", folds=2)
-    assert any("--ranks does nothing" in str(each.message) for each in caught)
 
 
 @pytest.mark.parametrize(
@@ -112,11 +114,10 @@ def test_verification_splits_can_name_labelled_training_sets(tmp_path):
         *((1, *p, int(s)) for p, s in zip(pairs, same, strict=True)),
     ]
     write_rows(tmp_path / "s.csv", rows + [(1, k, "", "Train") for k in range(16, 48)], ",")
-    with pytest.warns(HermlWarning, match="always saying so"):
-        results = run("verification", data, "mda", splits=tmp_path / "s.csv", out=tmp_path)
+    results = run("verification", data, "mda", splits=tmp_path / "s.csv", out=tmp_path)
     expected = Pipeline.of("mda").fit(sets[16:], labels[16:]).symmetric().score(sets, pairs=pairs)
     assert_allclose(saved_scores(tmp_path), expected, rtol=1e-5)
-    assert "accuracy" in {row["measure"] for row in results["results"]}
+    assert "accuracy" not in {row["measure"] for row in results["results"]}  # 80% are impostors
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".h5"])
@@ -290,3 +291,76 @@ def test_a_config_of_the_users_own_is_not_replaced(npz, tmp_path, caplog):
         run(config=tmp_path / "experiment.toml", out=tmp_path)
     assert (tmp_path / "experiment.toml").read_text() == text
     assert "is yours" in caplog.text
+
+
+TABLE_PLUGIN = """
+import numpy as np
+from herml_protocols.hookspecs import Method, Option, Part, SetModeler, SetModels, hookimpl
+
+class Weighted(SetModeler):
+    def __init__(self, declared, plain):
+        self.weights = np.loadtxt(declared or plain)
+
+    def model(self, sets, ctx):
+        return SetModels({"vector": np.array([s.mean(axis=0) * self.weights for s in sets])})
+
+@hookimpl
+def herml_set_modelers():
+    options = [Option("declared", "", "", is_path=True), Option("plain", "", "")]
+    return [Part("weighted", Weighted, "", options)]
+
+@hookimpl
+def herml_methods():
+    return [Method("weighted", "", modeler="weighted", matcher="cosine")]
+"""
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"data": "sets.mat:labels=labels.txt"},
+        {"data": "sets.mat:labels=names"},
+        {"data": "sets.mat", "protocol": "identification:labels=labels.txt"},
+        {"train": "other.mat:labels=labels.txt", "methods": ["mean-lda"]},
+        {"methods": ["weighted:declared=w.txt", "weighted:modeler.plain=w.txt"]},
+        {"methods": ["weighted"], "sweep": "declared=w.txt"},
+    ],
+)
+def test_a_path_within_a_spec_gives_the_same_run_from_any_folder(settings, tmp_path, monkeypatch):
+    home, elsewhere = tmp_path / "home", tmp_path / "elsewhere"
+    sets, labels = people_sets(noise=2)
+    for folder, names, weights in (home, labels, [1, 0]), (elsewhere, np.roll(labels, 2), [0, 1]):
+        folder.mkdir()
+        np.savetxt(folder / "w.txt", weights * 8)
+        for name in ("labels.txt", "names"):
+            np.savetxt(folder / name, names, "%d")
+    for name, matrices in ("sets.mat", sets), ("other.mat", people_sets(seed=1)[0]):
+        cells = np.empty(len(matrices), object)
+        cells[:] = matrices
+        savemat(home / name, {"sets": cells})
+    (home / "table.py").write_text(TABLE_PLUGIN)
+    usual = {"protocol": "identification", "data": "sets.mat:per_person=4", "methods": ["msm"]}
+    settings = usual | {"folds": 2, "plugins": ["table.py"]} | settings
+    (home / "own.toml").write_text(tomli_w.dumps(settings))
+
+    def figures(**keywords):
+        results = run(**keywords)
+        assert results["data"]["name"] == "sets"
+        return [row["folds"] for row in results["results"]]
+
+    monkeypatch.chdir(home)
+    first = figures(**settings, out="out")
+    monkeypatch.chdir(elsewhere)
+    assert figures(config="../home/out/experiment.toml") == first
+    assert figures(config="../home/own.toml") == first
+
+
+@pytest.mark.parametrize("encoder", ["net.onnx:mean=0,std=1", "onnx:model=net.onnx,mean=0,std=1"])
+def test_a_configs_network_lies_beside_it(encoder, herml, tmp_path):
+    write_tree(tmp_path / "paper/data")
+    shutil.copy(REPOSITORY / "tests/released/stored/net.onnx", tmp_path / "paper")
+    settings = {"protocol": "identification", "data": "data", "methods": "mean-cosine"}
+    text = tomli_w.dumps(settings | {"encoder": encoder, "detector": "none"})
+    (tmp_path / "paper/a.toml").write_text(text)
+    assert herml("run", "--config", "paper/a.toml").status == 0
+    assert herml("run", "--config", "results/experiment.toml", "--out", "again").status == 0

@@ -1,12 +1,15 @@
 """The methods of one run, each tried in turn, with the results kept up to date."""
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from .._contracts.errors import leave_out
 from .._evaluation.assessment import assess
+from .._evaluation.copies import contents_of, find_copies, refuse_copies
 from .._evaluation.experiment import Experiment
 from .._evaluation.folder import RESULTS, RunFolder
 from .._evaluation.groups import Groups
@@ -17,7 +20,22 @@ from .._evaluation.published import published_rates
 from .._plugins.recipes import Recipe
 from .._plugins.registry import Registry
 from .._report.names import expected_files
+from .._runtime.interrupts import uninterrupted
+from .._runtime.messages import inform, some_of
 from ..hookspecs import HermlError, Plan, TrainableEncoder, UnsuitedError, warn
+
+Watcher = Callable[[dict[str, Any]], object]
+_WATCHER = ContextVar[Watcher | None]("results_watcher", default=None)
+
+
+@contextmanager
+def watching_results(watcher: Watcher) -> Iterator[None]:
+    """Show it the results as each method finishes, since a run that is stopped returns none."""
+    token = _WATCHER.set(watcher)
+    try:
+        yield
+    finally:
+        _WATCHER.reset(token)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -32,6 +50,8 @@ class Comparison:
     measures: OfferedMeasures
     groups: Groups | None
     timing: bool
+    has_own_splits: bool
+    """Whether the user can mend the splits. A public protocol's must be run as they are."""
     _errors: dict[str, Exception] = field(default_factory=dict)
     _faces: dict[str, str] = field(default_factory=dict)
 
@@ -54,22 +74,43 @@ class Comparison:
             )
             self.output.claim([each.name for each in runnable], folds_to_save, report)
         if runnable:
-            first = runnable[0]
-            read = self.experiment.read(replace(first, max_frames=0) if first.sweep else first)
-            self.experiment.reader(first).warn_of_idle_flags(read)
-            results["data"] |= self.experiment.describe_data(
-                read, bool(results["options"]["train"])
-            )
+            self._examine_data(runnable[0])
         for recipe in runnable:
             with self._noting_failure(recipe):
                 self._add(recipe, folds_to_save)
-            if self.output and results["results"]:  # each time, so that a later crash loses none
-                self.output.write(results, self._faces)
+            if results["results"]:
+                self._publish()  # each time, so that a later crash loses none
         if not results["results"]:
             raise self._errors[recipes[0].name]
-        for fate, verb in (("skipped", "is skipped"), ("failed", "has no results")):
-            for name, reason in results[fate].items():
-                warn(f"{name} {verb}. {reason}{self._where(name)}")
+        for name, reason in results["skipped"].items():
+            warn(f"{name} is skipped. {reason}")
+        for name, reason in results["failed"].items():
+            leave_out(f"{name} has no results. {reason}{self._where(name)}")
+
+    def _publish(self) -> None:
+        with uninterrupted():
+            if watcher := _WATCHER.get():
+                watcher(self.results)
+            if self.output:
+                self.output.write(self.results, self._faces)
+
+    def _examine_data(self, recipe: Recipe) -> None:
+        experiment, data = self.experiment, self.results["data"]
+        if self.has_own_splits:  # first without the long reading, which would also fill the cache
+            refuse_copies(find_copies(self.plan, experiment.stored_contents(recipe)))
+        read = experiment.read(replace(recipe, max_frames=0))
+        experiment.reader(recipe).warn_of_idle_flags(read)
+        data["copied_sets"] = list(copies := find_copies(self.plan, contents_of(read)))
+        if self.has_own_splits:
+            refuse_copies(copies)
+        elif copies:
+            inform(
+                f"{len(copies):,} test set(s) are compared with themselves or trained on, directly "
+                f"or through an exact copy: {some_of(copies)}."
+            )
+        if not recipe.sweep:
+            read = read.thinned(recipe.max_frames)
+        data |= experiment.describe_data(read, bool(self.results["options"]["train"]))
 
     def _where(self, name: str) -> str:
         if name not in self.results["tracebacks"]:
@@ -97,14 +138,13 @@ class Comparison:
         timing = self.experiment.timing(recipe) if self.timing else None
         mistakes = worst_mistakes(plan, scored)
         files = self.output.stage_scores(name, scored[:folds_to_save]) if self.output else []
-        results["results"] += [{"method": name, **row} for row in rows]
         asked = {
             "max_frames": recipe.max_frames,
             "sweep": recipe.sweep,
             "groups": plain(groups),
             "timing": timing,
         }
-        results["methods"][name] = {
+        details = {
             "spec": recipe.spec,
             **{key: value for key, value in asked.items() if value},
             **self.experiment.reader(recipe).describe(),
@@ -115,6 +155,9 @@ class Comparison:
             "mistakes": plain(mistakes),
             "score_files": files,
         }
+        with uninterrupted():
+            results["results"] += [{"method": name, **row} for row in rows]
+            results["methods"][name] = details
         offered = self.registry.offers["method"]
         specs = {
             n: each["spec"] for n, each in results["methods"].items() if "max_frames" not in each

@@ -13,9 +13,10 @@ import tomli_w
 
 from .._evaluation.plain import plain
 from .._formats.csv_files import read_text
-from .._plugins.recipes import Choice
+from .._plugins.registry import Registry
 from .._runtime.shapes import misfit
 from ..hookspecs import HermlError
+from .paths import with_paths_from
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -33,7 +34,6 @@ _KINDS: dict[str, tuple[str, Any]] = {
     "cache": ("a folder in quotes, or false", (str, bool)),
 }
 _AS_FLAGS = {"method": "methods", "plugin": "plugins"}
-_PATHS = ("data", "train", "splits", "features", "out", "cache", "plugins")
 _OF_ONE_MACHINE = ("out", "cache", "jobs", "memory", "scheduler")
 
 
@@ -44,15 +44,15 @@ def configurable(run: Callable[Arguments, Result]) -> Callable[Arguments, Result
     @wraps(run)
     def configured(*arguments: Any, **keywords: Any) -> Result:
         if (path := keywords.get("config")) is not None:
-            stored = read_config(Path(path))
-            open_keys = stored.keys() - positional[: len(arguments)]
-            keywords = {key: stored[key] for key in open_keys} | keywords
+            given = dict(zip(positional, arguments, strict=False)) | keywords
+            keywords = read_config(Path(path), given) | keywords
         return run(*arguments, **keywords)
 
     return configured
 
 
-def read_config(path: Path) -> dict[str, Any]:
+def read_config(path: Path, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The file's settings, less those that are `given` already. Paths start at its folder."""
     try:
         stored = tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -73,42 +73,22 @@ def read_config(path: Path) -> dict[str, Any]:
             or (value is False and shape is int)
         ):
             raise HermlError(f"In {path}, {written} must be {words}, not {value!r}.")
-        settings[key] = _paths(value, path.parent.joinpath) if key in _PATHS else value
-    return settings
+        settings[key] = value
+    settings = {key: value for key, value in settings.items() if key not in given}
+    return with_paths_from(path.parent, settings, given)
 
 
-def _paths(value: Any, place: Callable[[Path], Path]) -> Any:
-    if isinstance(value, str | os.PathLike):
-        return str(place(Path(value).expanduser()))
-    return [_paths(each, place) for each in value] if isinstance(value, list) else value
-
-
-def as_toml(settings: Mapping[str, Any], choices: Mapping[str, Choice[Any]]) -> str:
-    """What repeats a run from any folder. `choices` are those of its specs that may name files."""
+def as_toml(settings: Mapping[str, Any], registry: Registry) -> str:
+    """What repeats a run from any folder."""
     plugins = settings.get("plugins") or []
     plugins = [plugins] if isinstance(plugins, str | os.PathLike) else list(plugins)
     files = [each for each in plugins if isinstance(each, str | os.PathLike)]
     given = {**settings, "plugins": files or None}
     if isinstance(size := given.get("size"), tuple):
         given["size"] = "x".join(map(str, size))
-    for key, choice in choices.items():
-        if given.get(key) and any(option.is_path for option in choice.part.options):
-            given[key] = _with_absolute_paths(choice)
-    kept = {
-        key: _paths(given[key], Path.absolute) if key in _PATHS else given[key]
-        for key in _KINDS
-        if given.get(key) is not None and key not in _OF_ONE_MACHINE
-    }
+    wanted = (key for key in _KINDS if given.get(key) is not None and key not in _OF_ONE_MACHINE)
+    kept = with_paths_from(Path.cwd(), {key: given[key] for key in wanted}, {}, registry)
     heading = "# Repeat this run with: herml run --config THIS_FILE --out DIR\n"
     if files != plugins:
         heading += "# It also needs the plugins that were given as Python objects.\n"
     return heading + tomli_w.dumps(plain(kept))
-
-
-def _with_absolute_paths(choice: Choice[Any]) -> str:
-    changed = [
-        f"{option.name}={Path(str(value)).absolute() if option.is_path else value}"
-        for option in choice.part.options
-        if (value := choice.options[option.name]) != option.default
-    ]
-    return choice.part.name + (f":{','.join(changed)}" if changed else "")

@@ -24,13 +24,13 @@ def recipes_of(
     most = 0 if max_frames is None else int(_MAX_FRAMES.parse(max_frames))
     recipes = [replace(registry.recipe(spec), max_frames=most) for spec in dict.fromkeys(specs)]
     if sweep is not None:
-        recipes = _swept(recipes, *_parse(sweep), registry)
+        recipes = _swept(recipes, *parse_sweep(sweep), registry)
     if twice := [name for name, count in Counter(r.name for r in recipes).items() if count > 1]:
         raise HermlError(f"Two methods are called {twice[0]!r}. Give each a label of its own.")
     return recipes
 
 
-def _parse(sweep: str) -> tuple[str, list[str]]:
+def parse_sweep(sweep: str) -> tuple[str, list[str]]:
     key, _, listed = sweep.strip().lstrip("-").partition("=")
     values = list(dict.fromkeys(filter(None, map(str.strip, listed.split(",")))))
     if not key.strip() or not 0 < len(values) <= _MOST_VALUES or "=" in listed or "," in key:

@@ -1,15 +1,15 @@
 """`run`: a protocol for some methods, from the user's words to the results."""
 
 import platform
-from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from .._datasets.own import read_own_data
+from .._datasets.own import read_own_data, without_options
 from .._datasets.splits import MOST_FOLDS
 from .._evaluation.assessment import unenrolled_probes
 from .._evaluation.experiment import Experiment
@@ -23,6 +23,8 @@ from .._media.reader import Reader
 from .._plugins.host import Host, Options
 from .._plugins.recipes import Choice
 from .._plugins.workers import ClusterContext
+from .._protocols.identification import OwnIdentification
+from .._protocols.verification import OwnVerification
 from .._report import results_folder, write_report
 from .._report.entries import read_entries
 from .._report.names import report_files
@@ -37,7 +39,6 @@ from ..hookspecs import (
     Plan,
     SplitRequest,
     single_threaded_blas,
-    warn,
 )
 from .comparison import Comparison
 from .config import as_toml, configurable
@@ -93,19 +94,18 @@ def run(
     request = SplitRequest(file=file, folds=folds, seed=seed, features=features)
     plan, reader = _planned(chosen, Path(data), request, train, host)
     if train is not None and not any(each.learner or each.encoder for each in recipes):
-        warn("None of these methods learns, so --train changes no score.")
+        raise HermlError("None of these methods learns, so --train would change nothing. Drop it.")
     tests = (test for fold in plan.folds for test in fold.tests.values())
     if ranks is not None and not any(isinstance(test, Identification) for test in tests):
-        warn("This run has no identification, so --ranks does nothing.")
+        raise HermlError("This run has no identification, so --ranks would do nothing. Drop it.")
     groups = None if by is None else Groups(plan.dataset, by, tested_sets(*plan.folds))
-    if folds is not None and len(plan.folds) > folds:
-        warn(f"{chosen.part.name} does not heed --folds {folds}: it has {len(plan.folds)} folds.")
     if cache is None and out is not None:
         cache = Path(out, "cache")
     if cache:
         host.use_cache(Path(cache))
         remove_abandoned(Path(cache))
 
+    place, _ = without_options(Path(data))
     results: dict[str, Any] = {
         "format": FORMAT,
         "results": [],
@@ -116,7 +116,7 @@ def run(
         "protocol": {**chosen.describe(), "about": plan.about},
         "data": {
             "path": str(data),
-            "name": Path(data).absolute().name if Path(data).is_dir() else Path(data).stem,
+            "name": place.absolute().name if place.is_dir() else place.stem,
             "missing": list(plan.missing),
             "unenrolled_probes": unenrolled_probes(plan),
             "columns": {
@@ -157,12 +157,12 @@ def run(
         "timing": timing or None,
         "scores": scores,
     }
-    toml = as_toml(settings, {"protocol": chosen, "encoder": reader.encoder})
+    toml = as_toml(settings, registry)
     experiment = Experiment(plan, reader)
     cluster = ctx.connected(str(scheduler)) if isinstance(ctx, ClusterContext) else nullcontext()
     with nullcontext() if out is None else results_folder(Path(out)) as folder:
         output = RunFolder(folder, plan, file, toml, report_files()) if folder else None
-        with cluster, resident_within(ctx.memory_limit):
+        with _reporting(output), cluster, resident_within(ctx.memory_limit):
             Comparison(
                 results=results,
                 plan=plan,
@@ -172,10 +172,21 @@ def run(
                 measures=measures,
                 groups=groups,
                 timing=timing,
+                has_own_splits=isinstance(chosen.built, OwnIdentification | OwnVerification),
             ).run(recipes, _folds_to_save(plan, scores) if output else 0)
-        if folder:
-            write_report(read_entries([folder.path]), folder)
+    if output and output.faults:
+        raise HermlError("\n".join(dict.fromkeys(output.faults)))
     return results
+
+
+@contextmanager
+def _reporting(output: RunFolder | None) -> Iterator[None]:
+    """However the block ends, the methods that have finished get their report."""
+    try:
+        yield
+    finally:
+        if output:
+            output.write_report(lambda folder: write_report(read_entries([folder.path]), folder))
 
 
 def _planned(
@@ -192,6 +203,8 @@ def _planned(
         raise HermlError(f"There is no file or folder of features {request.features}.")
     other = None if train is None else read_own_data(Path(train))
     plan = protocol.built.plan(data, request)
+    if request.folds and len(plan.folds) > request.folds:  # a plugin need not heed the request
+        plan = replace(plan, folds=plan.folds[: request.folds], official=False, published={})
     if not 1 <= len(plan.folds) <= MOST_FOLDS:
         raise HermlError(
             f"{request.file or protocol.part.name} has {len(plan.folds):,} folds, and a run takes "

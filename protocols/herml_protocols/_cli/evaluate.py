@@ -1,5 +1,6 @@
 """The commands that compare methods: `run`, `demo` and `list`."""
 
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,9 +8,11 @@ import typer
 
 from .._contracts.errors import HermlError
 from . import flags
+from .stopping import time_to_tidy
 from .terminal import echo
 
 _RESULTS = Path("results")
+_SECONDS_TO_REPORT = 15
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Gets the results and the report.")]
 
 
@@ -87,17 +90,30 @@ def run(
 
 
 def _compare(**given: Any) -> None:
-    from .._api import config, running
+    from .._api import comparison, config, running
     from .printing import print_results
 
     if "config" in given:
-        given = config.read_config(Path(given.pop("config"))) | given
+        given |= config.read_config(Path(given.pop("config")), given)
     out = Path(given.pop("out", _RESULTS))
-    results = running.run(**given, out=out, progress=True)
+    finished: dict[str, Any] = {}
+    with ExitStack() as ending:
+
+        def keep(results: dict[str, Any]) -> None:
+            if not finished:
+                ending.enter_context(time_to_tidy(_SECONDS_TO_REPORT))
+            finished.update(results)
+
+        try:
+            with comparison.watching_results(keep):
+                results = running.run(**given, out=out, progress=True)
+        except BaseException:
+            if finished:
+                with suppress(OSError):  # the terminal may be gone, which must not hide the cause
+                    print_results(finished)
+            raise
     print_results(results)
     echo(f"Saved to {out / 'results.json'}, with {out / 'report.html'}")
-    if results["failed"]:
-        raise typer.Exit(2)
 
 
 def report(

@@ -12,6 +12,13 @@ from .npz import read_npz
 from .tree import read_tree
 
 
+def without_options(path: Path) -> tuple[Path, str]:
+    """`FILE.mat:key=value` as the file and the rest. Any other path has no rest."""
+    if not path.exists() and (spec := re.fullmatch(r"(.*?\.mat)(:.*)", str(path), re.I)):
+        return Path(spec[1]), spec[2]
+    return path, ""
+
+
 def read_own_data(
     path: Path, cells: MatlabCells | None = None, features: Path | None = None
 ) -> Dataset:
@@ -21,9 +28,9 @@ def read_own_data(
     A matrix goes with a CSV of ids: `path` is either, if they have one name, or else the CSV, with
     the matrix as `features`.
     """
+    path, options = without_options(path)
     cells = cells or MatlabCells()
-    if not path.exists() and (spec := re.fullmatch(r"(.*?\.mat)(:.*)", str(path), re.I)):
-        path, cells = Path(spec[1]), cells.updated(parse_spec(spec[2])[1])
+    cells = cells.updated(parse_spec(options)[1]) if options else cells
     if not path.exists():
         raise HermlError(f"There is no file or folder {path}.")
     if features and path.suffix.lower() != ".csv":
