@@ -18,7 +18,7 @@ pytestmark = pytest.mark.quick
 def test_identify_runs_faster_than_real_time(benchmark, tiny, verdict):
     known = {person: clips[:2] for person, clips in list(signers().items())[: 2 if tiny else None]}
     probes = [clip for clips in signers().values() for clip in clips[2:]][: 1 if tiny else None]
-    gallery = Gallery(Model.fit(known))
+    gallery = Gallery(Model.fit(known, encoder="pixels"))
     gallery.enroll(known)
     assert len(benchmark.pedantic(gallery.identify, (probes,), rounds=3)) == len(probes)
     verdict(sum(map(seconds_of, probes)), target=1)
@@ -38,7 +38,7 @@ def test_matching_10_000_sets_costs_at_most_twice_one_product(race, tiny):
     probe = fitted_of(model).describe_clips([sets[-1]])
     matrix, vector = gallery._roster.described.field("vector"), probe.field("vector")[0]
 
-    namer = Namer(fitted_of(model), gallery._roster, gallery._templates(gallery._roster), -np.inf)
+    namer = Namer(fitted_of(model), gallery._roster, gallery._now().templates, -np.inf, "")
 
     def ours():
         with single_threaded_blas():  # as within `identify`

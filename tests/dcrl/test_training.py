@@ -215,12 +215,15 @@ def without_pytorch(*arguments):
 
 
 def test_a_model_identifies_and_exports_without_pytorch(tree, herml, tmp_path):
-    assert "more strangers" in herml("fit", tree, "--out", "m", "--method", f"dcrl-ge:{TINY}").err
+    assert "trained again" in herml("fit", tree, "--out", "m", "--method", f"dcrl-ge:{TINY}").err
     herml("enroll", "m", tree, "--gallery", "g")
     (track,) = json.loads(without_pytorch("identify", "g", tree / "p3/set1", "--json").stdout)
     assert (track["subject"], track["score"]) == ("p3", pytest.approx(0, abs=1e-6))
 
-    assert herml("export", "m", "--out", "net.onnx").status == 0
+    (tmp_path / "net.onnx").write_text("mine")
+    assert herml("export", "m", "--out", "net.onnx").status == 2
+    assert (tmp_path / "net.onnx").read_text() == "mine"
+    assert herml("export", "m", "--out", "net.onnx", "--force").status == 0
     herml("fit", tree, "--out", "m2", "--encoder", "net.onnx", "--method", "mean-cosine")
     assert herml("verify", "m2", tree / "p3/set0", tree / "p3/set1").out.startswith("Same")
     assert "no trained network" in herml("export", "m2", "--out", "no.onnx").err

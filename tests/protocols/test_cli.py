@@ -65,13 +65,11 @@ def test_a_second_run_in_the_same_folder_gives_fresh_results(herml, tmp_path):
         ("identification:gallery=4 data", "No set is left as a probe"),
         ("identification:gallery=1 data", "Training needs at least two people.*mean-cosine"),
         ("identification:per_person=2 data", "for MATLAB files"),
-        ("identification data --method msm --train other", "--train would change nothing"),
         ("verification data", "Cannot draw 2 fold"),
     ],
 )
 def test_bad_input_gets_one_message_and_status_2(arguments, message, herml, tmp_path):
     write_tree(tmp_path / "data")
-    write_tree(tmp_path / "other", ["di", "ed"], sets=2, frames=1, seed=1)
     done = herml("run", *arguments.split())
     lines = [line for line in done.err.splitlines() if not re.search("done in|below 1 GB", line)]
     assert (done.status, done.out, len(lines)) == (2, "", 1)

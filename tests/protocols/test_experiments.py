@@ -88,9 +88,10 @@ def test_train_warns_of_frames_that_are_also_tested(npz, tmp_path):
     assert "share frames with training sets" in (tmp_path / "report.html").read_text()
 
 
-def test_ranks_in_verification_are_refused(npz):
-    with pytest.raises(HermlError, match="--ranks would do nothing"):
+def test_ranks_in_verification_are_said_to_do_nothing(npz):
+    with pytest.warns(HermlWarning, match="--ranks does nothing|tar@far") as caught:
         run("verification", npz, "mean-cosine", ranks="1,3", folds=2)
+    assert any("--ranks does nothing" in str(each.message) for each in caught)
 
 
 @pytest.mark.parametrize(
@@ -114,10 +115,11 @@ def test_verification_splits_can_name_labelled_training_sets(tmp_path):
         *((1, *p, int(s)) for p, s in zip(pairs, same, strict=True)),
     ]
     write_rows(tmp_path / "s.csv", rows + [(1, k, "", "Train") for k in range(16, 48)], ",")
-    results = run("verification", data, "mda", splits=tmp_path / "s.csv", out=tmp_path)
+    with pytest.warns(HermlWarning, match="always saying so"):
+        results = run("verification", data, "mda", splits=tmp_path / "s.csv", out=tmp_path)
     expected = Pipeline.of("mda").fit(sets[16:], labels[16:]).symmetric().score(sets, pairs=pairs)
     assert_allclose(saved_scores(tmp_path), expected, rtol=1e-5)
-    assert "accuracy" not in {row["measure"] for row in results["results"]}  # 80% are impostors
+    assert "accuracy" in {row["measure"] for row in results["results"]}
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".h5"])

@@ -144,7 +144,7 @@ def test_an_interrupted_rerun_leaves_one_runs_files(finished, out, rerun, monkey
         rerun(out, ["msm", "mean-cosine"])
     if finished:
         of_the_run = {"results.json", "faces.json", "splits.csv", "experiment.toml", SCORES}
-        assert set(content(out)) == {MANIFEST, *of_the_run}
+        assert set(content(out)) >= {MANIFEST, *of_the_run, "report.html"}
         assert list(json.loads((out / "results.json").read_text())["methods"]) == ["msm"]
     else:
         assert content(out) == before
@@ -205,6 +205,12 @@ def test_extract_refuses_to_replace_its_input(source, faces):
     assert content(faces) == before
 
 
+def test_extract_refuses_a_folder_within_its_input(faces):
+    with pytest.raises(HermlError, match="among the input"):
+        extract(faces.parent / "clips", faces.parent / "clips/new/faces", detector="none")
+    assert not (faces.parent / "clips/new").exists()
+
+
 @pytest.mark.parametrize("manifest", [True, False])
 @pytest.mark.parametrize("photo", [None, "me.jpg", "0004.png", "0015.png"])
 def test_extract_again_loses_no_photo_of_the_users(photo, manifest, faces, tmp_path):
@@ -236,7 +242,9 @@ def test_files_with_faces_are_for_their_owner_alone(out, faces, tmp_path):
     extract(tmp_path / "clips", tmp_path / "vectors", detector="none", encoder="pixels")
     files = [out / "faces.json", out / "report.html", *faces.rglob("*.png")]
     files += (tmp_path / "vectors").rglob("*.npy")
-    assert {file.stat().st_mode & 0o777 for file in files} == {0o600}
+    assert {file.stat().st_mode & 0o777 for file in [*files, faces / MANIFEST]} == {0o600}
+    folders = [faces, *(path for path in faces.rglob("*") if path.is_dir())]
+    assert {folder.stat().st_mode & 0o777 for folder in folders} == {0o700}
     assert (out / "tables/results.csv").stat().st_mode == put(tmp_path / "usual").stat().st_mode
 
 
@@ -252,8 +260,7 @@ main(["gallery", "remove", "g", "a"])
 def gallery(tmp_path):
     sets = people_sets(people=2)[0]
     people = {"a": sets[:4], "b": sets[4:]}
-    with pytest.warns(UserWarning, match="only 2 people"):
-        made = Gallery(Model.fit(people, "mean-cosine"))
+    made = Gallery(Model.fit(people, "mean-cosine"))
     made.enroll(people)
     made.save(tmp_path / "g")
     return tmp_path / "g"

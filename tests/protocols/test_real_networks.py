@@ -104,7 +104,7 @@ def test_each_face_of_a_panorama_is_found_once_wherever_it_lies(detector, is_wid
     flags = {"encoder": real_network(), "detector": detector}
     (gallery := Gallery(**flags)).enroll({"bo": [photo]})
     rows = gallery.identify(panorama, threshold=0.3)
-    boxes = [row["boxes"][0][1:] for row in rows if row["subject"] == "bo"]
+    boxes = [row["boxes"][0][1:] for row in rows if row["score"] >= 0.3]
     middles = sorted(turned(left + w / 2, top + h / 2)[0] for left, top, w, h in boxes)
     assert_allclose(middles, list(places), atol=30)
 
@@ -144,9 +144,14 @@ def test_a_grey_photo_as_wide_as_the_embedding_is_still_a_photo(two_people, tmp_
     assert [(row["subject"], row["score"]) for row in rows] == [("bo", rows[0]["score"])] * 3
 
 
-def test_a_network_says_when_it_gets_no_face(two_people):
-    with pytest.warns(HermlWarning, match="no face is seen in it"):
-        two_people.identify(Image.new("RGB", (200, 200), "grey"))
+@pytest.mark.parametrize("side", [32, 200])
+def test_a_network_neither_enrols_nor_names_a_picture_with_no_face(two_people, side):
+    blank = Image.new("RGB", (side, side), "grey")
+    crop = portraits()[2].crop(face_box(portraits()[2])).resize((side, side))
+    with pytest.warns(HermlWarning, match="No face was found"):
+        assert two_people.enroll({"nobody": [blank], "cy": [crop]}) == {"cy": 1}
+    with pytest.warns(HermlWarning, match="No face was found"):
+        assert [row["subject"] for row in two_people.identify([blank, crop])] == ["cy"]
 
 
 def test_three_frames_of_a_slow_video_are_reported_and_a_glimpse_is_named(two_people, tmp_path):

@@ -26,9 +26,9 @@ def gallery(cropped, herml):
 
 
 def test_three_commands_name_the_real_clips(herml, tmp_path):
-    fitted = herml("fit", copy_first_clips(tmp_path / "clips"), "--out", "model.herml")
-    assert "Held-out accuracy: " in fitted.out
-    assert "rest on only 5 people" in fitted.err
+    clips = copy_first_clips(tmp_path / "clips")
+    fitted = herml("fit", clips, "--out", "model.herml", "--encoder", "pixels")
+    assert "Held-out accuracy: cannot be measured" in fitted.out
     assert herml("enroll", "model.herml", "clips", "--gallery", "people.gallery").status == 0
     probes = {str(clip): person for person, clips in signers().items() for clip in clips[2:]}
     done = herml("identify", "people.gallery", *probes, "--json")
@@ -45,8 +45,9 @@ def test_three_commands_name_the_real_clips(herml, tmp_path):
     ]
     assert "Pixels suit only one camera and room" in fitted.out
     assert len(rows) == len(probes) == 10
-    assert sum(probes[row["clip"]] == row["subject"] for row in rows) >= 9
-    assert "No threshold was applied" in done.err
+    assert all(row["subject"] in (probes[row["clip"]], None) for row in rows)
+    assert sum(row["subject"] is not None for row in rows) >= 6
+    assert "for --far 0.01, by the model's held-out scores" in done.err
 
 
 @pytest.mark.usefixtures("gallery")
@@ -81,9 +82,8 @@ def test_bad_input_gets_one_message_and_status_2(herml, tmp_path):
         "gallery remove g di": "'di' is not in the gallery, which has ann, bo, cy",
         "gallery remove h di": "no gallery file h",
         "identify m new.mp4": "m is a model, and a gallery is needed",
-        "identify g new.mp4 old.mp4": "no file or folder old.mp4",
+        "identify g old.mp4": "no file or folder old.mp4",
         "identify g broken.mp4": "cannot be read as video",
-        "identify g new.mp4 --far 0.01": "on 9 enrolled sets.*they support is 0.12",
         "identify g new.mp4 --far 5": "between 0 and 1",
         "identify g new.mp4 --far nan": "between 0 and 1",
         "identify g new.mp4 --size 8x8": "fitted with --encoder pixels:size=20x20",

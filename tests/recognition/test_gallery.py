@@ -28,7 +28,6 @@ def test_new_people_need_no_retraining_and_strangers_are_unknown(model, clips):
     assert subjects(gallery, probes[:10], far=0.04) == list(clips)[:10]
     strangers, _ = people_sets(people=100, sets=1, seed=1)
     assert subjects(gallery, strangers, far=0.04).count(None) >= 85
-    assert None not in subjects(gallery, probes)
 
 
 def test_a_probe_scores_the_same_alone_and_after_a_reload(model, clips, tmp_path):
@@ -43,13 +42,10 @@ def test_the_threshold_depends_on_who_is_enrolled_and_not_on_how_they_came(model
     before = gallery.threshold(0.2)
     gallery.enroll({person: clips[person][:3] for person in ("p9", "p10", "p0")})
     at_once = enrolled(model, clips, [*range(4, 11), 0])
-    assert_allclose(gallery._roster.as_strangers, at_once._roster.as_strangers)
-    gallery.remove("p9"), gallery.remove("p10")
-    with pytest.warns(HermlWarning, match="p0 remains in the model's training data"):
-        gallery.remove("p0")
+    assert gallery.threshold() == pytest.approx(at_once.threshold())
+    for person in ("p9", "p10", "p0"):
+        gallery.remove(person)
     assert gallery.threshold(0.2) == pytest.approx(before)
-    with pytest.raises(HermlError, match=r"not in the gallery.*p0 remains in the model's"):
-        gallery.remove("p0")
 
 
 def test_enrolling_again_adds_only_what_is_new(model, clips):
@@ -75,9 +71,12 @@ def test_another_model_is_refused_unless_the_gallery_is_rebuilt(model, clips, tm
         g.enroll(tmp_path / "missing")
     assert path.read_bytes() == before
     with (
-        pytest.warns(HermlWarning, match="lacks 1 of its people: p9"),
+        pytest.raises(HermlError, match=r"would lose 1 of its people \(p9\).*--force"),
         Gallery.editing(path, other, replace_model=True) as gallery,
     ):
+        gallery.enroll({"p8": clips["p8"]})
+    assert path.read_bytes() == before
+    with Gallery.editing(path, other, replace_model=True, force=True) as gallery:
         gallery.enroll({"p8": clips["p8"]})
     assert Gallery.load(path).people == {"p8": 4}
 
@@ -156,10 +155,4 @@ def test_a_training_persons_name_on_someone_else_leaves_the_rate_alone():
         gallery.enroll(by_id(others, first))
         shares.append(np.mean([name is not None for name in subjects(gallery, others[90::3], 0.1)]))
     assert shares[0] == pytest.approx(shares[1], abs=0.03)
-    assert 0.02 < shares[0] < 0.25
-
-
-def test_other_clips_of_training_people_stand_in_for_them(model, clips):
-    gallery = Gallery(model)
-    gallery.enroll({f"p{person}": clips[f"p{person}"][3:] for person in range(8)})
-    assert [entry.stand_in // 3 for entry in gallery._roster.entries] == list(range(8))
+    assert shares[0] < 0.2

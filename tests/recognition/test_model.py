@@ -11,7 +11,6 @@ from synthetic import people_sets, write_tree
 from videos import pattern_frames
 
 STORED = Path(__file__).parent / "stored"
-few_people = pytest.mark.filterwarnings("ignore:Accuracy and thresholds")
 
 
 @pytest.mark.filterwarnings("ignore:Held-out accuracy is poor")
@@ -35,8 +34,7 @@ def test_files_of_format_1_open_and_score_as_they_did():
     )
     assert_allclose(model.similarity(probes, probes), expected["similarity"], atol=1e-8)
     assert model.verify(*probes[:2])["threshold"] == expected["equal_error"]
-    assert gallery.threshold(0.2) == expected["stranger_threshold"]
-    rows = gallery.identify(probes)
+    rows = gallery.identify(probes, threshold=-np.inf)
     assert [row["subject"] for row in rows] == list(expected["subjects"])
     assert_allclose([row["score"] for row in rows], expected["scores"], atol=1e-8)
 
@@ -86,7 +84,6 @@ def test_saving_never_replaces_another_kind_of_file(model, tmp_path):
     assert (tmp_path / "notes").read_text() == "mine"
 
 
-@few_people
 def test_no_statistic_of_weight_zero_and_no_needless_name_is_stored(clips):
     with pytest.warns(HermlWarning, match="whitened mean"):
         model = Model.fit({person: clips[person][:2] for person in ("p0", "p1", "p2")})
@@ -123,7 +120,6 @@ def test_poor_accuracy_is_measured_on_held_out_people_and_warned_of():
     assert model.summary["accuracy"] < 0.5  # the fitted metric itself gets them all right
 
 
-@few_people
 def test_a_model_remembers_its_flags_and_refuses_others(tmp_path):
     tree = write_tree(tmp_path / "data")
     model = Model.fit(tree, "mean-cosine", size="8x6", equalize=False, normalize=True)

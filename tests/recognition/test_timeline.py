@@ -77,7 +77,8 @@ def test_the_page_in_a_browser(known, show, browser, tmp_path):
         assert_allclose(seen["starts"], np.array([0, 2.4, 0, 2.4, 1.2]) / 3.2, atol=0.03)
         assert seen["cards"][1].startswith("0:02.4 to 0:03.1\nScore 1")
         assert (seen["faces"], seen["fetched"], seen["overflow"] <= 0) == ([128] * 5, 0, True)
-        assert "Enrolled, and not seen: absent." in seen["text"]
+        assert "1 enrolled person was not seen." in seen["text"]
+        assert "absent" not in browser.page_source
 
 
 def test_only_our_own_files_are_replaced(known, show, tmp_path):
@@ -88,7 +89,6 @@ def test_only_our_own_files_are_replaced(known, show, tmp_path):
         known.identify(tmp_path / "photos/red.png", out=out, annotate=True)
     assert {p.name for p in out.glob("[!.]*")} == {
         "notes.txt",
-        "show-annotated.mp4",
         "timeline.csv",
         "timeline.html",
     }
@@ -154,9 +154,8 @@ def test_a_track_of_several_people_is_doubted_on_the_page_too(identify, tmp_path
         tmp_path / "fade.mkv", [((1 - s) * red + s * blue).astype(np.uint8) for s in shares]
     )
     (tmp_path / "broken.mp4").write_text("no video")
-    done = identify("fade.mkv", "photos", "broken.mp4", "--out", "out")
+    done = identify("fade.mkv", "broken.mp4", "--out", "out")
     page = (tmp_path / "out/timeline.html").read_text()
     for text in (done.err, page):
         assert "fade.mkv: the track from 0:00.0 to 0:03.3 may pass from one person" in text
-        assert "photos: its pictures are taken as one person" in text
     assert "broken.mp4: it could not be read" in page

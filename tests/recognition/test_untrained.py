@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 
 import squares
-from herml_protocols import Gallery, HermlError, HermlWarning, ImageSet, Model, load_sets
+from herml_protocols import Gallery, HermlError, ImageSet, Model, load_sets
 from synthetic import people_sets, real_data, write_npz
 
 
@@ -69,24 +69,18 @@ def test_a_gallery_keeps_its_own_model_until_it_is_replaced(herml, known, model,
     assert "fitted with --encoder hues" in herml(*adding, "--encoder", "pixels").err
     model.save(tmp_path / "m")
     assert "another model" in herml("enroll", "m", "photos", "--gallery", "g").err
-    rebuilt = herml(*adding, "--encoder", "pixels", "--detector", "none", "--replace-model")
-    assert "lacks 2 of its people" in rebuilt.err
-
-
-def test_a_photo_beside_the_peoples_folders_is_named(known, tmp_path):
-    (tmp_path / "photos/green").mkdir()
-    (tmp_path / "photos/green.png").rename(tmp_path / "photos/green/1.png")
-    with pytest.warns(HermlWarning, match="in no person's folder: red.png"):
-        known.enroll(tmp_path / "photos")
+    rebuilding = *adding, "--encoder", "pixels", "--detector", "none", "--replace-model"
+    assert "would lose 2 of its people" in herml(*rebuilding).err
+    assert "g has 1 set(s) of 1 person" in herml(*rebuilding, "--force").out
 
 
 @pytest.mark.filterwarnings("ignore:Held-out accuracy is poor")
-def test_a_model_has_no_default_threshold_but_takes_one(model, clips):
+def test_a_threshold_overrides_a_models_own(model, clips):
     gallery = Gallery(model)
     gallery.enroll({"p0": clips["p0"]})
     (row,) = gallery.identify(clips["p9"][0])
-    assert (row["subject"], gallery.threshold()) == ("p0", -np.inf)
-    assert gallery.identify(clips["p9"][0], threshold=row["score"] + 1e-6)[0]["subject"] is None
+    assert (row["subject"], gallery.threshold()) == (None, gallery.threshold(0.01))
+    assert gallery.identify(clips["p9"][0], threshold=row["score"] - 1e-6)[0]["subject"] == "p0"
     vectors = model.embed(clips["p9"])
     assert_allclose(vectors @ vectors.T, model.similarity(clips["p9"], clips["p9"]), atol=1e-9)
     with pytest.raises(HermlError, match="no vector"):
@@ -107,8 +101,7 @@ def test_far_follows_the_strangers_through_changes_and_files(crowd, tmp_path):
         return pytest.approx(np.sort(scores.max(axis=1))[-int(0.1 * (len(strangers) + 1))])
 
     names, gallery = list(crowd), Gallery()
-    with pytest.warns(HermlWarning, match="2 of --strangers have an enrolled name"):
-        gallery.enroll({p: crowd[p] for p in names[:2]}, strangers=crowd)
+    gallery.enroll({p: crowd[p] for p in names[:2]}, strangers=crowd)
     assert gallery.threshold(0.1) == expected(names[:2], names[2:])
     gallery.enroll({"other name": crowd["p2"], "p3": crowd["p3"]})
     gallery.remove("p44")
@@ -116,34 +109,23 @@ def test_far_follows_the_strangers_through_changes_and_files(crowd, tmp_path):
     assert Gallery.load(tmp_path / "g").threshold(0.1) == expected(names[:4], names[4:44])
     gallery.remove("other name")
     assert gallery.threshold(0.1) == expected(["p0", "p1", "p3"], names[4:44])
-    with pytest.raises(HermlError, match="40 sets of strangers"):
-        gallery.threshold(0.01)
+    assert gallery.threshold(0.1) < gallery.threshold(0.01) < gallery.threshold(0.001) < 1
 
 
-def test_far_warns_of_probes_of_another_kind(crowd, herml, tmp_path):
+def test_the_command_says_on_what_its_threshold_rests(crowd, herml, tmp_path):
     write_npz(tmp_path / "stills.npz", [c[0][:1] for c in crowd.values()][:20], range(20))
     write_npz(tmp_path / "others.npz", [c[0] for c in crowd.values()][20:], range(20, 45))
     np.save(tmp_path / "clip.npy", crowd["p0"][0])
     herml("enroll", "stills.npz", "--gallery", "g")
-    for flags in ((), ("--jsonl",)):
-        assert "on single pictures" in herml("identify", "g", "clip.npy", "--far", 0.1, *flags).err
+    for flags in (("--json",), ("--jsonl",)):
+        assert "between 20 enrolled people" in herml("identify", "g", "clip.npy", *flags).err
     assert "Give DATA" in herml("enroll", "--gallery", "g").err
     herml("enroll", "--gallery", "g", "--strangers", "others.npz")
-    assert "Warning" not in herml("identify", "g", "clip.npy", "--far", 0.1).err
+    assert (
+        "--far 0.1, by 25 set(s) of strangers"
+        in herml("identify", "g", "clip.npy", "--far", 0.1).out
+    )
     assert "As strangers: 25 set(s)" in herml("gallery", "list", "g").out
-
-
-def test_an_enrolled_person_among_the_strangers_is_pointed_out():
-    faces, gallery = np.random.default_rng(0).normal(size=(30, 1, 128)), Gallery()
-    others = {str(number): [face + 0.1] for number, face in enumerate(faces)}
-    gallery.enroll({"ann": [faces[7]]}, strangers=others)
-    with pytest.warns(HermlWarning, match="7/0 score far above"):
-        gallery.threshold(0.1)
-
-
-def test_strangers_on_whom_the_model_trained_are_named(model, clips):
-    with pytest.warns(HermlWarning, match="trained on 1 of --strangers"):
-        Gallery(model).enroll({"p9": clips["p9"]}, strangers={p: clips[p] for p in ("p0", "p10")})
 
 
 def test_far_holds_for_ten_stills_against_small_faces():
@@ -167,7 +149,7 @@ def test_merging_two_people_is_as_if_they_were_enrolled_as_one(clips):
     rest = {person: clips[person] for person in ("p1", "p2", "p3")}
     apart.enroll({"a": clips["p0"][:3], "b": clips["p0"][2:], **rest})
     together.enroll({"b": clips["p0"], **rest})
-    apart.rename("a", "b")
+    apart.rename("a", "b", force=True)
     assert apart.people == together.people
     for far in (0.1, 0.3, 0.6):
         assert apart.threshold(far) == pytest.approx(together.threshold(far))
@@ -182,4 +164,6 @@ def test_renaming_leaves_no_trace_of_the_old_name(herml, known, tmp_path):
     assert json.loads(herml("gallery", "list", "g", "--json").out) == {"red": 1, r"Zoë \1": 1}
     assert "not in the gallery" in rename("green", "red").err
     assert "blank" in rename("red", " ").err
-    assert "2 set(s) of 1 person" in rename(r"Zoë \1", "red").out
+    before, refused = (tmp_path / "g").read_bytes(), rename(r"Zoë \1", "red")
+    assert (refused.status, (tmp_path / "g").read_bytes()) == (2, before)
+    assert "2 set(s) of 1 person" in rename(r"Zoë \1", "red", "--force").out

@@ -39,6 +39,7 @@ from ..hookspecs import (
     Plan,
     SplitRequest,
     single_threaded_blas,
+    warn,
 )
 from .comparison import Comparison
 from .config import as_toml, configurable
@@ -94,10 +95,10 @@ def run(
     request = SplitRequest(file=file, folds=folds, seed=seed, features=features)
     plan, reader = _planned(chosen, Path(data), request, train, host)
     if train is not None and not any(each.learner or each.encoder for each in recipes):
-        raise HermlError("None of these methods learns, so --train would change nothing. Drop it.")
+        warn("None of these methods learns, so --train changes no score.")
     tests = (test for fold in plan.folds for test in fold.tests.values())
     if ranks is not None and not any(isinstance(test, Identification) for test in tests):
-        raise HermlError("This run has no identification, so --ranks would do nothing. Drop it.")
+        warn("This run has no identification, so --ranks does nothing.")
     groups = None if by is None else Groups(plan.dataset, by, tested_sets(*plan.folds))
     if cache is None and out is not None:
         cache = Path(out, "cache")

@@ -55,14 +55,11 @@ def assess(
     for (name, kind), positions in _experiments(plan).items():
         tests = [plan.folds[position].tests[name] for position in positions]
         scores = [scored[position]["scores"][name] for position in positions]
-        thresholds = [scored[position]["threshold"] for position in positions]
-        if kind == "roc" and _accuracy_would_mislead(name, tests, thresholds):
-            thresholds = [None] * len(tests)
         judged = [
             judge_searches(test, each, people, measures)
             if isinstance(test, Identification)
-            else judge_pairs(test, each, threshold, people, measures)
-            for test, each, threshold in zip(tests, scores, thresholds, strict=True)
+            else judge_pairs(test, each, scored[position]["threshold"], people, measures)
+            for test, each, position in zip(tests, scores, positions, strict=True)
         ]
         by_fold = [each.rates for each in judged]
         shared = [measure for measure in by_fold[0] if all(measure in fold for fold in by_fold)]
@@ -85,8 +82,7 @@ def assess(
         curves += [{"experiment": name, **curve} for curve in _mean_curves(judged)]
         if kind == "roc":
             _warn_of_unsupported_rates(by_fold)
-            if 0 < (count := sum("accuracy" in fold for fold in by_fold)) < len(by_fold):
-                warn(f"The accuracy of {name} is left out, as only {count} fold(s) measure it.")
+            _warn_if_accuracy_misleads(name, tests, by_fold)
     if not rows:
         raise HermlError("No fold has a test that can be measured.")
     return rows, curves, by_group
@@ -171,16 +167,17 @@ def _pooled(tests: Sequence[Any]) -> Verification:
     return Verification(pairs=pairs, same=same)
 
 
-def _accuracy_would_mislead(
-    name: str, tests: Sequence[Any], thresholds: Sequence[float | None]
-) -> bool:
-    if not any(test.with_accuracy for test in tests) or set(thresholds) == {None}:
-        return False
+def _warn_if_accuracy_misleads(name: str, tests: Sequence[Any], by_fold: list[Rates]) -> None:
+    measured = ["accuracy" in fold for fold in by_fold]
     same = statistics.fmean(test.same.mean() for test in tests)
     share, kind = max((same, "one person"), (1 - same, "different people"))
-    if share >= _UNBALANCED:
-        inform(f"{name} has no accuracy: always saying {kind} would be right for {share:.1%}.")
-    return share >= _UNBALANCED
+    if all(measured) and share >= _UNBALANCED:
+        warn(
+            f"In {name}, {share:.1%} of the pairs show {kind}, so always saying so has that "
+            "accuracy. Judge by eer or auc, or balance the pairs."
+        )
+    if any(measured) and not all(measured):
+        warn(f"The accuracy of {name} is left out, as only {sum(measured)} fold(s) measure it.")
 
 
 def _warn_of_unsupported_rates(by_fold: list[Rates]) -> None:

@@ -38,10 +38,18 @@ class Calibration:
     best: Floats = field(default_factory=lambda: np.empty(0))
     """The best score of each of a sample of strangers."""
     pooling_gain: float = 0.0
+    lowest_far: float = 0.0
+    """With no prior and few people, it reaches no further than the enrolled sets do."""
 
     def threshold(self, far: float) -> float:
         """The least score that earns a name, if a share `far` of strangers may get one."""
         require_rate(far)
+        if far < self.lowest_far:
+            raise HermlError(
+                f"With no face network or model, a threshold takes {ENOUGH_PEOPLE} enrolled people. "
+                "Give --threshold, the least cosine between sets of one person, or give other "
+                "people's sets to `herml enroll --strangers`."
+            )
         least = counted_threshold(far, self.best)
         if least is None:
             least = max(belief.threshold(far, self.chances) for belief in self.beliefs)
@@ -59,13 +67,10 @@ def calibrate(
     strangers = strangers and strangers.without(roster.entries)
     if held_out := _held_out(fitted, gallery.top, against_stills=False):
         return _of_model(gallery, held_out, strangers)
+    calibration = _of_vectors(gallery, strangers)
     if strangers or fitted.has_network or len(roster.people) >= ENOUGH_PEOPLE:
-        return _of_vectors(gallery, strangers)
-    raise HermlError(
-        f"With no face network or model, a threshold takes {ENOUGH_PEOPLE} enrolled people, and "
-        f"there are {len(roster.people)}. Give --threshold, the least cosine between sets of one "
-        "person, or give other people's sets to `herml enroll --strangers`."
-    )
+        return calibration
+    return replace(calibration, lowest_far=1 / len(roster.entries) if len(roster.people) > 1 else 1)
 
 
 def _of_model(gallery: "_Evidence", held_out: Impostors, strangers: Roster | None) -> Calibration:
@@ -107,7 +112,10 @@ def _of_vectors(gallery: "_Evidence", strangers: Roster | None) -> Calibration:
 def _held_out(fitted: Fitted, top: float, against_stills: bool) -> Impostors | None:
     """What a model found on its training people."""
     stored = fitted.state["calibration"]
-    if (least := stored.get("least_genuine")) is not None:
+    if genuine := stored.get("genuine"):
+        # Nobody could be held out, so a stranger must match as the training people do. A distance
+        # that was learned from so few may not see how a stranger differs, and so asks for more.
+        least = genuine["low"] if _is_cosine(top) else genuine["highest"]
         return Impostors.below(least, max(top, least))
     sample = Sample(stored["impostors"], stored["pairs"])
     if against_stills and stored.get("against_stills"):

@@ -12,7 +12,7 @@ from .._media.read_log import Look
 from .._media.reader import ReadSets
 from .._runtime.messages import inform, some_of
 from .._scoring.impostors import DEFAULT_FAR
-from ..hookspecs import Dataset, Floats, HermlError, SetModels
+from ..hookspecs import Dataset, Floats, HermlError, SetModels, Supervision
 from .albums import persons_of
 from .calibration import Calibration
 from .fitted import Fitted
@@ -99,6 +99,7 @@ def read_applicants(
     given = list(zip(dataset.people, digest_of.values(), strict=True))
     if not (fresh := not_yet_enrolled(given, enrolled)):
         return None
+    _check_training_clips(fitted, [digest for _, digest in given])
     has_known = len(fresh) < len(set(given))
     read = fitted.reader.read(dataset, fresh, needs_faces=True, may_be_empty=has_known)
     if not read.sets:
@@ -107,6 +108,15 @@ def read_applicants(
     are_stills = (len(each) == 1 for each in read.sets)
     entries = list(map(Entry, people, read.keys, digests, are_stills))
     return Applicants(Roster(entries, fitted.describe(read.sets, read.keys)), read)
+
+
+def _check_training_clips(fitted: Fitted, digests: Sequence[str]) -> None:
+    """Not every learner can match against the sets that it was trained on."""
+    training = fitted.state["training"]
+    if not set(training["digests"]).isdisjoint(digests):
+        supervision = Supervision.from_labels(training["people"], same_people=True)
+        if supervision.has_both_kinds:  # it may lack some by now, if people were removed
+            fitted.pipeline.check(supervision)
 
 
 def not_yet_enrolled(sets: Iterable[tuple[str, str]], enrolled: Iterable[Entry]) -> list[int]:

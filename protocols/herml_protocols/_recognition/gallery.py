@@ -23,7 +23,7 @@ from .enrolment import Applicants, not_yet_enrolled, read_applicants, read_stran
 from .files import check_target, locked, read_file, write_file
 from .fitted import Fitted
 from .identification import Identification
-from .inputs import AnyClip, Data, labelled, of_strangers
+from .inputs import AnyClip, Data, labelled, of_strangers, sound_part
 from .model import Model, fitted_of
 from .naming import Namer
 from .roster import Entry, Roster, absent, clips_of, composed, entries_of, spelling_of
@@ -200,7 +200,7 @@ class Gallery:
             dataset = labelled(data, name, for_gallery=True)
             with self._lock:
                 if self._model is None and self._host:
-                    self._model = Model(untrained(dataset, self._host))
+                    self._model = Model(untrained(dataset := sound_part(dataset), self._host))
             if applicants := read_applicants(self._fitted, dataset, self._entries):
                 fresh = applicants.roster if force else self._vetted(applicants)
         if others:

@@ -1,6 +1,7 @@
 """One run of `identify`: from clips to rows, and to a folder to look at."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -16,6 +17,8 @@ from .clip_progress import STEPS_A_CLIP, advancing, reporting
 from .naming import Namer, NamesInView, Row, Sighting, settle_names
 from .stranger_labels import StrangerLabels
 from .timeline_folder import PORTRAIT_SIDE, TimelineFolder
+
+_SECONDS_FOR_OPEN_TRACKS = 3
 
 
 class Identification:
@@ -89,16 +92,29 @@ class Identification:
             self._found = list(map(list, gathered))  # a cancelled thread may still add to those
             self._put_in_order()
 
-    def _read_all(self, read: Callable[[int], None], map_files: Callable[..., object]) -> None:
+    def _read_all(self, read_one: Callable[[int], None], map_files: Callable[..., object]) -> None:
         """A stream cannot wait its turn, so each has a thread of its own."""
-        files, tasks = list[int](), list[Callable[[], object]]()
+        files, tasks, busy = list[int](), list[Callable[[], object]](), set[int]()
+
+        def read(position: int) -> None:
+            busy.add(position)
+            try:
+                read_one(position)
+            finally:
+                busy.remove(position)
+
         for position, clip in enumerate(self._clips):
             if isinstance(clip, Video) and is_stream(clip.files[0]):
                 tasks.append(partial(read, position))
             else:
                 files.append(position)
         tasks += [partial(map_files, read, files)] * bool(files)
-        Cores(max(1, len(tasks))).map(lambda task: task(), tasks)
+        try:
+            Cores(max(1, len(tasks))).map(lambda task: task(), tasks)
+        finally:  # an interrupt does not wait for the other threads, which still have open tracks
+            deadline = time.monotonic() + _SECONDS_FOR_OPEN_TRACKS
+            while busy and time.monotonic() < deadline:
+                time.sleep(0.01)
 
     def _whatever_fails(self, clip: Clip, portrait_side: int, live: bool) -> Iterator[Sighting]:
         with noting_failure(log := self._logs[clip.key], self._failures):

@@ -78,8 +78,7 @@ def calibrate(
         "impostors": impostors["scores"],
         "pairs": impostors["pairs"],
         "against_stills": stills if stills["pairs"] >= _FEWEST_PAIRS_WITH_STILLS else None,
-        # Where nobody could be held out, a stranger must match as the training people do.
-        "least_genuine": float(np.quantile(genuine, _LOW_GENUINE))
+        "genuine": {"low": np.quantile(genuine, _LOW_GENUINE), "highest": genuine.max()}
         if is_too_clean and is_measured
         else None,
         "equal_error": _equal_error(genuine, scores[np.triu(different)]) if is_measured else None,
