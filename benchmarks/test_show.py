@@ -39,9 +39,9 @@ def enrolled(folder, encoder):
     """The start of the command that identifies with this encoder."""
     if encoder == "dlib" and not (find_spec("dlib") and find_spec("face_recognition_models")):
         pytest.skip("dlib and its weights are not installed")
-    spec, flags = ("dlib", ()) if encoder == "dlib" else (real_network(), ("--threshold", "0.42"))
+    spec = "dlib" if encoder == "dlib" else real_network()
     cost_of("enroll", folder / "photos", "--gallery", folder / encoder, "--encoder", spec)
-    return "identify", str(folder / encoder), *flags
+    return "identify", str(folder / encoder)
 
 
 @pytest.mark.parametrize(("encoder", "target"), [("MobileFaceNet", 4), ("dlib", 2)])
@@ -89,7 +89,7 @@ def test_memory_stays_flat_over_an_hour(studio, benchmark, tiny, note):
 
 def test_the_clips_are_grouped_by_person(benchmark, tiny, note, tmp_path):
     clips = wlasl()["signer010"] if tiny else real_data("videos/wlasl")
-    rows = benchmark.pedantic(group, (clips, tmp_path, 0.42), {"encoder": real_network()})
+    rows = benchmark.pedantic(group, (clips, tmp_path), {"encoder": real_network()})
     joined, mates = (
         {pair for pair in combinations(range(len(rows)), 2) if keys[pair[0]] == keys[pair[1]]}
         for keys in ([row["group"] for row in rows], [Path(row["clip"]).parent for row in rows])

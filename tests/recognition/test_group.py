@@ -83,9 +83,9 @@ def test_features_need_a_threshold_and_no_network(herml, tmp_path, monkeypatch):
 def test_real_clips_are_grouped_and_their_tree_names_others(monkeypatch, tmp_path):
     monkeypatch.setenv("HERML_WEIGHTS", str(real_data("models")))
     people = [wlasl()[name] for name in ("signer000", "signer010", "signer089")]
-    rows = group([c for clips in people for c in clips[:2]], tmp_path, 0.42, encoder=real_network())
+    rows = group([c for clips in people for c in clips[:2]], tmp_path, encoder=real_network())
     assert [row["group"][-1] for row in rows] == list("112233")
     gallery = Gallery(encoder=real_network())
     gallery.enroll(tmp_path)
-    named = gallery.identify([clips[2] for clips in people], threshold=0.42)
+    named = gallery.identify([clips[2] for clips in people])
     assert [row["subject"][-1] for row in named] == list("123")

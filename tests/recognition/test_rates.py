@@ -1,4 +1,4 @@
-"""False-accept rates on real faces of people whom the model has not seen."""
+"""False-accept rates on real faces of people whom neither network nor model has seen."""
 
 import csv
 
@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from herml_protocols import Gallery, Model, load_sets
+from portraits import real_network
+from stranger_rates import by_person, fitted, shares, signers
 from synthetic import real_data
 
 pytestmark = pytest.mark.filterwarnings("ignore:Held-out accuracy is poor")
@@ -63,3 +65,28 @@ def test_verify_accepts_the_share_of_different_pairs_asked_for(folds):
         accepted += list(model.similarity(sets, sets)[different] >= threshold)
     print(f"pairs accepted: {np.mean(accepted):.4f}")
     assert 0.005 <= np.mean(accepted) <= 0.02
+
+
+@pytest.mark.parametrize(("people", "draws"), [(10, 4), (100, 2), (1000, 1)])
+def test_with_no_flag_a_gallery_of_photos_of_any_size_names_few_strangers(people, draws):
+    wrong, right = shares(by_person("lfw-mobilefacenet.npz"), people, draws, most=500)
+    assert (wrong <= 3, right >= 85) == (True, True), (wrong, right)
+
+
+def test_so_does_one_of_cosines_that_crowd_towards_1():
+    wrong, right = shares(by_person("lfw-embeddings.npz"), 10, 6, most=200)
+    assert (wrong <= 4, right >= 20) == (True, True), (wrong, right)
+
+
+@pytest.mark.parametrize(("task", "least_right"), [("lfw-far", 45), ("wlasl-far", 1)])
+def test_so_does_one_with_a_model(task, least_right):
+    model, people = fitted(task)
+    wrong, right = shares(people, 10, 3, model=model, most=200)
+    assert (wrong <= 4, right >= least_right) == (True, True), (wrong, right)
+
+
+@pytest.mark.parametrize(("people", "far"), [(1, 0.01), (3, 0.05), (10, 0.01)])
+def test_videos_against_photos_stay_within_twice_the_rate(people, far, monkeypatch):
+    monkeypatch.setenv("HERML_WEIGHTS", str(real_data("models")))
+    wrong, right = shares(signers(real_network()), people, 8, far=far, encoder=real_network())
+    assert (wrong <= 200 * far, right >= 95) == (True, True), (wrong, right)

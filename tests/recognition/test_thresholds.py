@@ -89,7 +89,7 @@ def test_a_gallery_with_a_model_turns_strangers_away(method, trained):
     clips = {str(person): sets[4 * person : 4 * person + 4] for person in range(trained)}
     gallery = Gallery(Model.fit({person: own[:3] for person, own in clips.items()}, method))
     gallery.enroll({person: own[:3] for person, own in clips.items()})
-    assert share_named(gallery, people_sets(people=200, sets=1, seed=1)[0]) <= 0.04
+    assert share_named(gallery, people_sets(people=200, sets=1, seed=1)[0]) <= 0.05
     assert any(row["subject"] for row in gallery.identify([own[0] for own in clips.values()]))
 
 

@@ -6,6 +6,7 @@ Run it to print the table of docs/measurements.md.
 import csv
 import warnings
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
@@ -87,7 +88,7 @@ def table():
     for encoder in (real_network(), "dlib"):
         for count in (1, 3, 10):
             yield (
-                f"WLASL, {encoder[:4]}",
+                f"WLASL, {Path(encoder).name[:13]}",
                 count,
                 shares(signers(encoder), count, 40, encoder=encoder),
             )

@@ -93,7 +93,7 @@ def tell_user(
         inform(f"Faces seen in only a few frames are left out, as false alarms: {some_of(brief)}.")
     if files := [path for log in logs.values() for path in log.unreadable]:
         leave_out(f"{len(files)} file(s) could not be read, and are left out: {all_of(files)}.")
-    if unreadable:
+    if unreadable := [key for key in unreadable if [Path(key)] != logs[key].unreadable]:
         leave_out(f"{len(unreadable)} set(s) have no readable frame: {all_of(unreadable)}.")
     if failed := [key for key, log in logs.items() if log.has_failed]:
         leave_out(f"{len(failed)} clip(s) could not be read to the end: {all_of(failed)}.")

@@ -104,7 +104,8 @@ def _of_vectors(gallery: "_Evidence", strangers: Roster | None) -> Calibration:
     if _is_cosine(gallery.top) or not beliefs:
         beliefs.append(gallery.prior().updated(sample))
         if gallery.are_stills and not strangers:
-            gain = _POOLING_GAIN + _POOLING_GAIN_A_COSINE * max(0.0, beliefs[-1].median)
+            usual = beliefs[-1].median if is_empty else float(np.median(sample.scores))
+            gain = _POOLING_GAIN + _POOLING_GAIN_A_COSINE * max(0.0, usual)
     highest = max(beliefs, key=lambda belief: belief.threshold(DEFAULT_FAR, gallery.chances))
     return Calibration(basis, beliefs, highest, gallery.chances, best, gain)
 
@@ -178,7 +179,8 @@ class _Evidence:
         """Each of a sample of the sets stands for a stranger to the other people."""
         sample, best = self.of_strangers(self.roster.take(self._dealt[:_MOST_SETS]))
         people = min(len(self.roster.people), _MOST_SETS)
-        return sample._replace(pairs=people * (people - 1) / 2), best[:people]
+        once = np.sort(sample.scores)[1::2]  # a pair is scored from both sides
+        return Sample(once, people * (people - 1) / 2), best[:people]
 
     def of_strangers(self, probes: Roster) -> tuple[Sample, Floats]:
         count, both = len(probes.entries), [*probes.entries, *self.roster.entries]

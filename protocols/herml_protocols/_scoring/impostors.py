@@ -19,11 +19,12 @@ _DEGREES = 12  # of freedom: look-alikes make the tail heavier than a normal one
 _PAIR_RATE = 1e-3  # the share of impostor pairs that reach a threshold for pairs
 # Of closeness: for a network whose cosines centre on 0, and for scores of which nothing is known.
 _USUAL_SPREAD, _WIDE_SPREAD = 0.11, 0.2
-# A belief weighs as much as so many pairs of people. It is quick to rise, and slow to fall.
+# A belief weighs as much as so many scores. It is quick to rise, and slow to fall.
 _WEIGHT_AGAINST_MORE, _WEIGHT_AGAINST_LESS = 6, 200
 _EXTRA_PEOPLE = 4  # a few people may all have common faces, by chance
 # The scores that must lie above a point, for neither chance nor one mislabel to decide it.
 _ABOVE_A_THRESHOLD, _ABOVE_A_FIT = 4, 5
+_SPAN_OF_A_FIT = 30  # times as many scores lie above its lower point
 
 
 def require_rate(far: float) -> None:
@@ -47,13 +48,20 @@ class Sample(NamedTuple):
 
     scores: Floats
     pairs: float
-    """The pairs of people behind them. More sets of the same people are little more evidence."""
+    """The pairs of people behind them."""
+
+    @property
+    def weight(self) -> float:
+        """As so many independent scores. More sets of the same people are less than new people."""
+        return math.sqrt(self.pairs * len(self.scores))
 
     def shape(self, top: float) -> tuple[float, float]:
-        """The centre and spread of the curve through the median and the deepest sure point."""
-        rate = float(np.clip(_ABOVE_A_FIT / self.pairs, _PAIR_RATE, 0.05))
-        middle, upper = (_closeness(s, top) for s in np.quantile(self.scores, [0.5, 1 - rate]))
-        return middle, (upper - middle) / _deviations(rate)
+        """The centre and spread of the curve through two points, as deep in the tail as is sure."""
+        deep = float(np.clip(_ABOVE_A_FIT / self.pairs, _PAIR_RATE, 0.05))
+        shallow = min(0.5, _SPAN_OF_A_FIT * deep)
+        low, high = (_closeness(s, top) for s in np.quantile(self.scores, [1 - shallow, 1 - deep]))
+        spread = (high - low) / (_deviations(deep) - _deviations(shallow))
+        return low - spread * _deviations(shallow), spread
 
 
 @dataclass(frozen=True)
@@ -70,8 +78,8 @@ class Impostors:
         """From a sample alone. The smaller it is, the more cautious."""
         top = max(top, float(sample.scores.max()))
         centre, spread = sample.shape(top)
-        spread = max(spread, _between(_WIDE_SPREAD, spread, sample.pairs, _WEIGHT_AGAINST_MORE))
-        return cls(top, centre + spread / math.sqrt(sample.pairs), spread)
+        spread = max(spread, _between(_WIDE_SPREAD, spread, sample.weight, _WEIGHT_AGAINST_MORE))
+        return cls(top, centre + spread / math.sqrt(sample.weight), spread)
 
     @classmethod
     def below(cls, pair_threshold: float, top: float = 1.0) -> "Impostors":
@@ -92,13 +100,13 @@ class Impostors:
         """Moved towards what the sample shows."""
         if not len(sample.scores):
             return self
-        (centre, spread), pairs = sample.shape(self.top), sample.pairs
+        (centre, spread), count = sample.shape(self.top), sample.weight
         weight = _WEIGHT_AGAINST_MORE if spread > self.spread else _WEIGHT_AGAINST_LESS
-        surely_above = centre - self.spread / math.sqrt(pairs)
+        surely_above = centre - self.spread / math.sqrt(count)
         return replace(
             self,
-            centre=max(surely_above, _between(self.centre, centre, pairs, _WEIGHT_AGAINST_LESS)),
-            spread=_between(self.spread, spread, pairs, weight),
+            centre=max(surely_above, _between(self.centre, centre, count, _WEIGHT_AGAINST_LESS)),
+            spread=_between(self.spread, spread, count, weight),
         )
 
     def threshold(self, far: float, people: float) -> float:
@@ -124,5 +132,5 @@ def _deviations(rate: float) -> float:
     return -float(stdtrit(_DEGREES, rate))
 
 
-def _between(belief: float, seen: float, pairs: float, weight: float) -> float:
-    return (weight * belief + pairs * seen) / (weight + pairs)
+def _between(belief: float, seen: float, count: float, weight: float) -> float:
+    return (weight * belief + count * seen) / (weight + count)
