@@ -46,9 +46,9 @@ class Calibration:
         require_rate(far)
         if far < self.lowest_far:
             raise HermlError(
-                f"With no face network or model, a threshold takes {ENOUGH_PEOPLE} enrolled people. "
-                "Give --threshold, the least cosine between sets of one person, or give other "
-                "people's sets to `herml enroll --strangers`."
+                f"With no face network or model, a threshold takes {ENOUGH_PEOPLE} enrolled "
+                "people. Give --threshold, the least cosine between sets of one person, or give "
+                "other people's sets to `herml enroll --strangers`."
             )
         least = counted_threshold(far, self.best)
         if least is None:
