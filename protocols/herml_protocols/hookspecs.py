@@ -12,8 +12,7 @@ loaded keeps it, and the host warns. A hook should import nothing heavy; see `Pa
 Parts keep only their options. They may be called from several threads at once, draw randomness
 from `ctx.seed`, and raise `HermlError` on bad input. A contract grows only by optional members.
 
-A part inherits from its base class, which documents its members. A plain class with the same
-members works too, and gets the same defaults.
+A part inherits from its base class, which documents its members.
 """
 
 from collections.abc import Iterable

@@ -8,8 +8,7 @@ import numpy as np
 
 from ._contracts.supervision import MOST_COMPARED, SAMPLED
 from ._media.encoding import encode_sets, framed
-from ._plugins.plain_classes import with_defaults
-from ._plugins.recipes import Recipe, Variant, distinct_variants
+from ._plugins.recipes import Recipe, Variant, distinct_variants, require_base
 from .hookspecs import (
     Context,
     Encoder,
@@ -91,7 +90,7 @@ class Pipeline:
         for variant in self._variants:
             variant.parts()  # which may refuse their options
         if self.encoder:
-            with_defaults(self.encoder, Encoder).check(supervision)
+            self.encoder.check(supervision)
         self._check_learner(supervision)
 
     def _check_learner(self, supervision: Supervision) -> None:
@@ -173,6 +172,7 @@ class Pipeline:
         build = learner.prepare_fits(models, supervision, self._ctx)
         if (metric := build(**self._learned.get("setting", {}))) is None:
             raise HermlError("The learner's fit gave None. It must return a Metric.")
+        require_base(metric, Metric, "What a learner's fit gives")
         return replace(self, metric=metric)
 
     def needs_all_kernels(self, n_sets: int) -> bool:
@@ -186,9 +186,9 @@ class Pipeline:
 
         `dimension` is that of their vectors, or 0 for images.
         """
-        encoder = self.encoder and with_defaults(self.encoder, Encoder)
+        encoder = self.encoder and self.encoder
         if dimension := dimension or (encoder and encoder.output_size) or 0:
-            with_defaults(self.modeler, SetModeler).require_room(frame_counts, dimension, self._ctx)
+            self.modeler.require_room(frame_counts, dimension, self._ctx)
             if self._learner:
                 self._learner.require_room(training_counts, dimension, self._ctx)
 
@@ -200,7 +200,7 @@ class Pipeline:
     @property
     def chosen(self) -> State | None:
         """What was chosen on the training sets, as JSON values."""
-        metric = self.metric and with_defaults(self.metric, Metric)
+        metric = self.metric and self.metric
         own = metric and (metric.state().get("chosen") if metric.chosen is None else metric.chosen)
         others = {
             **(self._encoder_state or {}).get("chosen", {}),
@@ -212,7 +212,7 @@ class Pipeline:
     @property
     def curves(self) -> Mapping[str, Sequence[float]]:
         """How the learner's training went: by each curve's name, a value for each step."""
-        return (self.metric and with_defaults(self.metric, Metric).curves) or {}
+        return (self.metric and self.metric.curves) or {}
 
     # Scoring
 
@@ -259,7 +259,7 @@ class Pipeline:
     @single_threaded_blas()
     def enroll(self, transformed: SetModels) -> SetModels:
         """The matcher's templates, to `match` any number of probes against."""
-        templates = with_defaults(self.matcher, Matcher).enroll(transformed, self._ctx)
+        templates = self.matcher.enroll(transformed, self._ctx)
         return _checked(templates, len(transformed), "matcher")
 
     @single_threaded_blas()
@@ -275,14 +275,14 @@ class Pipeline:
 
     def symmetric(self) -> "Pipeline":
         """The fitted pipeline for pairs of which neither set is the probe."""
-        matcher = with_defaults(self.matcher, Matcher)
+        matcher = self.matcher
         return replace(self, matcher=_BothWays(self.matcher)) if matcher.directed else self
 
     # Storing
 
     def state(self) -> State:
         """All that was fitted, as arrays and JSON values."""
-        metric = self.metric and with_defaults(self.metric, Metric).state()
+        metric = self.metric and self.metric.state()
         fitted = {"encoder": self._encoder_state, "metric": metric, "classes": self._classes}
         return {**self._learned, **fitted}
 
@@ -306,7 +306,7 @@ class Pipeline:
 
     def restore_models(self, state: State) -> SetModels:
         """The output of `model` or `transform` that gave this `SetModels.state`."""
-        return SetModels.restore(state, with_defaults(self.modeler, SetModeler).kernels)
+        return SetModels.restore(state, self.modeler.kernels)
 
     # Tuning
 
@@ -391,7 +391,7 @@ class Pipeline:
 
     @property
     def _learner(self) -> MetricLearner | None:
-        return self.learner and with_defaults(self.learner, MetricLearner)
+        return self.learner and self.learner
 
     @property
     def _ctx(self) -> Context:
@@ -414,7 +414,7 @@ class _BothWays(Matcher):
     def score(
         self, probes: SetModels, templates: SetModels, ctx: Context, pairs: Indices | None = None
     ) -> Floats:
-        matcher = with_defaults(self.matcher, Matcher)
+        matcher = self.matcher
         flipped = None if pairs is None else pairs[:, ::-1].copy()
         forth = matcher.score(probes, matcher.enroll(templates, ctx), ctx, pairs)
         back = matcher.score(templates, matcher.enroll(probes, ctx), ctx, flipped)

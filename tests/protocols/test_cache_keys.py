@@ -14,8 +14,9 @@ from synthetic import measure, people_sets, write_npz
 
 MATCHER = """
 from pathlib import Path
+from herml_protocols.hookspecs import Matcher
 
-class Signed:
+class Signed(Matcher):
     def __init__(self, table=""):
         self.table = Path(table)
 

@@ -17,6 +17,7 @@ from herml_protocols._api import running
 from herml_protocols._report import plots
 from herml_protocols.hookspecs import (
     Dataset,
+    EvaluationProtocol,
     Fold,
     Identification,
     Part,
@@ -38,7 +39,7 @@ def run_folds(*tests, methods="mean-cosine", **options):
     fold = Fold(name="", train=train, supervision=Supervision.from_labels(LABELS[train]), tests={})
     folds = [replace(fold, name=str(k), tests=each) for k, each in enumerate(tests, 1)]
 
-    class Protocol:
+    class Protocol(EvaluationProtocol):
         def plan(self, data, request):
             return Plan(dataset=DATASET, folds=folds)
 

@@ -61,7 +61,7 @@ def no_work(monkeypatch):
 
 
 @pytest.mark.usefixtures("no_work")
-@pytest.mark.parametrize("earlier", ["nothing", "a run", "a run with no manifest"])
+@pytest.mark.parametrize("earlier", ["nothing", "a run"])
 @pytest.mark.parametrize(
     "name",
     [
@@ -72,8 +72,6 @@ def no_work(monkeypatch):
 def test_a_users_file_at_one_of_our_names_is_refused_at_once(name, earlier, out, rerun):
     if earlier == "nothing":
         shutil.rmtree(out)
-    elif earlier != "a run":
-        (out / MANIFEST).unlink()
     put(out / name, '{"mine": 1}')
     before = content(out)
     with pytest.raises(HermlError, match="herml did not write"):
@@ -81,10 +79,13 @@ def test_a_users_file_at_one_of_our_names_is_refused_at_once(name, earlier, out,
     assert content(out) == before
 
 
-@pytest.mark.parametrize("manifest", [True, False])
-def test_a_rerun_replaces_ours_and_keeps_theirs(manifest, out, rerun, monkeypatch):
-    if not manifest:
-        (out / MANIFEST).unlink()
+def test_without_its_manifest_a_folder_is_the_users(out, rerun):
+    (out / MANIFEST).unlink()
+    with pytest.raises(HermlError, match="herml did not write"):
+        rerun(out)
+
+
+def test_a_rerun_replaces_ours_and_keeps_theirs(out, rerun, monkeypatch):
     theirs = {"paper.tex", "plots/roc.pdf", "plots/folds.pdf", "tables/other.tex", SCORES}
     for name in theirs:
         put(out / name)
@@ -97,33 +98,15 @@ def test_a_rerun_replaces_ours_and_keeps_theirs(manifest, out, rerun, monkeypatc
     }
 
 
-def test_a_report_knows_its_own_folder_with_no_manifest_but_not_an_edited_table(out, tmp_path):
-    runs = [out, shutil.copytree(out, tmp_path / "other")]
-    folder = report(runs, tmp_path / "report").parent
-    (folder / MANIFEST).unlink()
-    report(runs, folder)
-    table = folder / "tables/results.tex"
-    table.write_text(edited := table.read_text().replace("msm", "ours"))
-    (folder / MANIFEST).unlink()
-    with pytest.raises(HermlError, match=r"^[^,]*results\.tex would be replaced"):
-        report(runs, folder)
-    assert table.read_text() == edited
-
-
 @posix
-@pytest.mark.parametrize("listing", [MANIFEST, "results.json"])
-def test_nothing_is_deleted_outside_the_folder_or_through_a_link(listing, out, rerun, tmp_path):
+def test_nothing_is_deleted_outside_the_folder_or_through_a_link(out, rerun, tmp_path):
     archive = (out / "scores/msm").rename(tmp_path / "archive")
     (out / "scores/msm").symlink_to(archive)
     before, file = content(archive), archive / Path(SCORES).name
     names = [f"scores/../../archive/{file.name}", str(file)]
-    listed = json.loads((out / listing).read_text())
-    if listing == MANIFEST:
-        listed |= {name: [hashlib.sha256(file.read_bytes()).hexdigest()] for name in names}
-    else:
-        listed["methods"]["msm"]["score_files"] += names
-        (out / MANIFEST).unlink()
-    put(out / listing, json.dumps(listed, indent=2) + "\n")
+    listed = json.loads((out / MANIFEST).read_text())
+    listed |= {name: [hashlib.sha256(file.read_bytes()).hexdigest()] for name in names}
+    put(out / MANIFEST, json.dumps(listed))
     with pytest.raises(HermlError, match="scores/msm would be replaced or written into"):
         rerun(out, "msm")
     rerun(out)
@@ -180,7 +163,6 @@ def test_a_second_command_on_a_busy_folder_is_refused(out, rerun, monkeypatch):
 
 def test_the_demo_replaces_only_its_own_data(tmp_path):
     write_demo_data(data := tmp_path / "synthetic.npz")
-    (tmp_path / MANIFEST).unlink()
     write_demo_data(data)
     mine = write_npz(data, *people_sets()).read_bytes()
     with pytest.raises(HermlError, match=r"synthetic\.npz would be replaced"):
@@ -211,11 +193,8 @@ def test_extract_refuses_a_folder_within_its_input(faces):
     assert not (faces.parent / "clips/new").exists()
 
 
-@pytest.mark.parametrize("manifest", [True, False])
 @pytest.mark.parametrize("photo", [None, "me.jpg", "0004.png", "0015.png"])
-def test_extract_again_loses_no_photo_of_the_users(photo, manifest, faces, tmp_path):
-    if not manifest:
-        (faces / MANIFEST).unlink()
+def test_extract_again_loses_no_photo_of_the_users(photo, faces, tmp_path):
     put(faces / "bo/set1/notes.txt")
     if photo:
         Image.new("RGB", (128, 128), "red").save(faces / "bo/set1" / photo)

@@ -21,6 +21,7 @@ from herml_protocols.hookspecs import (
     Plan,
     SetModels,
     Supervision,
+    TrainableEncoder,
     Verification,
 )
 from synthetic import REPOSITORY, measure, people_sets, write_tree
@@ -55,7 +56,7 @@ def test_the_manuals_harness_finds_each_persons_other_set():
 def test_a_trainable_encoder_sees_each_folds_training_sets_alone(tmp_path):
     seen = []
 
-    class Centring:
+    class Centring(TrainableEncoder):
         size, colour, centre = (6, 4), True, None
 
         def fit(self, sets, supervision, ctx):

@@ -13,7 +13,13 @@ from PIL import Image
 
 from herml_plugin.plugin import herml_methods
 from herml_protocols import HermlError, HermlWarning, report, run, toolkit
-from herml_protocols.hookspecs import Dataset, Measure, Part, Plan, Verification, hookimpl
+from herml_protocols.hookspecs import (
+    Dataset,
+    EvaluationProtocol,
+    Measure,
+    Part,
+    hookimpl,
+)
 from synthetic import measure
 
 pytestmark = pytest.mark.filterwarnings("ignore:tar@far")
@@ -53,20 +59,9 @@ def test_a_list_without_a_header_may_have_rows_of_any_length(tmp_path):
     assert list(toolkit.read_records(tmp_path / "list")) == rows
 
 
-def test_released_fields_are_aliases():
-    plan = Plan(dataset=Dataset(keys=[], people=[], sources=[]), folds=[], pixels={"size": "1x1"})
-    assert plan.encoder_defaults == {"pixels": {"size": "1x1"}}
-    assert replace(plan, about="x").pixels == {"size": "1x1"}
-    assert replace(plan, pixels={"size": "2x2"}).encoder_defaults == {"pixels": {"size": "2x2"}}
-    assert replace(plan, encoder_defaults={}).pixels == {}
-    test = Verification(pairs=[], same=[], sigset=("a", []))
-    assert (test.matrix, replace(test, matrix=None).sigset) == (("a", []), None)
-    assert replace(test, sigset=None).matrix is None
-
-
 @pytest.mark.parametrize("official", [True, False])
 def test_a_methods_published_rates_stand_beside_an_official_run(official, npz):
-    class Halves:
+    class Halves(EvaluationProtocol):
         def plan(self, data, splits):
             roles = {"train": [], "gallery": range(0, 48, 2), "probe": range(1, 48, 2)}
             plan = toolkit.plan_of_roles(toolkit.read_own_data(data), {"1": roles}, "halves")
@@ -115,7 +110,7 @@ def test_the_lowest_eer_is_best_in_results_that_do_not_say_so(npz, tmp_path):
 
 @pytest.mark.parametrize("answer", [{"rank1": 0}, {"odd": np.nan}, {"odd": 42}, 0.5, None])
 def test_a_faulty_measure_costs_no_other(answer, npz):
-    class Faulty:
+    class Faulty(Measure):
         def of_identification(self, *_):
             return answer
 

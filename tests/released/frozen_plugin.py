@@ -1,23 +1,29 @@
-"""A stranger's plugin, in plain classes against the released hooks. Never adapt it to the host."""
+"""A stranger's plugin, whose models the release stored. Adapt it only as the changelog says."""
 
 import numpy as np
 
 from herml_protocols.hookspecs import (
     Dataset,
+    EvaluationProtocol,
     Fold,
     Identification,
+    Matcher,
     Method,
+    Metric,
+    MetricLearner,
     Option,
     Part,
     Plan,
+    SetModeler,
     SetModels,
     Supervision,
+    TrainableEncoder,
     Verification,
     hookimpl,
 )
 
 
-class CentringEncoder:
+class CentringEncoder(TrainableEncoder):
     size = (5, 4)
     colour = True
 
@@ -46,7 +52,7 @@ class RangeKernels:
         return np.array([rows.field(name) @ columns.field(name).T for name in names])
 
 
-class RangeModeler:
+class RangeModeler(SetModeler):
     kernels = RangeKernels()
 
     def model(self, sets, ctx):
@@ -54,7 +60,7 @@ class RangeModeler:
         return SetModels({"low": low, "high": high, "frames": list(sets)}, self.kernels)
 
 
-class Regression:
+class Regression(Metric):
     def __init__(self, anchors, weights):
         self.anchors, self.weights = anchors, weights
 
@@ -66,7 +72,7 @@ class Regression:
         return {"anchors": self.anchors.state(), "weights": self.weights, "chosen": chosen}
 
 
-class RegressionLearner:
+class RegressionLearner(MetricLearner):
     takes_pairs = False
 
     def __init__(self, penalty):
@@ -81,7 +87,7 @@ class RegressionLearner:
         return Regression(SetModels.restore(state["anchors"]), state["weights"])
 
 
-class ShadowMatcher:
+class ShadowMatcher(Matcher):
     """The length of the probe along the template."""
 
     directed = True
@@ -95,7 +101,7 @@ class ShadowMatcher:
         return scores if pairs is None else scores[pairs[:, 0], pairs[:, 1]]
 
 
-class LastTake:
+class LastTake(EvaluationProtocol):
     """Files <person>/<take>.npy. Take 3 is the probe, and the others train."""
 
     def plan(self, data, splits):
@@ -115,7 +121,7 @@ class LastTake:
         return Plan(
             dataset=Dataset(keys=keys, people=people.tolist(), sources=files),
             folds=[Fold(name="1", train=known, supervision=labels, tests=tests)],
-            pixels={"size": "7x6", "equalize": False},
+            encoder_defaults={"pixels": {"size": "7x6", "equalize": False}},
         )
 
 

@@ -1,9 +1,8 @@
-"""Writes `surface.json` and `stored/` with the released code. Never run it to make a test pass.
+"""Writes `stored/` with the released code. Never run it to make a test pass.
 
 With commit 3432eeb installed (`git worktree add ../release 3432eeb`):
 
-    python tests/released/record_release.py surface    # beside Bob
-    python tests/released/record_release.py stored     # with the extras video and dcrl, and YuNet
+    python tests/released/record_release.py    # with the extras video and dcrl, and YuNet
 """
 
 import contextlib
@@ -11,7 +10,6 @@ import hashlib
 import json
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from unittest.mock import patch
@@ -21,7 +19,6 @@ from PIL import Image, ImageDraw, ImageFilter
 
 import herml_protocols
 import stored_cases as cases
-import surface
 from herml_protocols import Gallery, Model
 from stored_cases import STORED
 
@@ -32,12 +29,6 @@ def write_lines(path, entries):
     """JSON with one line for each entry."""
     lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items()]
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-
-
-def record_surface():
-    described = surface.describe()
-    assert surface.BOB in described, "Bob must be installed."
-    write_lines(STORED.with_name("surface.json"), described)
 
 
 def drawn_face(look, random):
@@ -126,4 +117,4 @@ if __name__ == "__main__":
     source = Path(herml_protocols.__file__).parent
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=source, text=True)
     assert commit.startswith(RELEASE), f"{source} is not the release."
-    {"surface": record_surface, "stored": record_stored}[sys.argv[1]]()
+    record_stored()

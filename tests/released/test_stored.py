@@ -139,6 +139,6 @@ def test_results_give_their_report(results, tmp_path):
 
 
 @few_pairs
-def test_a_run_replaces_results_with_the_same_figures(results):
+def test_a_new_run_gives_the_same_figures(results):
     released = json.loads((results / "results.json").read_bytes())["results"]
-    assert_keeps(cases.run_into(results, results.name)["results"], released)
+    assert_keeps(cases.run_into(results / "again", results.name)["results"], released)

@@ -1,6 +1,5 @@
 """The demo's data: synthetic patterns, not faces."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from .._runtime.owned import OwnedFolder
-from .._runtime.store import DAMAGED, replacing
+from .._runtime.store import replacing
 from ..hookspecs import Floats
 
 CLASSES, SETS, FRAMES, SIDE = 24, 6, 30, 20
@@ -22,19 +21,9 @@ DESCRIPTION = (
 def write_demo_data(path: Path) -> None:
     arrays = _arrays()
     with OwnedFolder.open(path.parent) as folder:
-        with suppress(*DAMAGED, MemoryError):  # with no manifest, its content tells
-            if _holds(path, arrays):
-                folder.adopt([path.name])
         with replacing(folder.stage(path.name)) as file:
             np.savez(file, **arrays)
         folder.commit()
-
-
-def _holds(path: Path, arrays: dict[str, Any]) -> bool:
-    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
-        return stored.files == list(arrays) and all(
-            np.array_equal(stored[name], array) for name, array in arrays.items()
-        )
 
 
 def _arrays() -> dict[str, Any]:

@@ -25,11 +25,12 @@ from .._plugins.recipes import Choice
 from .._plugins.workers import ClusterContext
 from .._protocols.identification import OwnIdentification
 from .._protocols.verification import OwnVerification
-from .._report import results_folder, write_report
+from .._report import write_report
 from .._report.entries import read_entries
 from .._report.names import report_files
 from .._runtime.host_context import HostContext
 from .._runtime.messages import inform
+from .._runtime.owned import OwnedFolder
 from .._runtime.partials import remove_abandoned
 from .._runtime.spool import resident_within
 from ..hookspecs import (
@@ -161,7 +162,7 @@ def run(
     toml = as_toml(settings, registry)
     experiment = Experiment(plan, reader)
     cluster = ctx.connected(str(scheduler)) if isinstance(ctx, ClusterContext) else nullcontext()
-    with nullcontext() if out is None else results_folder(Path(out)) as folder:
+    with nullcontext() if out is None else OwnedFolder.open(Path(out)) as folder:
         output = RunFolder(folder, plan, file, toml, report_files()) if folder else None
         with _reporting(output), cluster, resident_within(ctx.memory_limit):
             Comparison(
@@ -205,7 +206,7 @@ def _planned(
     other = None if train is None else read_own_data(Path(train))
     plan = protocol.built.plan(data, request)
     if request.folds and len(plan.folds) > request.folds:  # a plugin need not heed the request
-        plan = replace(plan, folds=plan.folds[: request.folds], official=False, published={})
+        plan = replace(plan, folds=plan.folds[: request.folds], official=False)
     if not 1 <= len(plan.folds) <= MOST_FOLDS:
         raise HermlError(
             f"{request.file or protocol.part.name} has {len(plan.folds):,} folds, and a run takes "

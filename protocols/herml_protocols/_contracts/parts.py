@@ -14,10 +14,6 @@ from .sets import Sets
 from .supervision import Supervision
 
 
-def _defines(kind: type, *names: str) -> bool:
-    return all(getattr(kind, name, None) is not None for name in names)
-
-
 class Encoder(ABC):
     """Turns frames into vectors. Sets that are vectors already pass it by."""
 
@@ -80,11 +76,6 @@ class TrainableEncoder(Encoder):
         """The network that `herml export` writes, if there is one. Its metadata should give the
         scaling of its input, as `herml.mean` and `herml.std`."""
         return None
-
-    @classmethod
-    def __subclasshook__(cls, kind: type) -> Any:
-        is_plain = cls is TrainableEncoder and _defines(kind, "encode", "fit", "state", "restore")
-        return is_plain or NotImplemented
 
 
 class SetModeler(ABC):
@@ -194,10 +185,6 @@ class SelfTuningLearner(MetricLearner):
         self, metric: Metric, models: SetModels, supervision: Supervision, ctx: Context
     ) -> Metric:
         """A metric for other training sets, with the settings that were chosen for `metric`."""
-
-    @classmethod
-    def __subclasshook__(cls, kind: type) -> Any:
-        return (cls is SelfTuningLearner and _defines(kind, "fit", "refit")) or NotImplemented
 
 
 class Matcher(ABC):

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from .aliases import with_alias
 from .arrays import Array, Flags, Indices, State
 from .declarations import OptionValue
 from .errors import HermlError
@@ -97,7 +96,6 @@ class Identification:
     probes: Indices
 
 
-@with_alias("sigset", "matrix")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Verification:
     """Tell whether each of the (P, 2) pairs of positions in the dataset shows one person."""
@@ -152,7 +150,6 @@ class SplitRequest:
         return self.features if self.features and self.features.is_file() else None
 
 
-@with_alias("pixels", "encoder_defaults", "pixels")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Plan:
     """A whole evaluation."""
@@ -169,11 +166,6 @@ class Plan:
     """Whether the protocol takes one ROC over the scores of all folds."""
     missing: Sequence[str] = ()
     """What a partial copy of a dataset lacks, in words. The results are then marked partial."""
-    published: Mapping[str, Mapping[tuple[str, str], float]] = field(default_factory=dict)
-    """Published rates to show, by method and then by experiment and measure. They come before a
-    method's own."""
-    published_in: str = ""
-    """Their source."""
     has_features: bool = False
     """Whether the sources are those of `SplitRequest.features` already, and are to be kept."""
     about: str = ""

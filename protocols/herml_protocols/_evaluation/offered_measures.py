@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 
 from .._plugins import builtin
-from .._plugins.plain_classes import with_defaults
 from .._plugins.registry import Registry
 from .._scoring.measures import Rates, Weighted, WeightedMeasure
 from ..hookspecs import Floats, Measure, warn
@@ -44,7 +43,7 @@ class OfferedMeasures:
         rates: Rates = {}
         for owner, choice in list(self._of_plugins.items()):
             try:
-                measure = with_defaults(choice.built, Measure)
+                measure = choice.built
                 if not isinstance(answer := ask(measure), Mapping):
                     raise TypeError(f"it must give a dict of rates by name, not {answer!r:.40}")
                 found = {str(name): float(rate) for name, rate in answer.items()}

@@ -31,7 +31,7 @@ def trained_on(other: Dataset, plan: Plan) -> Plan:
         replace(fold, train=train, supervision=supervision, threshold_pairs=_own_pairs(fold))
         for fold in plan.folds
     ]
-    return replace(plan, dataset=dataset, folds=folds, official=False, published={})
+    return replace(plan, dataset=dataset, folds=folds, official=False)
 
 
 def _own_pairs(fold: Fold) -> Verification | None:

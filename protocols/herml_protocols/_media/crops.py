@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from .._plugins.plain_classes import with_defaults
 from ..hookspecs import Array, Encoder, Face, HermlError
 from .faces import crop_face
 from .images import as_frame
@@ -24,7 +23,7 @@ class Framing:
 
     @classmethod
     def of(cls, encoder: Encoder) -> "Framing":
-        encoder = with_defaults(encoder, Encoder)
+        encoder = encoder
         if encoder.face_crop not in _CROPS:
             raise HermlError(
                 f"An encoder's face_crop is one of {_CROPS}, not {encoder.face_crop!r}."

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from .._plugins.plain_classes import with_defaults
 from .._runtime.store import digest_state
 from ..hookspecs import Array, Context, Encoder, ImageSet, Sets, Spool, Supervision, in_waves
 from .crops import Framing
@@ -75,7 +74,7 @@ class CachedEncoder(Encoder):
     """Keeps each set's vectors in the cache. `key` covers all that decides them but the frames."""
 
     def __init__(self, encoder: Encoder, key: str) -> None:
-        self._encoder, self._key = with_defaults(encoder, Encoder), key
+        self._encoder, self._key = encoder, key
         self.size, self.colour, self.face_crop = vars(Framing.of(encoder)).values()
         self.output_size = self._encoder.output_size
 

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from .._plugins.host import Host
-from .._plugins.plain_classes import with_defaults
 from .._plugins.recipes import Choice, Recipe
 from .._plugins.specs import parse_spec
 from .._runtime.messages import some_of
@@ -131,7 +130,7 @@ class Reader:
 
     @property
     def weights(self) -> str | None:
-        return with_defaults(self.encoder.built, Encoder).fingerprint
+        return self.encoder.built.fingerprint
 
     def built_encoder(self) -> Encoder:
         """For the pipeline. A pretrained network is slow, so its vectors are worth keeping."""
@@ -161,7 +160,7 @@ class Reader:
         """All that decides their vectors."""
         encoder, digest = self.encoder.built, ""
         if isinstance(encoder, TrainableEncoder):
-            digest = with_defaults(encoder, TrainableEncoder).inputs_digest
+            digest = encoder.inputs_digest
         return json.dumps([self.frames_key, self.encoder.key(), self.describe(), digest])
 
     def with_features(self, dataset: Dataset, used: Sequence[int]) -> Dataset:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .._plugins.media_parts import SAMPLING
-from .._plugins.plain_classes import with_defaults
 from .._plugins.recipes import Choice
 from .._plugins.registry import Registry
 from ..hookspecs import Array, Detector, Face, HermlError
@@ -64,7 +63,7 @@ class FaceSearch:
         if is_auto:
             choice = _finder(options, registry, crop, weights)
         try:
-            detector = with_defaults(choice.built, Detector)
+            detector = choice.built
         except HermlError as error:
             if not is_auto:
                 raise

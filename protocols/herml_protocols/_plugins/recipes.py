@@ -5,7 +5,9 @@ import math
 import uuid
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from functools import cached_property
+from inspect import get_annotations
 from itertools import product
 from typing import Any, Generic
 
@@ -26,19 +28,19 @@ from ..hookspecs import (
 )
 from .code_version import module_of
 from .named_files import stamp_files
-from .plain_classes import misspellings, with_defaults
 
 ROLES = ("encoder", "modeler", "learner", "matcher")
 _MOST_VARIANTS = 1000
-_BASES = {
+_BASES: dict[str, type] = {
     "detector": Detector,
-    "encoder": TrainableEncoder,
+    "encoder": Encoder,
     "modeler": SetModeler,
-    "learner": SelfTuningLearner,
+    "learner": MetricLearner,
     "matcher": Matcher,
     "measure": Measure,
     "protocol": EvaluationProtocol,
 }
+_RICHEST: dict[str, type] = {"encoder": TrainableEncoder, "learner": SelfTuningLearner}
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,10 @@ class Choice(Generic[Built]):
         for name in sorted({name for name in names if names.count(name) > 1}):
             warn(f"The {self.kind} {self.part.name} declares {name} twice. The last one counts.")
         built = self.part.create(**{o.name: self.options[o.name] for o in self.part.options})
-        for name, meant in misspellings(built, _BASES[self.kind], self.options).items():
+        require_base(built, _BASES[self.kind], f"The {self.kind} {self.part.name}")
+        for name, meant in misspellings(
+            built, _RICHEST.get(self.kind, _BASES[self.kind]), self.options
+        ).items():
             warn(f"The {self.kind} {self.part.name} has a member {name}. Is {meant} meant?")
         return built
 
@@ -98,7 +103,7 @@ class Variant:
     def plain_modeler(self, columns: Collection[str]) -> Choice[SetModeler]:
         """The plainest modeler that gives the same models, where sets have only these columns."""
         modeler = self.choices["modeler"]
-        plainer = with_defaults(modeler.built, SetModeler).plainer_options(columns)
+        plainer = modeler.built.plainer_options(columns)
         return replace(modeler, options={**modeler.options, **plainer})
 
 
@@ -158,3 +163,24 @@ class Recipe:
                 options[f"{role}.{name}"] = value
             variants.append(Variant(options=options, choices=choices))
         return variants
+
+
+def require_base(part: object, base: type, called: str) -> None:
+    if not isinstance(part, base):
+        raise HermlError(
+            f"{called} must inherit from herml_protocols.hookspecs.{base.__name__}, and "
+            f"{type(part).__name__} does not."
+        )
+
+
+def misspellings(part: object, base: type, options: Collection[str]) -> dict[str, str]:
+    """The part's members that are nearly one of `base`'s which it lacks, each with that one."""
+    members = {name for kind in base.__mro__ for name in (*vars(kind), *get_annotations(kind))}
+    classes = (kind for kind in type(part).__mro__ if kind not in base.__mro__)
+    own = {name for each in (part, *classes) for name in getattr(each, "__dict__", ())}
+    lacking = [name for name in members - own if not name.startswith("_")]
+    return {
+        name: meant[0]
+        for name in sorted(own - members - set(options))
+        if not name.startswith("_") and (meant := get_close_matches(name, lacking, 1, 0.82))
+    }

@@ -4,10 +4,7 @@ import io
 import math
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
 
-import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from .._media.keeping import spread_evenly
@@ -60,24 +57,6 @@ def person_sheet(person: str, faces: Sequence[tuple[str, bytes]]) -> Image.Image
         row, column = divmod(place, columns)
         sheet.paste(card, (_GAP + column * (_LARGE_SIDE + _GAP), _LINE + _GAP + row * card.height))
     return sheet
-
-
-def shows(sheet: Path, files: Sequence[Path]) -> bool:
-    """Whether this is a sheet of just these frames, each as `extract` saves it.
-
-    That tells our files from the user's where no manifest lists them.
-    """
-    with suppress(OSError, ValueError, TypeError), Image.open(sheet) as picture:
-        if not files:
-            return picture.size == (_WIDTH, _height(0))
-        frames = [np.asarray(Image.open(io.BytesIO(file.read_bytes()))) for file in files]
-        top = _height(0) - _GAP + _LINE
-        first_row = picture.crop((0, top, _WIDTH, top + _SIDE))
-        return first_row.tobytes() == _strip(frames).tobytes() and all(
-            frame.shape == frames[0].shape and frame_as_png(frame) == file.read_bytes()
-            for frame, file in zip(frames, files, strict=True)
-        )
-    return False
 
 
 def _height(rows: int) -> int:

@@ -18,7 +18,7 @@ from .._media.tracking import Track
 from .._plugins.host import Host, Options
 from .._runtime.owned import OwnedFolder
 from ..hookspecs import Dataset, HermlError, single_threaded_blas
-from .contact_sheet import contact_sheet, frame_as_png, sheet_name, shows
+from .contact_sheet import contact_sheet, frame_as_png, sheet_name
 
 _CROP_SIZE = "128x128"
 _MOST_TRACKS_SHOWN = 12
@@ -119,8 +119,6 @@ class _Writer:
             sheet, place = sheet_name(key), root / key
             frames = list(filter(is_clip, entries(place))) if place.is_dir() else []
             names = [sheet, *(f"{key}/{frame.name}" for frame in frames)]
-            if sheet not in self.folder.recorded and shows(root / sheet, frames):
-                self.folder.adopt(names)
             files += [*names, f"{key}.npy", _frame_name(key, 1)]
         self.folder.claim(files)
         return files

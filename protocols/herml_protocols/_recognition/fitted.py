@@ -18,14 +18,12 @@ from .._media.read_log import ReadLog, tell_user
 from .._media.reader import Reader
 from .._media.video import is_stream
 from .._plugins.host import Host
-from .._plugins.plain_classes import with_defaults
 from .._plugins.recipes import Recipe
 from .._runtime.messages import inform
 from .._scoring.impostors import Impostors
 from ..hookspecs import (
     Array,
     Dataset,
-    Encoder,
     Floats,
     HermlError,
     ImageSet,
@@ -108,7 +106,7 @@ class Fitted:
     def prior(self, units: Floats) -> Impostors:
         """About the cosines of different people, given some faces' vectors of length 1."""
         if self.has_network:
-            if known := with_defaults(self.reader.encoder.built, Encoder).cosine_threshold:
+            if known := self.reader.encoder.built.cosine_threshold:
                 return Impostors.below(known)
             # Some networks' vectors all point much the same way, whatever the picture shows.
             shared = np.median(self._decoys @ units[:_MOST_FACES].T) if len(units) else 0.0
@@ -124,9 +122,7 @@ class Fitted:
 
     def encoder_as_onnx(self) -> bytes:
         encoder = self._stored["encoder_state"] is not None and self.whole_pipeline.encoder
-        if not isinstance(encoder, TrainableEncoder) or not (
-            network := with_defaults(encoder, TrainableEncoder).to_onnx()
-        ):
+        if not isinstance(encoder, TrainableEncoder) or not (network := encoder.to_onnx()):
             raise HermlError(
                 f"The model's encoder, {self.reader.encoder.part.name}, has no trained network to "
                 "export. Fit with an encoder that learns; `herml list` shows them."

@@ -1,17 +1,14 @@
 """`report`: one offline page for one run or several, with its tables and plots as files."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from .._evaluation.folder import RESULTS
 from .._runtime.owned import OwnedFolder
 from .._runtime.store import replacing, write_text
 from .differences import paired_differences
 from .entries import Entry, read_entries
 from .names import PAGE, report_files
 from .tables import Layout, table_files
-from .unlisted import unlisted_files
 
 
 def report(
@@ -30,17 +27,9 @@ def report(
     entries = read_entries(folders)
     layout = Layout.of(columns, decimals, entries)
     target = Path(out or (entries[0].run.folder if len(folders) == 1 else "report"))
-    with results_folder(target) as folder:
+    with OwnedFolder.open(target) as folder:
         write_report(entries, folder, layout)
     return target / PAGE
-
-
-@contextmanager
-def results_folder(path: Path) -> Iterator[OwnedFolder]:
-    with OwnedFolder.open(path) as folder:
-        if folder.recorded.isdisjoint([RESULTS, PAGE]):
-            folder.adopt(unlisted_files(path))
-        yield folder
 
 
 def write_report(entries: Sequence[Entry], folder: OwnedFolder, layout: Layout = Layout()) -> None:  # noqa: B008

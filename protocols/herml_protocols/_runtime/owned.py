@@ -72,12 +72,6 @@ class OwnedFolder:
     def recorded(self) -> KeysView[str]:
         return self._digests.keys()
 
-    def adopt(self, names: Iterable[str]) -> None:
-        """Record files that are known to be ours, though they were written without a manifest."""
-        for name in names:
-            if name not in self._digests and self._is_plain_file(name):
-                self._digests[name] = [_digest(self.path / name)]
-
     def claim(self, names: Iterable[str]) -> None:
         """Refuse unless each of these files can be written at no loss to the user."""
         distinct = dict.fromkeys(names)

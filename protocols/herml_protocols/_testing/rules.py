@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .._plugins.plain_classes import misspellings, with_defaults
+from .._plugins.recipes import misspellings
 from .._runtime.store import load_state, save_state
 from ..hookspecs import (
     ImageSet,
     LocalContext,
     Matcher,
     Metric,
-    MetricLearner,
     SelfTuningLearner,
     SetModeler,
     SetModels,
@@ -119,7 +118,7 @@ def _symmetry(trial: Trial) -> None:
         trial.unfitted.check(replace(trial.supervision, same_people=False))
     except UnsuitedError:  # it only ever names its training people, so sides are never swapped
         return
-    if not with_defaults(trial.fitted.matcher, Matcher).directed:
+    if not trial.fitted.matcher.directed:
         swapped = trial.run(trial.fitted, trial.samples.gallery, trial.samples.probes).scores
         what = "When probes and gallery are swapped, scores differ"
         trial.require_close("matcher", swapped.T, trial.expected.scores, what)
@@ -171,7 +170,7 @@ def _separate_fits(trial: Trial) -> None:
 
 def _takes_pairs(trial: Trial) -> None:
     learner = trial.unfitted.learner
-    if learner and with_defaults(learner, MetricLearner).takes_pairs:
+    if learner and learner.takes_pairs:
         fitted = trial.fit(trial.build(), supervision=trial.samples.pairs())
         _direction(trial, trial.run(fitted))
 
