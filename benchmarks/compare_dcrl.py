@@ -11,7 +11,7 @@ import numpy as np
 
 from compare_methods import TASKS, print_table
 from herml_protocols import run
-from herml_protocols._scoring.bootstrap import quantile, standard_error
+from herml_protocols._scoring.measures import quantile, standard_error
 
 BASELINE = "Then the loss on frames alone"
 NETWORKS = {

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from herml_protocols.hookspecs import (
-    Flags,
     Floats,
     HermlError,
     LocalContext,
+    Mask,
     Sets,
     Supervision,
     single_threaded_blas,
@@ -121,7 +121,7 @@ def _checked_grams(values: ArrayLike) -> Floats:
     return grams
 
 
-def _checked_bounds(values: ArrayLike, same: Flags) -> Floats:
+def _checked_bounds(values: ArrayLike, same: Mask) -> Floats:
     bounds = _finite(values, "bounds")
     if (bounds <= 0).any():
         raise HermlError(

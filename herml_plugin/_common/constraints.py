@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from herml_protocols.hookspecs import Flags, Floats, Indices, Supervision
+from herml_protocols.hookspecs import Floats, Indices, Mask, Supervision
 
 _PAIRS_PER_SET = 10
 
 
-def draw_constraints(supervision: Supervision, seed: int) -> tuple[Indices, Flags]:
+def draw_constraints(supervision: Supervision, seed: int) -> tuple[Indices, Mask]:
     """The listed pairs or, from labels, the similar pairs and 10 dissimilar ones a set; shuffled.
 
     A person with more than 21 sets gives a sample of about 10 similar pairs a set.

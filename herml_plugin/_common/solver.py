@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from herml_protocols.hookspecs import Context, Flags, Floats, Indices, warn
+from herml_protocols.hookspecs import Context, Floats, Indices, Mask, warn
 
 from .._numerics.blas import mirror_upper
 from .._numerics.primal import sweep_metrics
@@ -50,7 +50,7 @@ class Solver:
     tol: float
 
     def solve(
-        self, grams: Floats, pairs: Indices, same: Flags, bounds: Floats, ctx: Context
+        self, grams: Floats, pairs: Indices, same: Mask, bounds: Floats, ctx: Context
     ) -> LearnedMetric:
         """Run the sweeps, passing over pairs that no metric can move."""
         movable = ~coincide(grams, pairs[:, 0], pairs[:, 1])
@@ -63,7 +63,7 @@ class Solver:
         return LearnedMetric(duals, grams, *done[1:])
 
     def solve_in_coordinates(
-        self, points: Sequence[Floats], pairs: Indices, same: Flags, bounds: Floats, ctx: Context
+        self, points: Sequence[Floats], pairs: Indices, same: Mask, bounds: Floats, ctx: Context
     ) -> Progress:
         """The iterates of `solve` on the points' Gram matrices, which are never formed."""
         metrics = [np.eye(each.shape[1]) for each in points]
@@ -73,7 +73,7 @@ class Solver:
         self,
         one_sweep: Callable[[Constraints, Context], None],
         pairs: Indices,
-        same: Flags,
+        same: Mask,
         bounds: Floats,
         ctx: Context,
     ) -> Progress:
@@ -90,9 +90,9 @@ class Solver:
         return Progress(duals, len(changes), converged, change, changes)
 
 
-def coincide(grams: Floats, first: Indices, second: Indices) -> Flags:
+def coincide(grams: Floats, first: Indices, second: Indices) -> Mask:
     """Whether the sets are at distance zero, to rounding, under every kernel. Indices broadcast."""
-    together: Flags = np.ones(np.broadcast(first, second).shape, dtype=bool)
+    together: Mask = np.ones(np.broadcast(first, second).shape, dtype=bool)
     for gram in grams:
         lengths = gram[first, first] + gram[second, second]
         together &= lengths - 2 * gram[first, second] <= 1e-12 * lengths

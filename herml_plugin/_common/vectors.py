@@ -5,7 +5,7 @@ Where a metric gives a field `template` too, that is what an enrolled set is com
 
 import numpy as np
 
-from herml_protocols.hookspecs import Context, Flags, Floats, Indices, Matcher, SetModels
+from herml_protocols.hookspecs import Context, Floats, Indices, Mask, Matcher, SetModels
 
 from .pairwise import require_same_dimension
 
@@ -92,10 +92,10 @@ class EuclideanMatcher(Matcher):
         return scores
 
 
-def _either(flag: str, probes: SetModels, templates: SetModels, pairs: Indices | None) -> Flags:
+def _either(flag: str, probes: SetModels, templates: SetModels, pairs: Indices | None) -> Mask:
     """For each score, whether its probe or its template has this flag."""
     rows, columns = (np.s_[:, None], np.s_[:]) if pairs is None else pairs.T
-    either: Flags = probes.field(flag)[rows] | templates.field(flag)[columns]
+    either: Mask = probes.field(flag)[rows] | templates.field(flag)[columns]
     return either
 
 
@@ -133,7 +133,7 @@ def _products(left: Floats, right: Floats, ctx: Context, pairs: Indices | None) 
 
 
 def _picked_from_blocks(
-    left: Floats, right: Floats, pairs: Indices, rows: Flags, columns: Flags, ctx: Context
+    left: Floats, right: Floats, pairs: Indices, rows: Mask, columns: Mask, ctx: Context
 ) -> Floats:
     """The pairs' products, from those of all `rows` and `columns`, a few rows at a time."""
     used_rows, used_right = np.flatnonzero(rows), right[: len(columns)][columns]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from herml_protocols.hookspecs import Array, Flags, Indices, Supervision
+from herml_protocols.hookspecs import Array, Indices, Mask, Supervision
 
 from .augmentation import draw_warps
 from .losses import affinities, graph_loss, set_vectors, softmax_loss, squared_distances
@@ -26,12 +26,12 @@ class Batch:
     """Of the runs of frames that share a set, and so a warp."""
     classes: Indices
     """Of the runs."""
-    same: Flags | None = None
+    same: Mask | None = None
     """Of runs 0 and 1, 2 and 3, and so on, where only listed pairs may be compared."""
 
 
 def _batch(
-    runs: list[Array], classes: Indices, random: np.random.Generator, same: Flags | None = None
+    runs: list[Array], classes: Indices, random: np.random.Generator, same: Mask | None = None
 ) -> Batch:
     lengths = list(map(len, runs))
     warps = np.repeat(draw_warps(len(runs), random), lengths, axis=0)
@@ -78,7 +78,7 @@ class SetObjective:
         runs = [self.sets[i][random.permutation(len(self.sets[i]))[:_FRAMES_A_SET]] for i in chosen]
         return _batch(runs, self.supervision.people[chosen], random, same)
 
-    def _pairs(self, random: np.random.Generator) -> tuple[Indices, Flags | None]:
+    def _pairs(self, random: np.random.Generator) -> tuple[Indices, Mask | None]:
         """Listed pairs of both kinds or, with labels, two sets each of some people."""
         people, pairs, same = self.supervision.people, self.supervision.pairs, self.supervision.same
         if pairs is not None and same is not None:
@@ -105,7 +105,7 @@ class SetObjective:
         return of_frames + self.set_weight * graph_loss(distances, affinity)
 
 
-def _links(batch: Batch) -> tuple[Flags, Flags]:
+def _links(batch: Batch) -> tuple[Mask, Mask]:
     """Which two runs are known to show one person, and which two people."""
     others = ~np.eye(len(batch.classes), dtype=bool)
     if batch.same is None:

@@ -8,9 +8,9 @@ import numpy as np
 
 from herml_protocols.hookspecs import (
     Context,
-    Flags,
     Floats,
     HermlError,
+    Mask,
     SetModels,
     State,
     require_memory,
@@ -51,11 +51,11 @@ def least_spread_of(training: SetModels) -> float:
     )
 
 
-def flat_sets(models: SetModels, least_spread: float) -> Flags:
+def flat_sets(models: SetModels, least_spread: float) -> Mask:
     """Which sets have next to no spread. They are outliers to every statistic but the mean."""
     if "spread" not in models:
         return np.zeros(len(models), dtype=bool)
-    flat: Flags = models.floats("spread") <= least_spread
+    flat: Mask = models.floats("spread") <= least_spread
     return flat
 
 
@@ -104,7 +104,7 @@ class EmbeddingMetric(StoredMetric):
     for_refits: Mapping[str, Any] = field(default_factory=dict)
     """Work from tuning that `refit` may need again. It is not stored."""
 
-    def flat_among(self, models: SetModels) -> Flags:
+    def flat_among(self, models: SetModels) -> Mask:
         return flat_sets(models, max(each.least_spread for each in self.embeddings.values()))
 
     def transform(self, models: SetModels, ctx: Context) -> SetModels:

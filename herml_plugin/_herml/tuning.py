@@ -8,10 +8,10 @@ import numpy as np
 
 from herml_protocols.hookspecs import (
     Context,
-    Flags,
     Floats,
     Indices,
     InnerFold,
+    Mask,
     SetModels,
     Supervision,
 )
@@ -49,7 +49,7 @@ class Tuner:
     """Each fold's."""
     ctx: Context
 
-    def between(self, first: Flags, second: Flags) -> Self | None:
+    def between(self, first: Mask, second: Mask) -> Self | None:
         """One that compares only a `first` set with a `second`, if there are enough of those."""
         folds = [_narrowed(fold, first, second) for fold in self.folds]
         return replace(self, folds=folds) if all(map(_can_judge, folds)) else None
@@ -146,7 +146,7 @@ class Tuner:
         return loss, dict(zip(names, weights.tolist(), strict=True))
 
 
-def _narrowed(fold: InnerFold, first: Flags, second: Flags) -> InnerFold:
+def _narrowed(fold: InnerFold, first: Mask, second: Mask) -> InnerFold:
     """The flags are over all sets, and are either the same or never both true."""
     columns = fold.rows if fold.columns is None else fold.columns
     ours, theirs = first[fold.rows], second[columns]

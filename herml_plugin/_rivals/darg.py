@@ -12,9 +12,9 @@ from scipy.linalg import solve_triangular
 
 from herml_protocols.hookspecs import (
     Context,
-    Flags,
     Floats,
     Indices,
+    Mask,
     Ragged,
     SetModels,
     Supervision,
@@ -168,7 +168,7 @@ def discriminants(kernel: Floats, people: Indices, shares: Floats, penalty: floa
     return np.ascontiguousarray(solve_triangular(root, span, lower=True, trans="T"))
 
 
-def _patch_pairs(sizes: Ragged, pairs: Indices, same: Flags) -> tuple[Indices, Flags]:
+def _patch_pairs(sizes: Ragged, pairs: Indices, same: Mask) -> tuple[Indices, Mask]:
     """Each patch of a listed pair's first set, with each of its second."""
     patches = Ragged.split(np.arange(sizes.lengths.sum()), sizes.lengths)
     crossed = [pair for i, j in pairs for pair in product(patches[i], patches[j])]

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from herml_protocols.hookspecs import Context, Flags, Floats, Indices, SetModels, Supervision
+from herml_protocols.hookspecs import Context, Floats, Indices, Mask, SetModels, Supervision
 
 from .._common.constraints import histogram_bounds
 from .._common.frame_maps import FrameMap
@@ -58,7 +58,7 @@ def _mates(sets: Indices, people: Indices, random: np.random.Generator) -> Indic
 def project(
     points: Floats,
     pairs: Indices,
-    same: Flags,
+    same: Mask,
     bounds: Floats,
     gamma: float,
     ctx: Context,

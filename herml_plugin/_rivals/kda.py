@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import orth
 
-from herml_protocols.hookspecs import Context, Flags, Floats, Indices, SetModels, Supervision
+from herml_protocols.hookspecs import Context, Floats, Indices, Mask, SetModels, Supervision
 
 from .._common.coordinates import laplacian
 from .._common.learning import KernelLearner, MetricBuilder, StoredMetric
@@ -76,10 +76,10 @@ def from_labels(kernel: Floats, people: Indices) -> Callable[..., Floats]:
     return directions
 
 
-def from_pairs(kernel: Floats, pairs: Indices, same: Flags) -> Callable[..., Floats]:
+def from_pairs(kernel: Floats, pairs: Indices, same: Mask) -> Callable[..., Floats]:
     """The leading solutions of Sb a = l (Sw + eps tr(Sw)/N I) a, on kernel columns."""
 
-    def scatter(kind: Flags, columns: Floats) -> Floats:
+    def scatter(kind: Mask, columns: Floats) -> Floats:
         graph = laplacian(pairs[kind], np.full(kind.sum(), 1 / kind.sum()), len(kernel))
         matrix: Floats = columns.T @ (graph @ columns)
         return matrix

@@ -11,9 +11,9 @@ from scipy.optimize import minimize
 
 from herml_protocols.hookspecs import (
     Context,
-    Flags,
     Floats,
     Indices,
+    Mask,
     SetModels,
     Supervision,
     require_memory,
@@ -110,7 +110,7 @@ class LemlLearner(TunedLearner):
 class Constraints:
     """Each pair's D D, as its upper triangle, in float32: reading them is most of a step's work."""
 
-    def __init__(self, logs: Floats, pairs: Indices, same: Flags) -> None:
+    def __init__(self, logs: Floats, pairs: Indices, same: Mask) -> None:
         self._size = logs.shape[1]
         self._upper = np.flatnonzero(np.tri(self._size).T)
         self._squares = np.empty((len(pairs), len(self._upper)), np.float32)

@@ -13,9 +13,9 @@ from scipy.spatial.distance import pdist, squareform
 
 from herml_protocols.hookspecs import (
     Context,
-    Flags,
     Floats,
     Indices,
+    Mask,
     Ragged,
     SetModeler,
     SetModels,
@@ -79,7 +79,7 @@ class Manifold:
         ranks = np.minimum(ranks, ranks.T)
         counts = range(neighbours, neighbours + len(frames) + 2, 2)
         enough = bisect(counts, False, key=lambda k: connected_components(ranks <= k)[0] == 1)
-        self._links: Flags = ranks <= counts[enough]
+        self._links: Mask = ranks <= counts[enough]
         # Infinity marks a missing edge, since duplicate frames are joined by edges of length 0.
         graph = csgraph_from_dense(np.where(self._links, straight, np.inf), null_value=np.inf)
         self._geodesic: Floats = shortest_path(graph, directed=False)

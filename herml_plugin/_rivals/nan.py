@@ -15,9 +15,9 @@ from scipy.sparse import csr_array
 
 from herml_protocols.hookspecs import (
     Context,
-    Flags,
     Floats,
     Indices,
+    Mask,
     Ragged,
     SetModels,
     Supervision,
@@ -129,7 +129,7 @@ class NanLearner(TunedLearner):
 
 
 def _train(
-    frames: UnitFrames, pairs: Indices, same: Flags, margin: float, ctx: Context
+    frames: UnitFrames, pairs: Indices, same: Mask, margin: float, ctx: Context
 ) -> Iterator[Parameters]:
     """All zeros, and then the parameters after each step of RMSProp on all the pairs.
 
@@ -157,7 +157,7 @@ def _distances(pooled: Floats, pairs: Indices, ctx: Context) -> Floats:
 
 
 def contrast(
-    pooled: Floats, pairs: Indices, same: Flags, margin: float, ctx: Context
+    pooled: Floats, pairs: Indices, same: Mask, margin: float, ctx: Context
 ) -> tuple[float, Floats]:
     """The contrastive loss of the vectors at unit length, and its gradient.
 

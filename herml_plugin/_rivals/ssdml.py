@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.svm import SVC
 
-from herml_protocols.hookspecs import Context, Flags, Floats, Indices, SetModels, Supervision
+from herml_protocols.hookspecs import Context, Floats, Indices, Mask, SetModels, Supervision
 
 from .._common.frame_maps import FrameMap
 from .._common.frames import packed_frames, with_grams
@@ -93,7 +93,7 @@ class SsdmlLearner(TunedLearner):
 
 
 def quadratic_svm(
-    differences: Floats, same: Flags, cost: float, ctx: Context
+    differences: Floats, same: Mask, cost: float, ctx: Context
 ) -> tuple[Floats, float]:
     """M and b of the SVM with the kernel (z1'z2)^2, whose z'Mz + b is above 0 for two people."""
     # LIBSVM's own kernel needs no N x N matrix, and gives the same machine several times slower.

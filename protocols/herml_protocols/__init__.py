@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ._api.loading import load_sets
     from ._api.running import run
-    from ._contracts.errors import HermlError, HermlWarning
-    from ._contracts.image_set import ImageSet
+    from ._contracts.sets import ImageSet
     from ._recognition.extraction import extract
     from ._recognition.gallery import Gallery
     from ._recognition.grouping import group
     from ._recognition.model import Model
     from ._report import report
+    from ._runtime.messages import HermlError, HermlWarning
     from .pipeline import Pipeline
 
 __all__ = [

@@ -19,18 +19,14 @@ from collections.abc import Iterable
 
 import pluggy
 
-from ._contracts.arrays import Array, Flags, Floats, Indices, State
-from ._contracts.context import Context
 from ._contracts.declarations import Method, Option, Part
-from ._contracts.errors import HermlError, HermlWarning, UnsuitedError, warn
-from ._contracts.faces import Detector, Face
-from ._contracts.image_set import ImageSet
-from ._contracts.inner_folds import InnerFold
-from ._contracts.measures import Measure
 from ._contracts.parts import (
+    Detector,
     Encoder,
     EvaluationProtocol,
+    Face,
     Matcher,
+    Measure,
     Metric,
     MetricLearner,
     SelfTuningLearner,
@@ -38,16 +34,15 @@ from ._contracts.parts import (
     TrainableEncoder,
 )
 from ._contracts.plans import Dataset, Fold, Identification, Plan, SplitRequest, Verification
-from ._contracts.ragged import Ragged
 from ._contracts.set_models import Kernels, SetModels
-from ._contracts.sets import Sets
-from ._contracts.supervision import Supervision, check_pairs
-from ._runtime.blas_limit import single_threaded_blas
-from ._runtime.devices import device_of, onnx_session
-from ._runtime.extras import require_extra
-from ._runtime.limits import require_memory
-from ._runtime.local_context import LocalContext
-from ._runtime.spool import Spool, in_waves
+from ._contracts.sets import ImageSet, Sets
+from ._contracts.supervision import InnerFold, Supervision, check_pairs
+from ._runtime.arrays import Array, Floats, Indices, Mask, Ragged, State
+from ._runtime.context import Context, LocalContext
+from ._runtime.extras import device_of, onnx_session, require_extra
+from ._runtime.memory import Spool, in_waves, require_memory
+from ._runtime.messages import HermlError, HermlWarning, UnsuitedError, warn
+from ._runtime.threads import single_threaded_blas
 
 __all__ = [
     "Array",
@@ -57,7 +52,6 @@ __all__ = [
     "Encoder",
     "EvaluationProtocol",
     "Face",
-    "Flags",
     "Floats",
     "Fold",
     "HermlError",
@@ -68,6 +62,7 @@ __all__ = [
     "InnerFold",
     "Kernels",
     "LocalContext",
+    "Mask",
     "Matcher",
     "Measure",
     "Method",

@@ -15,9 +15,8 @@ from ._datasets.splits import (
     read_pairs,
     read_roles,
 )
-from ._formats.csv_files import read_columns, read_records, read_table
-from ._formats.mat_files import read_matlab
-from ._formats.matrices import read_matrix
+from ._formats.matrices import read_matlab, read_matrix
+from ._formats.tables import read_columns, read_records, read_table
 from ._media.files import entries, find_below, images_in, is_video
 from ._media.loaders import ImageFaces, ImageWindows, VideoWindows, Window, read_images, thinned
 from ._runtime.messages import some_of

@@ -13,7 +13,6 @@ from herml_plugin._dcrl.augmentation import as_input
 from herml_plugin._dcrl.network import Network, as_onnx
 from herml_plugin._dcrl.stage import Stage
 from herml_protocols import HermlError, HermlWarning, run
-from herml_protocols._runtime.host_context import HostContext
 from herml_protocols.hookspecs import LocalContext, Supervision
 from standins import frames_of
 from synthetic import measure, write_tree
@@ -94,7 +93,7 @@ def test_training_holds_rounding_still_and_then_restores_the_settings(monkeypatc
 
 
 def test_a_stopped_training_resumes_from_its_checkpoint(tmp_path, monkeypatch):
-    ctx, epoch, ran = HostContext(), Stage._epoch, []
+    ctx, epoch, ran = LocalContext(), Stage._epoch, []
     ctx.use_cache(tmp_path, "")
 
     def stop_once(stage, number):

@@ -11,8 +11,8 @@ import pytest
 from distributed import Client, LocalCluster
 
 from herml_protocols import HermlError, HermlWarning, run
-from herml_protocols._plugins.workers import ClusterContext
-from herml_protocols.hookspecs import warn
+from herml_protocols._plugins.workers import on_workers
+from herml_protocols.hookspecs import LocalContext, warn
 from synthetic import people_sets, write_npz, write_tree
 
 
@@ -25,8 +25,8 @@ def cluster():
 
 @pytest.fixture
 def remote(cluster):
-    ctx = ClusterContext(seed=7)
-    with ctx.connected(cluster.scheduler_address):
+    ctx = LocalContext(seed=7)
+    with on_workers(ctx, cluster.scheduler_address):
         yield ctx
 
 
@@ -57,8 +57,10 @@ def test_an_encoder_trains_on_a_worker(cluster, tmp_path):
 
 
 def test_a_large_array_is_sent_once_for_all_tasks_and_maps(remote, monkeypatch):
-    large, scatter, sent = np.arange(1e6), remote._client.scatter, []
-    monkeypatch.setattr(remote._client, "scatter", lambda d: sent.extend(d.values()) or scatter(d))
+    large, scatter, sent = np.arange(1e6), remote._cluster.client.scatter, []
+    monkeypatch.setattr(
+        remote._cluster.client, "scatter", lambda d: sent.extend(d.values()) or scatter(d)
+    )
     for _ in range(2):
         assert remote.map(lambda k: large[k], range(8)) == list(range(8))
     assert [freight.array is large for freight in sent] == [True]
@@ -73,7 +75,7 @@ def test_the_context_warnings_and_errors_cross_over(remote):
         ((process, nested),) = remote.map(work, [1])
     assert (process != os.getpid(), nested) == (True, [8])
     with pytest.raises(HermlError, match="number of jobs"):
-        remote.map(lambda jobs: ClusterContext(jobs=jobs), [0])
+        remote.map(lambda jobs: LocalContext(jobs=jobs), [0])
 
 
 def test_a_killed_worker_loses_nothing_even_if_it_alone_held_an_array(cluster, remote, tmp_path):
@@ -103,13 +105,13 @@ def test_the_death_of_the_last_worker_is_an_error(monkeypatch):
     monkeypatch.setattr("herml_protocols._runtime.cluster._PATIENCE", 0.5)
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "n_workers": 0}
     with LocalCluster(processes=False, protocol="tcp", **settings) as empty:
-        address, ctx = empty.scheduler_address, ClusterContext()
+        address, ctx = empty.scheduler_address, LocalContext()
         command = "-m", "distributed.cli.dask_worker", address, "--host", "127.0.0.1"
         worker = subprocess.Popen([sys.executable, *command, "--no-nanny", "--no-dashboard"])
         try:
             with Client(empty, set_as_default=False) as client:
                 client.wait_for_workers(1, timeout=120)
-            with ctx.connected(address), pytest.raises(HermlError, match="has no worker"):
+            with on_workers(ctx, address), pytest.raises(HermlError, match="has no worker"):
                 ctx.map(lambda _: os.kill(os.getpid(), signal.SIGKILL), [0])
         finally:
             worker.kill()

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from herml_protocols import Gallery, Model
-from herml_protocols._media.search import WholeFrames
+from herml_protocols._media.detection import WholeFrames
 from videos import pattern_frames, write_video
 
 

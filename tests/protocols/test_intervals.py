@@ -11,7 +11,7 @@ from scipy.stats import norm
 
 from herml_protocols._evaluation import judging
 from herml_protocols._evaluation.assessment import assess
-from herml_protocols._evaluation.offered_measures import OfferedMeasures
+from herml_protocols._evaluation.judging import OfferedMeasures
 from herml_protocols._plugins.registry import Registry
 from herml_protocols._report.differences import paired_differences
 from herml_protocols._report.entries import Entry

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from herml_protocols._runtime import limits
+from herml_protocols._runtime import memory as limits
 from herml_protocols.hookspecs import HermlError, LocalContext, require_memory
 
 

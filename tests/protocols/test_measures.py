@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score, roc_curve, top_k_accuracy_score
 
+from herml_protocols._scoring.measures import Searches
 from herml_protocols._scoring.roc import Roc
-from herml_protocols._scoring.searches import Searches
 
 
 def rank_rate(scores, probes, gallery, rank):

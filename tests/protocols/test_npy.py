@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from herml_protocols._runtime.npy import mapped
+from herml_protocols._runtime.store import mapped
 
 
 def test_a_collection_within_one_header_does_not_disturb_another(tmp_path):

@@ -6,8 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from herml_protocols import HermlError, run
-from herml_protocols._runtime import spool as spooling
-from herml_protocols._runtime.host_context import HostContext
+from herml_protocols._runtime import memory as spooling
 from herml_protocols._runtime.store import load_state, save_state
 from herml_protocols.hookspecs import LocalContext, Spool
 from synthetic import people_sets, write_npz
@@ -69,7 +68,12 @@ def test_folds_that_would_not_fit_together_run_in_turn():
         running.remove(number)
         return number
 
-    assert HostContext(jobs=4, memory="1GB").map_folds(fold, range(4), 5e8) == [0, 1, 2, 3]
+    assert LocalContext(jobs=4, memory_limit=10**9).map_within_memory(fold, range(4), 5e8) == [
+        0,
+        1,
+        2,
+        3,
+    ]
     assert max(most) == 1
 
 

@@ -7,21 +7,19 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .._contracts.errors import leave_out
-from .._evaluation.assessment import assess
-from .._evaluation.copies import contents_of, find_copies, refuse_copies
+from .._evaluation.assessment import Groups, assess
 from .._evaluation.experiment import Experiment
 from .._evaluation.folder import RESULTS, RunFolder
-from .._evaluation.groups import Groups
+from .._evaluation.judging import OfferedMeasures
+from .._evaluation.leaks import contents_of, find_copies, refuse_copies
 from .._evaluation.mistakes import face_strip, worst_mistakes
-from .._evaluation.offered_measures import OfferedMeasures
 from .._evaluation.plain import plain
 from .._evaluation.published import published_rates
 from .._plugins.recipes import Recipe
 from .._plugins.registry import Registry
 from .._report.names import expected_files
-from .._runtime.interrupts import uninterrupted
-from .._runtime.messages import inform, some_of
+from .._runtime.messages import inform, leave_out, some_of
+from .._runtime.threads import uninterrupted
 from ..hookspecs import HermlError, Plan, TrainableEncoder, UnsuitedError, warn
 
 Watcher = Callable[[dict[str, Any]], object]

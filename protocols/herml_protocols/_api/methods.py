@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from .._plugins.recipes import ROLES, Recipe
+from .._plugins.recipes import ROLES, Recipe, parse_spec
 from .._plugins.registry import Registry
-from .._plugins.specs import parse_spec
 from .._runtime.messages import inform, some_of
 from ..hookspecs import HermlError, Option
 

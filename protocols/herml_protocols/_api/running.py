@@ -11,28 +11,25 @@ import numpy as np
 
 from .._datasets.own import read_own_data, without_options
 from .._datasets.splits import MOST_FOLDS
-from .._evaluation.assessment import unenrolled_probes
+from .._evaluation.assessment import Groups, unenrolled_probes
 from .._evaluation.experiment import Experiment
 from .._evaluation.folder import FORMAT, RunFolder
 from .._evaluation.folds import tested_sets
-from .._evaluation.groups import Groups
-from .._evaluation.offered_measures import OfferedMeasures
-from .._evaluation.other_training import trained_on
+from .._evaluation.judging import OfferedMeasures
+from .._evaluation.leaks import trained_on
 from .._evaluation.score_files import MOST_BY_DEFAULT, count_scores
 from .._media.reader import Reader
 from .._plugins.host import Host, Options
 from .._plugins.recipes import Choice
-from .._plugins.workers import ClusterContext
-from .._protocols.identification import OwnIdentification
-from .._protocols.verification import OwnVerification
+from .._plugins.workers import on_workers
+from .._protocols.own import OwnIdentification, OwnVerification
 from .._report import write_report
 from .._report.entries import read_entries
 from .._report.names import report_files
-from .._runtime.host_context import HostContext
+from .._runtime.memory import resident_within
 from .._runtime.messages import inform
 from .._runtime.owned import OwnedFolder
-from .._runtime.partials import remove_abandoned
-from .._runtime.spool import resident_within
+from .._runtime.store import remove_abandoned
 from ..hookspecs import (
     EvaluationProtocol,
     HermlError,
@@ -85,7 +82,7 @@ def run(
     if protocol is None or data is None:
         raise HermlError("Give a PROTOCOL and its DATA, or a --config file that has them.")
     methods = [methods] if isinstance(methods, str) else list(methods)
-    host = Host.of(options, seed, ClusterContext if scheduler else HostContext)
+    host = Host.of(options, seed)
     ctx, registry = host.ctx, host.registry
     chosen = registry.choose("protocol", protocol)
     recipes = recipes_of(methods, max_frames, sweep, registry)
@@ -161,7 +158,7 @@ def run(
     }
     toml = as_toml(settings, registry)
     experiment = Experiment(plan, reader)
-    cluster = ctx.connected(str(scheduler)) if isinstance(ctx, ClusterContext) else nullcontext()
+    cluster = on_workers(ctx, scheduler) if scheduler else nullcontext()
     with nullcontext() if out is None else OwnedFolder.open(Path(out)) as folder:
         output = RunFolder(folder, plan, file, toml, report_files()) if folder else None
         with _reporting(output), cluster, resident_within(ctx.memory_limit):

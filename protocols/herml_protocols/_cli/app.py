@@ -12,10 +12,9 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from .._contracts.errors import HermlError, LeftOutWarning, warn
+from .._runtime.messages import HermlError, LeftOutWarning, warn
 from . import evaluate, galleries, recognise
-from .stopping import stopping_promptly
-from .terminal import say, showing_messages
+from .terminal import say, showing_messages, stopping_promptly
 
 # Python's default of 700 spends a tenth of a short command looking for cycles in its imports.
 _OBJECTS_A_COLLECTION = 20_000

@@ -6,10 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from .._contracts.errors import HermlError
+from .._runtime.messages import HermlError
 from . import flags
-from .stopping import time_to_tidy
-from .terminal import echo
+from .terminal import echo, time_to_tidy
 
 _RESULTS = Path("results")
 _SECONDS_TO_REPORT = 15

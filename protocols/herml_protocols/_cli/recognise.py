@@ -9,10 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
-from .._contracts.errors import HermlError
+from .._runtime.messages import HermlError
 from . import flags
-from .stopping import time_to_tidy
-from .terminal import echo
+from .terminal import echo, time_to_tidy
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `herml fit`.")]
 GalleryFile = Annotated[Path, typer.Argument(metavar="GALLERY", help="A file from `herml enroll`.")]

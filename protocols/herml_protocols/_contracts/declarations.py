@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from .errors import HermlError
+from .._runtime.messages import HermlError
 
 OptionValue: TypeAlias = bool | int | float | str
 Built = TypeVar("Built", covariant=True)

@@ -1,17 +1,60 @@
-"""The base classes of a method's parts. Members that are not abstract have working defaults."""
+"""The base classes of all parts. Members that are not abstract have working defaults."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .arrays import Array, Floats, Indices, State
-from .context import Context
-from .errors import HermlError
+from .._runtime.arrays import Array, Floats, Indices, Mask, State
+from .._runtime.context import Context
+from .._runtime.messages import HermlError
 from .plans import Plan, SplitRequest
 from .set_models import Kernels, SetModels
 from .sets import Sets
 from .supervision import Supervision
+
+
+@dataclass(frozen=True, eq=False)
+class Face:
+    """A box, in the image's pixels."""
+
+    left: float
+    top: float
+    width: float
+    height: float
+    landmarks: Floats | None = None
+    """(5, 2) points: the eyes, the nose tip and the mouth's corners, each pair from left to right
+    in the image. A face that has them is aligned by them."""
+    confidence: float | None = None
+    """It reaches set modelers as the column `quality`."""
+
+    @property
+    def area(self) -> float:
+        return self.width * self.height
+
+
+class Detector(ABC):
+    """Finds faces. The host samples the video, links the faces into tracks, and cuts them out.
+
+    Its part also takes the options `fps`, `max_frames`, `best_frames`, `max_crops` and `subject`,
+    for the host.
+    """
+
+    fingerprint: str = ""
+    """A digest of its weights, so that the cache notices when they change."""
+
+    @abstractmethod
+    def find(self, image: Array) -> Sequence[Face]:
+        """The faces in a (height, width, 3) RGB image."""
+
+    def find_quickly(self, image: Array) -> Sequence[Face]:
+        """As `find`, but faces of unusual sizes may be missed. Most video frames take this."""
+        return self.find(image)
+
+    def find_near(self, image: Array, faces: Sequence[Face]) -> Sequence[Face]:
+        """As `find`, but it is enough to look around these faces of an earlier frame."""
+        return self.find(image)
 
 
 class Encoder(ABC):
@@ -214,3 +257,29 @@ class EvaluationProtocol(ABC):
     @abstractmethod
     def plan(self, data: Path, splits: SplitRequest) -> Plan:
         """List the sets and folds, and check them, without decoding any image."""
+
+
+class Measure:
+    """Turns one test's scores into rates from 0 to 1, each under its name in the results.
+
+    A score of minus infinity marks a comparison that could not be made. A measure gives nothing
+    for a kind of test that it does not judge, or where there is too little data.
+    """
+
+    lower_is_better: bool = False
+    """Whether its rates count errors, so that tables mark the lowest as the best."""
+
+    def of_identification(
+        self, scores: Floats, probe_people: Array, gallery_people: Array
+    ) -> Mapping[str, float]:
+        """`scores` is (probes, gallery sets). People are numbers, and all probes' are enrolled."""
+        return {}
+
+    def of_verification(
+        self, scores: Floats, same: Mask, threshold: float | None
+    ) -> Mapping[str, float]:
+        """One score for each pair, in any order. Both kinds of pair occur.
+
+        `threshold` was set on the training part. It is None where the test has no accuracy.
+        """
+        return {}

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from .arrays import Array, Flags, Indices, State
+from .._runtime.arrays import Array, Indices, Mask, State
+from .._runtime.messages import HermlError
 from .declarations import OptionValue
-from .errors import HermlError
-from .image_set import ImageSet
+from .sets import ImageSet
 from .supervision import Supervision
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ class Verification:
     """Tell whether each of the (P, 2) pairs of positions in the dataset shows one person."""
 
     pairs: Indices
-    same: Flags
+    same: Mask
     with_accuracy: bool = True
     """Accuracy needs a threshold from training, and says little where few pairs are the same."""
     matrix: tuple[str, Indices] | None = None

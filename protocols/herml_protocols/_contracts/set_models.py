@@ -6,10 +6,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .arrays import Array, Floats, Indices, State
-from .context import Context
-from .errors import HermlError, require_within
-from .ragged import Ragged
+from .._runtime.arrays import Array, Floats, Indices, Ragged, State
+from .._runtime.context import Context
+from .._runtime.messages import HermlError, require_within
 
 
 class Kernels(Protocol):

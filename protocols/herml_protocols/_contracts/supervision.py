@@ -1,4 +1,4 @@
-"""What a learner is told about its training sets."""
+"""What a learner is told about its training sets, and the folds that settings are tried on."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Flags, Indices
-from .errors import HermlError
+from .._runtime.arrays import Floats, Indices, Mask
+from .._runtime.messages import HermlError
 
 INNER_FOLDS = 3
 # Above `MOST_COMPARED` sets, the host tunes and calibrates on a sample of `SAMPLED`.
@@ -25,7 +25,7 @@ class Supervision:
     """What messages call each set: its key, or else its position in what the user gave."""
     pairs: Indices | None = None
     """(P, 2) positions of sets, or None when there are labels."""
-    same: Flags | None = None
+    same: Mask | None = None
     same_people: bool = False
     """Whether the test people are the training people: the gallery's sets are training sets."""
 
@@ -69,7 +69,7 @@ class Supervision:
         within = (pairs >= 0).all(axis=1)
         return replace(part, pairs=pairs[within], same=self.same[within])
 
-    def as_pairs(self) -> tuple[Indices, Flags]:
+    def as_pairs(self) -> tuple[Indices, Mask]:
         """The listed pairs or, from labels, every pair; and whether each shows one person."""
         if self.pairs is not None and self.same is not None:
             return self.pairs, self.same
@@ -163,3 +163,63 @@ def check_pairs(pairs: Any, n_sets: int) -> Indices:
             f"but the sets are numbered 0 to {n_sets - 1}."
         )
     return np.ascontiguousarray(array, dtype=np.intp)
+
+
+@dataclass(frozen=True, eq=False)
+class InnerFold:
+    """Sets to train on, and the held-out comparisons that judge the result."""
+
+    train: Indices
+    rows: Indices
+    columns: Indices | None
+    """The sets that the rows are compared with, or None for the rows themselves."""
+    same: Mask
+    """(rows, columns), or one entry for each of `pairs`."""
+    pairs: Indices | None = None
+    """The listed pairs, as positions in `rows`, where there are no labels."""
+
+    @classmethod
+    def draw(cls, supervision: Supervision, split: str, seed: int) -> tuple[str, list["InnerFold"]]:
+        """The split that was used, "set" or "person", and its folds: none with too little data.
+
+        A split by set overfits when the test people are new, so "auto" takes it only when they
+        are the training people, or when there are too few people for the other.
+        """
+        by_set_first = split == "set" or (split == "auto" and supervision.same_people)
+        by_set, by_person = supervision.folds_by_set(seed), supervision.folds_by_person(seed)
+        if by_set and (by_set_first or not by_person):
+            return "set", [cls._holding_out(held, supervision, by_set=True) for held in by_set]
+        return "person", [cls._holding_out(held, supervision, by_set=False) for held in by_person]
+
+    @classmethod
+    def _holding_out(cls, held: Indices, supervision: Supervision, by_set: bool) -> "InnerFold":
+        train, people = np.setdiff1d(np.arange(len(supervision)), held), supervision.people
+        if by_set:
+            return cls(train, held, train, people[held, None] == people[train])
+        if (within := supervision.take(held)).same is not None:
+            return cls(train, held, None, within.same, within.pairs)
+        return cls(train, held, None, people[held, None] == people[held])
+
+    @property
+    def compared(self) -> Indices:
+        """The rows, and then any columns."""
+        return self.rows if self.columns is None else np.concatenate([self.rows, self.columns])
+
+    def merit(self, scores: Floats) -> float:
+        """How well scores in the shape of `same` rank, whatever their scale. Ties count against.
+
+        For listed pairs, the AUC. Otherwise the mean reciprocal rank of a genuine score among the
+        impostors': of the best one for known people, and of each for new ones, who may enrol only
+        one set.
+        """
+        if self.pairs is not None:
+            impostors = np.sort(scores[~self.same])
+            return float(np.searchsorted(impostors, scores[self.same]).mean() / len(impostors))
+        ranks = []
+        for row, (own, same) in enumerate(zip(scores, self.same, strict=True)):
+            if self.columns is None:
+                genuine = own[same & (np.arange(len(own)) != row)]
+            else:
+                genuine = np.sort(own[same])[-1:]
+            ranks.append(1 + np.sum(own[~same] >= genuine[:, None], axis=1))
+        return float(np.mean(1 / np.concatenate(ranks)))

@@ -7,8 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from .._contracts.plans import Source, Spellings
-from .._formats.csv_files import Row, read_table
-from .._formats.spreadsheets import refuse_rounded, spreadsheet_cause, warn_of_equal_numbers
+from .._formats.tables import (
+    Row,
+    read_table,
+    refuse_rounded,
+    spreadsheet_cause,
+    warn_of_equal_numbers,
+)
 from .._media.clips import load_array
 from .._media.files import entries, is_array, is_image, is_video
 from .._runtime.messages import some_of

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .._formats.label_files import read_labels
-from .._formats.mat_files import Cell, Value, read_matlab
+from .._formats.matrices import Cell, Value, read_matlab
+from .._formats.tables import read_labels
 from .._media.images import holds_levels
 from .._plugins.builtin import MATLAB_OPTIONS
 from .._runtime.messages import inform
 from ..hookspecs import Array, Dataset, HermlError, Part
-from .npz import as_names
+from .rows import as_names
 
 _LABEL_LIKE = re.compile(r"lab|lbl|class|subj|person|gnd|truth|target|(^|_)(y|ids?|gt)($|_)", re.I)
 

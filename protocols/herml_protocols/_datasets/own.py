@@ -4,11 +4,10 @@ import re
 from pathlib import Path
 
 from .._formats.matrices import MATRIX_SUFFIXES
-from .._plugins.specs import parse_spec
+from .._plugins.recipes import parse_spec
 from ..hookspecs import Dataset, HermlError
 from .matlab import MatlabCells
-from .matrix import read_matrix_with_ids
-from .npz import read_npz
+from .rows import read_matrix_with_ids, read_npz
 from .tree import read_tree
 
 

@@ -1,5 +1,6 @@
 """Folds of roles or of pairs: read from a `--splits` file, and made into a plan."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from .._contracts.declarations import TRUTH_WORDS
-from .._formats.csv_files import Row, read_table, without_decimals
+from .._formats.tables import Row, as_inert_cell, read_table, spreadsheet_cause, without_decimals
 from .._runtime.messages import inform, some_of
 from ..hookspecs import (
     Dataset,
@@ -18,12 +19,40 @@ from ..hookspecs import (
     Supervision,
     Verification,
 )
-from .set_finder import SetFinder
 
 MOST_FOLDS = 1000
 _ROLE_COLUMNS, _PAIR_COLUMNS = ("fold", "set_id", "role"), ("fold", "set_a", "set_b", "same")
 _ROLES = ("train", "gallery", "probe")
 _VERDICTS = {**TRUTH_WORDS, "1.0": True, "0.0": False, "same": True, "different": False}
+
+
+class SetFinder:
+    """Finds a set by its key: as we write it, exactly, or else as people retype it."""
+
+    def __init__(self, keys: Sequence[str]) -> None:
+        self._keys = keys
+        self._exact = {key: index for index, key in enumerate(keys)}
+        self._exact |= {as_inert_cell(key): index for index, key in enumerate(keys)}
+        self._loose: dict[str, list[int]] = {}
+        for index, key in enumerate(keys):
+            self._loose.setdefault(_normalized(key), []).append(index)
+
+    def find(self, row: Row, column: str) -> int:
+        name = row.values[column]
+        if name in self._exact:
+            return self._exact[name]
+        matches = self._loose.get(_normalized(name), [])
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise row.error(f"{name!r} could be any of {some_of(self._keys[i] for i in matches)}.")
+        hint = spreadsheet_cause(name, self._keys) or f" Its sets are {some_of(self._keys, 3)}."
+        raise row.error(f"the data has no set {name!r}.{hint}")
+
+
+def _normalized(key: str) -> str:
+    text = unicodedata.normalize("NFC", key).casefold().replace("\\", "/")
+    return without_decimals(text.strip().removeprefix("./").rstrip("/"))
 
 
 def _rows_by_fold(path: Path, columns: Sequence[str], count: int | None) -> dict[str, list[Row]]:

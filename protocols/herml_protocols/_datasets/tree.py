@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from .._contracts.errors import leave_out
 from .._contracts.plans import Source
 from .._media.files import (
     clip_source,
@@ -14,7 +13,7 @@ from .._media.files import (
     is_image,
     warn_of_left_out,
 )
-from .._runtime.messages import all_of, some_of
+from .._runtime.messages import all_of, leave_out, some_of
 from ..hookspecs import Dataset, HermlError, warn
 
 

@@ -10,19 +10,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._media.digests import digest_dataset, digest_sets
+from .._media.clips import digest_dataset, digest_sets
 from .._media.reader import Reader, ReadSets
 from .._plugins.recipes import Recipe, Variant
+from .._runtime.memory import release_mapped_pages
 from .._runtime.messages import inform
-from .._runtime.spool import release_mapped_pages
 from .._runtime.store import digest_state
 from ..hookspecs import (
-    Flags,
     Fold,
     HermlError,
     Identification,
     ImageSet,
     Indices,
+    Mask,
     Plan,
     SetModels,
     Sets,
@@ -39,15 +39,17 @@ from .folds import (
     score_fold,
     tested_sets,
 )
-from .other_training import leaked_sets
+from .leaks import leaked_sets
 from .score_files import count_scores
-from .timing import time_method
 
 Kept = TypeVar("Kept")
 # What a learner is taken to hold in one fold, in matrices of the training sets by themselves.
 _MATRICES_A_KERNEL = 8
 _BYTES_A_SCORE = 8.0
 _BYTES_A_PAIR = 3 * 2 * 8  # three kernels, and their working copies
+
+_MOST_PROBES = 500
+_ROUNDS = 2  # the first may still compile
 
 
 def _with_keys(fold: Fold, keys: Sequence[str]) -> Fold:
@@ -130,7 +132,7 @@ class Experiment:
             return self._keep("reading", reader.frames_key, read).thinned(recipe.max_frames)
 
     def describe_data(self, read: ReadSets, has_other_training: bool) -> dict[str, Any]:
-        def size(kept: Flags) -> dict[str, int]:
+        def size(kept: Mask) -> dict[str, int]:
             people = {self._dataset.people[i] for i in compress(read.positions, kept)}
             frames = sum(map(len, compress(read.sets, kept)))
             return {"sets": int(kept.sum()), "people": len(people), "frames": frames}
@@ -277,7 +279,7 @@ class Experiment:
                 advance(1)
                 return {**scored, "cached": not fresh}
 
-            return self._ctx.map_folds(run_fold, folds, size)
+            return self._ctx.map_within_memory(run_fold, folds, size)
 
     def _shared_models(
         self, pipeline: Pipeline, vectors: Callable[[], Sets], anchors: Indices, key: str
@@ -309,3 +311,32 @@ class Experiment:
             self._seconds[stage] = time.perf_counter() - began
         result: Kept = self._latest[stage][1]
         return result
+
+
+def time_method(
+    pipeline: Pipeline, sets: Sequence[Any], positions: Indices, fold: Fold
+) -> dict[str, float]:
+    """Seconds for the fold's training, for enrolling its first test's gallery, and for a probe.
+
+    `sets` are those at `positions`. Where there are pairs, their second sets are the gallery.
+    """
+    train, supervision = readable_training(fold, positions)
+    test = next(iter(fold.tests.values()))
+    sides = [test.probes, test.gallery] if isinstance(test, Identification) else [*test.pairs.T]
+    training = [sets[row] for row in np.searchsorted(positions, train)]
+    probes, gallery = (
+        [sets[i] for i in np.flatnonzero(np.isin(positions, s)).tolist()] for s in sides
+    )
+    probes = probes[:_MOST_PROBES]
+
+    def once() -> list[float]:
+        began = time.perf_counter()
+        fitted = pipeline.fit(training, supervision) if training else pipeline
+        trained = time.perf_counter()
+        templates = fitted.enroll(fitted.transform(gallery))
+        enrolled = time.perf_counter()
+        fitted.match(fitted.transform(probes), templates)
+        return [trained - began, enrolled - trained, (time.perf_counter() - enrolled) / len(probes)]
+
+    fastest = np.min([once() for _ in range(_ROUNDS)], axis=0).tolist()
+    return dict(zip(("training", "enrolling", "probe"), fastest, strict=True))

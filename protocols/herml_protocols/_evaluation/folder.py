@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._formats.csv_files import as_csv
+from .._formats.tables import as_csv
 from .._runtime.messages import inform
 from .._runtime.owned import OwnedFolder
 from .._runtime.store import write_text

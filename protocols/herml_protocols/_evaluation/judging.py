@@ -1,20 +1,84 @@
-"""One test of one fold: its rates and curves, and its rates when people are given weights."""
+"""One test of one fold: its rates and curves by every measure that the plugins offer."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from .._scoring.measures import FALSE_ACCEPT_RATES, FALSE_POSITIVE_RATES, Rates, Weighted, supported
+from .._plugins import builtin
+from .._plugins.registry import Registry
+from .._scoring.measures import (
+    FALSE_ACCEPT_RATES,
+    FALSE_POSITIVE_RATES,
+    Rates,
+    Searches,
+    Weighted,
+    WeightedMeasure,
+    supported,
+)
 from .._scoring.roc import Roc
-from .._scoring.searches import Searches
-from ..hookspecs import Flags, Floats, Identification, Indices, Verification
-from .offered_measures import OfferedMeasures
+from ..hookspecs import Floats, Identification, Indices, Mask, Measure, Verification, warn
+
+_ROUNDING = 1e-9
 
 GRIDS = {"cmc": np.arange(1, 51), "roc": np.logspace(-6, 0, 121), "tpir": np.logspace(-4, 0, 81)}
 _KEPT_AN_OCTAVE = 10_000
 _WEIGHTS_AT_ONCE = 2**20
 _ENOUGH_ERRORS = 100
+
+
+class OfferedMeasures:
+    """A plugin's measure joins every run unasked, so one that fails is named and left out."""
+
+    def __init__(self, registry: Registry, ranks: str | Iterable[int] | None = None) -> None:
+        listed = re.findall(r"[^\s,+]+", ranks) if isinstance(ranks, str) else ranks
+        self.ranks = "+".join(map(str, () if listed is None else listed))
+        options = {} if listed is None else {"rank": {"ranks": self.ranks}}
+        self._of_plugins = {
+            name: registry.settle("measure", name, options.get(name, {}))
+            for name in registry.offers["measure"]
+        }
+        self._built_in: dict[str, WeightedMeasure] = {
+            part.name: self._of_plugins.pop(part.name).built for part in builtin.herml_measures()
+        }
+        self._owners: dict[str, str] = {}
+        self.lower_is_better: dict[str, bool] = {}
+        """For each rate that has been given."""
+
+    def weighted(self, ask: Callable[[WeightedMeasure], Weighted]) -> Weighted:
+        """What the built-in measures answer."""
+        rates: dict[str, Floats] = {}
+        for owner, measure in self._built_in.items():
+            rates |= (found := ask(measure))
+            self._owners |= dict.fromkeys(found, owner)
+            self.lower_is_better |= dict.fromkeys(found, measure.lower_is_better)
+        return rates
+
+    def of_plugins(self, ask: Callable[[Measure], Mapping[str, float]]) -> Rates:
+        """What the others answer."""
+        rates: Rates = {}
+        for owner, choice in list(self._of_plugins.items()):
+            try:
+                measure = choice.built
+                if not isinstance(answer := ask(measure), Mapping):
+                    raise TypeError(f"it must give a dict of rates by name, not {answer!r:.40}")
+                found = {str(name): float(rate) for name, rate in answer.items()}
+                for name, rate in found.items():
+                    if self._owners.setdefault(name, owner) != owner:
+                        raise ValueError(f"{name} belongs to the measure {self._owners[name]}")
+                    if not -_ROUNDING <= rate <= 1 + _ROUNDING:
+                        raise ValueError(f"{name} is {rate}, and rates run from 0 to 1")
+                self.lower_is_better |= dict.fromkeys(found, bool(measure.lower_is_better))
+                rates |= found
+            except Exception as error:
+                warn(f"The measure {owner} failed, and is left out from here on: {error!r}")
+                del self._of_plugins[owner]
+        return rates
+
+    @property
+    def has_plugins(self) -> bool:
+        return bool(self._of_plugins)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +88,7 @@ class Judged:
     """By kind, on its grid. NaN is where the test has too few cases."""
     reweighted: Callable[[Floats], Weighted]
     """The built-in rates, for (weightings, people)."""
-    of_plugins: Callable[[Flags], Rates]
+    of_plugins: Callable[[Mask], Rates]
     """The other rates, among the people whom the mask keeps."""
     common_threshold: tuple[float, float] | None
     """A rate of wrong matches at which groups can be compared, and its threshold."""
@@ -36,7 +100,7 @@ def judge_searches(
     probes, gallery = people[test.probes], people[test.gallery]
     searches, alike = Searches.of(scores, probes, gallery), np.ones(len(probes))
 
-    def of_plugins(counted: Flags) -> Rates:
+    def of_plugins(counted: Mask) -> Rates:
         if not (kept := searches.enrolled & counted[probes]).any():
             return {}
         # Each measure gets copies, which it may change.
@@ -67,7 +131,7 @@ def judge_pairs(
     threshold = threshold if test.with_accuracy else None
     impostors = int(np.count_nonzero(~test.same))
 
-    def of_plugins(counted: Flags) -> Rates:
+    def of_plugins(counted: Mask) -> Rates:
         if not measures.has_plugins:
             return {}
         kept = counted[people][test.pairs].all(axis=1)
@@ -99,7 +163,7 @@ def judge_pairs(
     return Judged(whole, {"roc": _curve(roc, "roc", impostors)}, reweighted, of_plugins, common)
 
 
-def _hardest_and_a_sample(scores: Floats, same: Flags) -> tuple[Indices, Floats]:
+def _hardest_and_a_sample(scores: Floats, same: Mask) -> tuple[Indices, Floats]:
     """The pairs that get weights, by descending score, and how many pairs each stands for.
 
     They are the hardest 20,000 of each kind. From there on, the chance halves as the rank doubles.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .._media.keeping import spread_evenly
+from .._media.tracking import spread_evenly
 from ..hookspecs import Array, Floats, Identification, Plan, State, Verification
 
 _SHOWN, _FACES_A_STRIP = 6, 5

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from .._formats.bee import write_mask, write_scores
-from .._formats.csv_files import as_csv
+from .._formats.matrices import write_mask, write_scores
+from .._formats.tables import as_csv
 from .._runtime.store import replacing
 from ..hookspecs import Dataset, Floats, Identification, Indices, Plan, State, Verification
 

@@ -1,8 +1,9 @@
 """The kinds of clip. Each can be outlined and digested without decoding, and read as tracks."""
 
 import hashlib
+import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,19 +13,18 @@ import numpy as np
 from PIL import Image
 
 from .._contracts.plans import Loader, Source
-from .._runtime.npy import mapped
-from ..hookspecs import Array, HermlError, ImageSet
-from .crops import Framing
+from .._runtime.messages import some_of
+from .._runtime.store import mapped
+from ..hookspecs import Array, Context, Dataset, HermlError, ImageSet, warn
+from .detection import FaceSearch
+from .faces import Framing
 from .files import is_image, is_video
-from .image_files import declared_pixels
-from .images import ImageFaults
-from .keeping import spread_evenly
+from .images import ImageFaults, declared_pixels
 from .loaders import ImageFaces
 from .read_log import ReadLog
 from .sampling import Sample, sampled, timed_pictures
-from .search import FaceSearch
 from .stills import Pictures, StillReader
-from .tracking import Track, follow_faces
+from .tracking import Track, follow_faces, spread_evenly
 from .video import UnreadableVideoError, count_samples, is_stream, sample_video
 
 _LEAST_PHOTO_SIDE = 8
@@ -277,3 +277,30 @@ def thinned_set(frames: ImageSet, most: int) -> ImageSet:
 
 def _pieces(array: Array) -> Iterable[bytes]:
     return f"{array.dtype}{array.shape}".encode(), array.tobytes()
+
+
+def digest_sets(dataset: Dataset, used: Sequence[int], ctx: Context) -> dict[int, str]:
+    """Each used set's, by its position. Also names copies of a set."""
+    with ctx.progress("Checking files", len(used)) as advance:
+
+        def digest_one(position: int) -> tuple[str, bool]:
+            clip = as_clip(dataset.keys[position], dataset.sources[position])
+            advance(1)
+            return clip.digest(), clip.is_known_to_be_empty
+
+        found = dict(zip(used, ctx.map_here(digest_one, used), strict=True))
+    first_with: dict[str, int] = {}
+    copies = [
+        f"{dataset.keys[first]} = {dataset.keys[position]}"
+        for position, (digest, is_empty) in found.items()
+        if (first := first_with.setdefault(digest, position)) != position and not is_empty
+    ]
+    if copies:
+        warn(f"{len(copies)} set(s) are exact copies of others: {some_of(copies)}.")
+    return {position: digest for position, (digest, _) in found.items()}
+
+
+def digest_dataset(dataset: Dataset, digests: Mapping[int, str]) -> str:
+    """A digest of some sets' keys, people and content."""
+    listing = [(dataset.keys[i], dataset.people[i], digest) for i, digest in digests.items()]
+    return hashlib.sha256(json.dumps(listing).encode()).hexdigest()

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._runtime.store import digest_state
 from ..hookspecs import Array, Context, Encoder, ImageSet, Sets, Spool, Supervision, in_waves
-from .crops import Framing
+from .faces import Framing
 from .images import picture_of
 
 SETS_A_WAVE = 32

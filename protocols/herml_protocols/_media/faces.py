@@ -1,12 +1,14 @@
-"""The geometry of faces found in an image, and their crops."""
+"""A face in a picture: its geometry, the crop that an encoder takes, and whether it is clear."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageFilter, ImageOps
 
 from .._runtime.threads import raise_if_cancelled
-from ..hookspecs import Array, Face, Floats
+from ..hookspecs import Array, Encoder, Face, Floats, HermlError, ImageSet
+from .images import as_frame
 
 # Where ArcFace, SFace and most face networks want the eyes, nose tip and mouth corners, left to
 # right in the image, in a crop of side 112.
@@ -26,6 +28,17 @@ _PORTRAIT_SIDE = 192
 _WIDEST_WHOLE = 2.5  # one side over the other; cinema's frames reach 2.4
 _LEAST_FACE = 16  # pixels
 _ROWS_AT_ONCE = 512
+
+_CROPS = ("any", "aligned", "loose")
+LOOSE_MARGIN = 0.3  # of the face's side, all round
+NARROW_ASPECT = 96 / 112  # SphereFace's and CosFace's crop: the middle of the aligned square
+
+_NARROWEST = 40  # pixels
+_LEAST_CONFIDENCE = 0.9  # YuNet gives less to a profile, or to a face that is partly hidden
+# `_detail` is 0.25 to 0.5 in LFW's photos. Blur lowers it, and noise raises it.
+_LEAST_DETAIL, _MOST_DETAIL = 0.24, 0.7
+_SIDE, _FEATURES = 112, (20, 30, 92, 102)  # the eyes, nose and mouth in a crop
+_MOST_JUDGED = 9
 
 
 def centre(face: Face) -> complex:
@@ -151,3 +164,51 @@ def turned_crop(picture: Image.Image, a: complex, b: complex, size: tuple[int, i
     """The crop whose point z, as a complex number, shows the picture's point a z + b."""
     matrix = (a.real, -a.imag, b.real, a.imag, a.real, b.imag)
     return picture.transform(size, Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
+
+
+@dataclass(frozen=True)
+class Framing:
+    size: tuple[int, int]
+    colour: bool
+    crop: str = "any"
+    """As `Encoder` describes it."""
+
+    @classmethod
+    def of(cls, encoder: Encoder) -> "Framing":
+        encoder = encoder
+        if encoder.face_crop not in _CROPS:
+            raise HermlError(
+                f"An encoder's face_crop is one of {_CROPS}, not {encoder.face_crop!r}."
+            )
+        return cls(encoder.size, encoder.colour, encoder.face_crop)
+
+    def of_face(self, whole: Image.Image, face: Face) -> Array:
+        picture = crop_face(whole, face, LOOSE_MARGIN if self.crop == "loose" else 0.0)
+        if self.crop == "aligned" and self.size[0] / self.size[1] == NARROW_ASPECT:
+            trim = round(picture.width * (1 - NARROW_ASPECT) / 2)
+            picture = picture.crop((trim, 0, picture.width - trim, picture.height))
+        return as_frame(picture, self.size, self.colour)
+
+    def of_whole(self, picture: Image.Image) -> Array:
+        """A picture that is cropped already."""
+        if self.crop != "loose":
+            return as_frame(picture, self.size, self.colour)
+        across, down = (round(side * LOOSE_MARGIN / (1 + 2 * LOOSE_MARGIN)) for side in self.size)
+        inner = as_frame(picture, (self.size[0] - 2 * across, self.size[1] - 2 * down), self.colour)
+        return np.pad(inner, [(down, down), (across, across), (0, 0)][: inner.ndim])
+
+
+def is_clear(faces: ImageSet, width: float | None) -> bool:
+    """Of a track's crops. `width` is the face's in its picture, where that is known."""
+    confidence = np.median(faces.columns.get("quality", 1.0))
+    if (width or _NARROWEST) < _NARROWEST or confidence < _LEAST_CONFIDENCE:
+        return False
+    some = faces.frames[:: len(faces) // _MOST_JUDGED + 1]
+    return bool(_LEAST_DETAIL <= np.median(list(map(_detail, some))) <= _MOST_DETAIL)
+
+
+def _detail(crop: Array) -> float:
+    """The contrast of its fine structure, over that of its coarse."""
+    grey = Image.fromarray(crop).convert("L").resize((_SIDE, _SIDE)).crop(_FEATURES)
+    fine, coarse = (np.asarray(grey.filter(ImageFilter.GaussianBlur(r)), float) for r in (1, 3))
+    return float((fine - coarse).std() / max(coarse.std(), 1))

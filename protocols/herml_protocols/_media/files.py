@@ -5,9 +5,8 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from .._contracts.errors import leave_out
 from .._contracts.plans import Source
-from .._runtime.messages import all_of
+from .._runtime.messages import all_of, leave_out
 from ..hookspecs import HermlError, warn
 
 _IMAGE_SUFFIX = re.compile(

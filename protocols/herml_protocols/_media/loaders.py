@@ -11,10 +11,9 @@ from PIL import Image
 from .._contracts.plans import Loader
 from .._runtime.messages import some_of
 from ..hookspecs import Array, Face, Floats, ImageSet, warn
-from .crops import Framing
-from .faces import ALIGNED_SIDE, turned_crop
+from .faces import ALIGNED_SIDE, Framing, turned_crop
 from .images import ImageFaults, as_frame
-from .keeping import spread_evenly
+from .tracking import spread_evenly
 from .video import UnreadableVideoError, numbered_frames
 
 Item = TypeVar("Item")

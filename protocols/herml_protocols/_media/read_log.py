@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from .._contracts.errors import leave_out
-from .._runtime.messages import all_of, inform, some_of
+from .._runtime.messages import all_of, inform, leave_out, some_of
 from ..hookspecs import HermlError, warn
 
 _NO_FACE_ADVICE = (

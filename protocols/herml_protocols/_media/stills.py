@@ -13,13 +13,11 @@ from PIL import Image
 
 from .._runtime.threads import raise_if_cancelled
 from ..hookspecs import Array, Face, HermlError, ImageSet
-from .crops import Framing
-from .faces import box_within, centre, misalignment, overlap, portrait_of
+from .detection import FaceSearch
+from .faces import Framing, box_within, centre, misalignment, overlap, portrait_of
 from .images import ImageFaults, as_shown, picture_of
-from .keeping import Keeper, goodness, spread_evenly
 from .read_log import Look, ReadLog
-from .search import FaceSearch
-from .tracking import Track, quality_of
+from .tracking import Keeper, Track, goodness, quality_of, spread_evenly
 
 Pictures = Sequence[Path | Image.Image | Array] | Array
 

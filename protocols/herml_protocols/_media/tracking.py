@@ -2,23 +2,25 @@
 
 import math
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import count
-from typing import Any, NamedTuple
+from itertools import count, zip_longest
+from operator import itemgetter
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
 
-from .._runtime.interrupts import uninterrupted
-from .._runtime.threads import raise_if_cancelled
+from .._runtime.threads import raise_if_cancelled, uninterrupted
 from ..hookspecs import Array, Detector, Face, Floats, ImageSet
-from .crops import Framing
-from .faces import box_within, overlap, portrait_of
-from .keeping import Keeper, goodness
+from .detection import FaceSearch
+from .faces import Framing, box_within, overlap, portrait_of
 from .sampling import LONGEST_GAP, Sample
-from .search import FaceSearch
+
+Kept = TypeVar("Kept")
+_SHARP_WIDTH = 100  # pixels; face networks gain nothing from more
+_CLEARLY_BETTER = 1.02
 
 _FULL_SEARCH_EVERY = 0.5  # seconds; in between, only the surroundings of known faces are searched
 # A recording was paused if no frame comes for so many seconds, and so many times the usual wait.
@@ -28,6 +30,44 @@ _LEAST_OVERLAP = 0.25
 _FEWEST_DETECTIONS, _LEAST_PRESENCE = 4, 0.3
 _LONG_ENOUGH = 1.0  # seconds, for a track of fewer detections in a slow video
 _FIRST_PREVIEW = 1.0  # seconds into a track; the others follow whenever its age has doubled
+
+
+def spread_evenly(count: int, most: int) -> list[int]:
+    return [int(position) for position in np.linspace(0, count - 1, min(count, most)).round()]
+
+
+def goodness(face: Face) -> float:
+    """A detector is less confident of a face that is turned, blurred or partly hidden."""
+    confidence = 1.0 if face.confidence is None else face.confidence
+    return confidence * float(np.sqrt(min(face.width, _SHARP_WIDTH)))
+
+
+class Keeper(Generic[Kept]):
+    """Cuts a track into equal stretches, and keeps the best of each; of equals, the first."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._stride, self._offered = most, 1, 0
+        self._best: list[tuple[float, Kept]] = []
+
+    def offer(self, cut: Callable[[], Kept], worth: float = 0.0) -> None:
+        if self._offered % self._stride == 0:
+            self._best.append((worth, cut()))
+        elif worth > _CLEARLY_BETTER * self._best[-1][0]:
+            self._best[-1] = worth, cut()
+        self._offered += 1
+        if len(self._best) > 2 * self._most:
+            pairs = zip_longest(self._best[::2], self._best[1::2], fillvalue=self._best[-1])
+            self._best = [max(pair, key=itemgetter(0)) for pair in pairs]
+            self._stride *= 2
+
+    def spread(self) -> list[Kept]:
+        return [self._best[place][1] for place in spread_evenly(len(self._best), self._most)]
+
+    def best(self) -> list[Kept]:
+        """One from each part of the track; the best first."""
+        parts = np.array_split(range(len(self._best)), self._most)
+        chosen = (max((self._best[n] for n in p), key=itemgetter(0)) for p in parts if len(p))
+        return [kept for _, kept in sorted(chosen, key=itemgetter(0), reverse=True)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,9 +19,8 @@ from .._runtime.extras import require_extra
 from .._runtime.messages import clock
 from .._runtime.threads import raise_if_cancelled
 from ..hookspecs import Array
-from .clock import Stamped, mended
-from .colours import HDR_TRANSFERS, OWN_MATRICES, to_ordinary_rgb
 from .pipes import STDIN, Pipe, as_they_come, opened_pipe
+from .playback import HDR_TRANSFERS, OWN_MATRICES, Stamped, mended, to_ordinary_rgb
 from .sampling import LONGEST_GAP, THUMBNAIL, Frame, Sample, sampled
 
 _FEWEST_SAMPLES = 16  # a short clip is sampled more densely, to give about this many
@@ -169,7 +168,7 @@ class OpenVideo:
         self._av, self._container, self._file, self._stream = av, container, file, stream
         sound = container.streams.best("audio")
         self.sound = sound if sound and sound.codec_context else None
-        flags = av.format.Flags
+        flags = av.format.Mask
         self._may_jump = bool(container.format.flags & flags.ts_discont.value)
         is_raw = container.format.flags & flags.no_timestamps.value  # its average is always 25
         self.rate = float((not is_raw and stream.average_rate) or stream.guessed_rate or 25)

@@ -1,16 +1,19 @@
-"""The version of the code behind a result: the source of its modules, and of all they import."""
+"""The version of what is behind a result: its code, and the files that its options name."""
 
 import ast
 import hashlib
 import inspect
+import os
 import site
 import sys
 import time
 import uuid
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache, reduce
 from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 
 from .plugin_files import LOADED
@@ -19,6 +22,8 @@ _STARTED = time.time()
 _SUFFIXES = (".py", *EXTENSION_SUFFIXES)
 _SEEN_BEFORE_IMPORT: set[tuple[Path, str]] = set()
 _IMPORTS: dict[int, tuple[object, str]] = {}  # holds each spec, so that its id is not used again
+
+_MOST_FILES = 1_000_000
 
 
 def module_of(factory: object) -> str | None:
@@ -154,3 +159,22 @@ def _imported_by(node: ast.AST) -> Iterator[str]:
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def stamp_files(text: str) -> str:
+    """Changes whenever a file changes that `text` names: itself, in a folder, or joined by +."""
+    names = [name for name in dict.fromkeys([text, *text.split("+")]) if name.strip(os.sep)]
+    stamps = list(islice((stamp for name in names for stamp in _stamps(name)), _MOST_FILES))
+    if len(stamps) == _MOST_FILES:
+        return uuid.uuid4().hex
+    return hashlib.sha256(repr(sorted(stamps)).encode()).hexdigest() if stamps else ""
+
+
+def _stamps(name: str) -> Iterator[tuple[str, int, int, int]]:
+    with suppress(OSError, ValueError, RuntimeError):  # most text is no path
+        path = Path(name).expanduser()
+        walk = os.walk(path, followlinks=True)
+        for file in [path] if path.is_file() else (Path(f, n) for f, _, ns in walk for n in ns):
+            with suppress(OSError):  # a broken link
+                status = file.stat()
+                yield str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns

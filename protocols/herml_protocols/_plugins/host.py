@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TypedDict
 
-from .._runtime.host_context import HostContext
+from .._runtime.context import Context, parse_memory
 from .code_version import digest_with_imports
 from .registry import Registry
 
@@ -33,21 +33,20 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Host:
-    ctx: HostContext
+    ctx: Context
     registry: Registry
     flags: Options
     """As the user gave them. `Reader` settles those about frames."""
 
     @classmethod
-    def of(
-        cls, options: Options, seed: int = 0, context: type[HostContext] = HostContext
-    ) -> "Host":
+    def of(cls, options: Options, seed: int = 0) -> "Host":
         if unknown := sorted(options.keys() - Options.__annotations__.keys()):
             raise TypeError(f"Unexpected keyword argument {unknown[0]!r}.")
-        ctx = context(
+        memory = options.get("memory")
+        ctx = Context(
             seed=seed,
             jobs=options.get("jobs"),
-            memory=options.get("memory"),
+            memory_limit=None if memory is None else parse_memory(str(memory)),
             progress=options.get("progress", False),
             device=options.get("device") or "cpu",
         )

@@ -20,11 +20,10 @@ from ..hookspecs import (
     warn,
 )
 from . import builtin
+from .builtin import SAMPLING
 from .code_version import module_of
-from .media_parts import SAMPLING
 from .plugin_files import PluginFile
-from .recipes import ROLES, Choice, Recipe
-from .specs import parse_part, parse_spec
+from .recipes import ROLES, Choice, Recipe, parse_part, parse_spec
 
 DISTRIBUTION = "herml-plugin"
 HOOKS = {

@@ -1,4 +1,4 @@
-"""The check of a dataset's lists and files, which reports every problem at once."""
+"""The check of a dataset's lists, files and options, which reports every problem at once."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,6 +9,8 @@ from ..hookspecs import HermlError, Plan, SplitRequest, warn
 from ..toolkit import Source, images_in, some_of
 
 _MOST_LISTED = 30
+
+GIVEN_SPLITS = "a splits file; drop them, or drop --splits"
 
 
 class Audit:
@@ -87,3 +89,9 @@ def frames_in(folder: Path) -> Source | None:
 
 def has_content(file: Path) -> bool:
     return file.is_file() and file.stat().st_size > 0
+
+
+def refuse_options(case: str, /, **given: object) -> None:
+    """Each keyword is an option, and is true if the user gave it."""
+    if names := [name for name, value in given.items() if value]:
+        raise HermlError(f"The option(s) {', '.join(names)} cannot apply to {case}.")

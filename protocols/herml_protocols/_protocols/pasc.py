@@ -1,10 +1,14 @@
 """PaSC's two video experiments. Their layout is known only from other people's loaders."""
 
+import gzip
+import math
 import re
+import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -12,17 +16,35 @@ from ..hookspecs import (
     Dataset,
     Fold,
     HermlError,
+    Mask,
     Plan,
     SplitRequest,
     Supervision,
     Verification,
     warn,
 )
-from ..toolkit import Source, find_below, some_of
-from .audit import Audit
-from .idle_options import refuse_options
-from .pasc_faces import VIDEO_NAME, Faces
-from .pasc_lists import read_mask, read_sigset
+from ..toolkit import (
+    ImageWindows,
+    Source,
+    VideoWindows,
+    Window,
+    find_below,
+    images_in,
+    is_video,
+    read_records,
+    some_of,
+    thinned,
+)
+from .audit import Audit, has_content, refuse_options
+
+_MATCH, _NON_MATCH, _IGNORED = 0xFF, 0x7F, 0x00
+_LARGEST_FILE = 200_000_000
+
+VIDEO_NAME = r"\d+d\d+"
+_FRAME = re.compile(r"(?:.*[/\\])?([^/\\]+)-(\d{1,9})\.\w+")
+# Without eyes the box must serve, and a crop by the eyes is about this many boxes high.
+_BOXES_HIGH = 1.25
+_NO_FACE = ImageWindows((), ())
 
 _VIDEOS = 1401
 _EXPERIMENTS = ("control", "handheld")
@@ -35,6 +57,120 @@ _FILES = {
 }
 
 Sigset = Sequence[tuple[str, str]]
+
+
+def read_sigset(path: Path) -> list[tuple[str, str]]:
+    """Each presentation's person and file stem, in document order, which is matrix order."""
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            text = file.read(_LARGEST_FILE + 1)
+        if len(text) > _LARGEST_FILE:
+            raise HermlError(f"{path} is above the limit of {_LARGEST_FILE // 10**6} MB.")
+        root = ElementTree.fromstring(text)
+    except (OSError, EOFError, zlib.error, ElementTree.ParseError) as error:
+        raise HermlError(f"{path} is not a readable sigset: {error}.") from None
+    # Training sigsets name the wrong folders, so only the base name counts.
+    entries = [
+        (
+            signature.get("name", "").strip(),
+            PureWindowsPath(shown.get("file-name", "").strip()).stem,
+        )
+        for signature in root.iterfind(".//{*}biometric-signature")
+        for shown in signature.iterfind("{*}presentation")
+    ]
+    if not entries or not all(person and stem for person, stem in entries):
+        raise HermlError(
+            f"{path} must list biometric-signature elements with a name, each holding a "
+            "presentation with a file-name."
+        )
+    return entries
+
+
+def read_mask(path: Path, size: int) -> tuple[Mask, Mask]:
+    """Which pairs of a sigset of this size show one person, and which count."""
+    fits = path.is_file() and path.stat().st_size <= size**2 + 100_000
+    content = path.read_bytes() if fits else b""
+    header = re.match(rb"[SDM]2\r?\n.*\n.*\nMB (\d+) (\d+) ....\n", content)
+    mask = np.frombuffer(content[header.end() if header else 0 :], dtype=np.uint8)
+    if not header or {int(header[1]), int(header[2])} != {size} or mask.size != size**2:
+        raise HermlError(f"{path} is not a BEE mask of {size} x {size}.")
+    if not np.isin(mask, (_MATCH, _NON_MATCH, _IGNORED)).all():
+        raise HermlError(f"{path} holds other bytes than 0xFF, 0x7F and 0x00.")
+    mask = mask.reshape(size, size)
+    return mask == _MATCH, mask != _IGNORED
+
+
+class Faces:
+    def __init__(self, detections: Path | None, max_frames: int, audit: Audit) -> None:
+        self._max_frames, self._audit = max_frames, audit
+        self._windows: dict[str, dict[int, Window]] | None = None
+        if detections:
+            with audit.noting_errors():
+                self._windows = _read_detections(detections, audit)
+
+    def from_features(self, keys: Sequence[str]) -> dict[str, Source]:
+        """A video has no face if its array is empty, or if it has neither file nor detection."""
+        sources: dict[str, Source] = {}
+        for key in keys:
+            if file := self._audit.features_of(key):
+                try:
+                    is_empty = np.lib.format.open_memmap(file, mode="r").size == 0
+                    sources[key] = _NO_FACE if is_empty else file
+                except (OSError, ValueError, EOFError) as error:
+                    self._audit.fault(f"{file} is not a readable .npy of numbers: {error}")
+            elif self._windows is not None and key not in self._windows:
+                sources[key] = _NO_FACE
+        return sources
+
+    def from_videos(self, keys: Sequence[str], roots: Sequence[Path]) -> dict[str, Source]:
+        """Each video that is there, as a file or as a folder of its frames."""
+        found = {
+            path.stem.lower(): path
+            for root in roots
+            for path in find_below(root, rf"{VIDEO_NAME}(\.\w+)?")[::-1]
+            if (is_video(path) and has_content(path)) or (path.is_dir() and images_in(path))
+        }
+        return {key: self._source(key, found[key.lower()]) for key in keys if key.lower() in found}
+
+    def _source(self, key: str, path: Path) -> Source:
+        if self._windows is None:
+            return thinned(images_in(path), self._max_frames) if path.is_dir() else path
+        windows = dict(sorted(self._windows.get(key, {}).items()))
+        if not path.is_dir():
+            kept = thinned(list(windows.items()), self._max_frames)
+            return VideoWindows([path], dict(kept)) if kept else _NO_FACE
+        files = {int(m[2]): file for file in images_in(path) if (m := _FRAME.fullmatch(file.name))}
+        numbers = thinned([number for number in windows if number in files], self._max_frames)
+        return ImageWindows([files[n] for n in numbers], [windows[n] for n in numbers])
+
+
+def _read_detections(path: Path, audit: Audit) -> dict[str, dict[int, Window]]:
+    """Each video's windows by frame; of several faces in a frame, the largest."""
+    videos: dict[str, dict[int, Window]] = {}
+    for line, fields in read_records(path):
+        frame, window = _FRAME.fullmatch(fields[0]), _window(fields)
+        if not frame or not window:
+            audit.fault(
+                f"{path}, line {line}: expected <video>/<video>-<frame>.jpg, a box, the yaw and "
+                f"the eyes, not {','.join(fields)[:100]!r}."
+            )
+            continue
+        windows, number = videos.setdefault(frame[1], {}), int(frame[2])
+        windows[number] = max(window, windows.get(number, window), key=lambda w: abs(w.height))
+    return videos
+
+
+def _window(fields: list[str]) -> Window | None:
+    try:
+        x, y, _, height = map(float, fields[1:5])
+        eyes = [float(field) for field in fields[6:10] if field]
+    except ValueError:
+        return None
+    if len(fields) > 10 or not math.isfinite(x + y + height):
+        return None
+    if len(eyes) == 4 and math.isfinite(sum(eyes)) and eyes[0] != eyes[2]:
+        return Window.about_eyes(complex(*eyes[:2]), complex(*eyes[2:]))
+    return Window(complex(x, y), _BOXES_HIGH * height)
 
 
 class Pasc:

@@ -9,9 +9,8 @@ import numpy as np
 
 from ..hookspecs import Dataset, HermlError, Indices, Plan, SplitRequest
 from ..toolkit import Source, entries, is_video, plan_of_roles, read_roles
-from .audit import Audit, frames_in, has_content
-from .identification import Roles
-from .idle_options import GIVEN_SPLITS, refuse_options
+from .audit import GIVEN_SPLITS, Audit, frames_in, has_content, refuse_options
+from .own import Roles
 
 _CLIPS, _PEOPLE, _TRIALS = 1910, 47, 10
 _GALLERY, _PROBES = 3, 6

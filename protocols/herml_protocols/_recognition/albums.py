@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from .._media.clarity import is_clear
 from .._media.clips import Stills, thinned_set
 from .._media.encoding import unit_length
+from .._media.faces import is_clear
 from .._media.read_log import Look, ReadLog
 from .._media.stills import NEARLY_AS_PROMINENT
 from .._media.tracking import Track
-from ..hookspecs import Flags, Floats, ImageSet, Indices
+from ..hookspecs import Floats, ImageSet, Indices, Mask
 from .fitted import Fitted
 from .linkage import Linkage
 
@@ -76,7 +76,7 @@ def _people_in(clip: Stills, fitted: Fitted, log: ReadLog, most: int) -> list[Si
     return sitters
 
 
-def persons_of(vectors: Floats, pictures: Indices, clear: Flags, fitted: Fitted) -> Indices:
+def persons_of(vectors: Floats, pictures: Indices, clear: Mask, fitted: Fitted) -> Indices:
     """Each face's person, or -1. A picture's most prominent face comes first.
 
     Only clear faces tell people apart. A poor one joins the nearest person, if it is the leader.

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageOps
 
-from .._media.keeping import spread_evenly
-from .._media.tracking import Track
+from .._media.tracking import Track, spread_evenly
 from .._runtime.messages import printable
 from ..hookspecs import Array
 from .lettering import write

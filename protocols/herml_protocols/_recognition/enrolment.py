@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._contracts.errors import leave_out
-from .._media.clarity import is_clear
-from .._media.digests import digest_sets
+from .._media.clips import digest_sets
+from .._media.faces import is_clear
 from .._media.read_log import Look
 from .._media.reader import ReadSets
-from .._runtime.messages import inform, some_of
+from .._runtime.messages import inform, leave_out, some_of
 from .._scoring.impostors import DEFAULT_FAR
 from ..hookspecs import Dataset, Floats, HermlError, SetModels, Supervision
 from .albums import persons_of

@@ -9,9 +9,15 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._media.files import is_image, is_video
-from .._runtime.partials import remove_abandoned
 from .._runtime.shapes import NUMBER, misfit
-from .._runtime.store import DAMAGED, load_outline, load_state, require_writable, save_state
+from .._runtime.store import (
+    DAMAGED,
+    load_outline,
+    load_state,
+    remove_abandoned,
+    require_writable,
+    save_state,
+)
 from ..hookspecs import HermlError, State
 from .migrations import migrate_gallery, migrate_model
 

@@ -9,17 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from .._contracts.errors import leave_out
 from .._contracts.plans import Source
 from .._media.clips import Clip, HeldVectors, as_clip
+from .._media.encoders import with_crop
 from .._media.encoding import unit_length
-from .._media.onnx_files import with_crop
 from .._media.read_log import ReadLog, tell_user
 from .._media.reader import Reader
 from .._media.video import is_stream
 from .._plugins.host import Host
 from .._plugins.recipes import Recipe
-from .._runtime.messages import inform
+from .._runtime.messages import inform, leave_out
 from .._scoring.impostors import Impostors
 from ..hookspecs import (
     Array,

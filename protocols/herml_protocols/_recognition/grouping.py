@@ -13,13 +13,12 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from .._contracts.errors import leave_out
 from .._media.clips import Clip
 from .._media.files import LONGEST_STEM, clip_source, clips_in, entries, is_clip, warn_of_left_out
 from .._media.read_log import ReadLog, noting_failure, tell_user
 from .._media.tracking import Track
 from .._plugins.host import Host, Options
-from .._runtime.messages import inform, some_of
+from .._runtime.messages import inform, leave_out, some_of
 from .._runtime.owned import OwnedFolder
 from .._scoring.impostors import DEFAULT_FAR, Sample
 from ..hookspecs import (
@@ -182,7 +181,7 @@ def _read(clips: Sequence[Clip], fitted: Fitted) -> list[list[_Found]]:
                     _require_room(ctx, tally["tracks"], tally["held"])
             return sorted(found, key=lambda each: each.span.start)
 
-        by_clip = ctx.map_folds(read, clips, largest)
+        by_clip = ctx.map_within_memory(read, clips, largest)
     lost = [clip.key for clip, found in zip(clips, by_clip, strict=True) if not found]
     if failures and len(lost) == len(clips):
         raise failures[0]

@@ -9,16 +9,16 @@ from typing import Any, TypeAlias
 import numpy as np
 from PIL import Image
 
-from .._contracts.errors import leave_out
 from .._contracts.plans import Source
 from .._datasets.matlab import MatlabCells
-from .._datasets.matrix import namesake
 from .._datasets.own import read_own_data
+from .._datasets.rows import namesake
 from .._datasets.tree import dataset_of_clips, read_tree
 from .._media.clips import load_array
 from .._media.files import clip_source, clips_in, is_array, is_image, is_video
 from .._media.images import picture_of
 from .._media.video import is_stream
+from .._runtime.messages import leave_out
 from ..hookspecs import Array, Dataset, HermlError, ImageSet, Sets
 
 AnyClip: TypeAlias = (

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..hookspecs import Flags, Floats, Indices
+from ..hookspecs import Floats, Indices, Mask
 
 BYTES_A_PAIR = 17  # the distances, SciPy's copy of them, and its check that they are finite
 _NEVER = 1e12  # a distance that keeps the mean of all pairs of two groups above any threshold
@@ -14,7 +14,7 @@ _ROWS_AT_ONCE = 100
 class Linkage:
     """`in_view_with(row)` marks the faces that were seen beside that one, which it never joins."""
 
-    def __init__(self, units: Floats, in_view_with: Callable[[int], Flags]) -> None:
+    def __init__(self, units: Floats, in_view_with: Callable[[int], Mask]) -> None:
         from scipy.cluster.hierarchy import linkage
 
         self._count = count = len(units)

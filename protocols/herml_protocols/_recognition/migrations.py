@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._media.onnx_files import FIRST_VECTOR
+from .._media.encoders import FIRST_VECTOR
 from ..hookspecs import State
 
 # What format 1 always did, in the options that later formats record.

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from .._plugins.host import Host, Options
-from .._runtime.spool import resident_within
+from .._runtime.memory import resident_within
 from .._runtime.store import replacing
 from .._scoring.thresholds import threshold_at
 from ..hookspecs import Floats, HermlError, single_threaded_blas

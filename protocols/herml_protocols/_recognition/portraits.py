@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from PIL import Image, ImageOps
 
-from .._media.keeping import spread_evenly
-from .._media.tracking import Track
+from .._media.tracking import Track, spread_evenly
 
 _MOST_CROPS = 5
 

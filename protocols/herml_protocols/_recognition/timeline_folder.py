@@ -4,13 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from .._contracts.errors import leave_out
-from .._formats.csv_files import as_csv
+from .._formats.tables import as_csv
 from .._media.clips import Clip, Video
 from .._media.files import LONGEST_STEM
 from .._media.read_log import ReadLog
 from .._media.video import UnreadableVideoError, is_stream
-from .._runtime.messages import some_of
+from .._runtime.messages import leave_out, some_of
 from .._runtime.owned import OwnedFolder
 from ..hookspecs import Context, HermlError, warn
 from .clip_progress import STEPS_A_CLIP, advancing, length_of

@@ -5,15 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._contracts.errors import leave_out
-from .._media.clips import as_clip
-from .._media.digests import digest_sets
+from .._media.clips import as_clip, digest_sets
 from .._media.reader import Reader, ReadSets
 from .._media.stills import SURELY_CROPPED
 from .._plugins.host import Host
-from .._plugins.recipes import Recipe
-from .._plugins.specs import parse_spec
-from .._runtime.messages import all_of, some_of
+from .._plugins.recipes import Recipe, parse_spec
+from .._runtime.messages import all_of, leave_out, some_of
 from .._runtime.store import digest_state
 from .._scoring.calibration import TrainingSets, calibrate
 from ..hookspecs import (

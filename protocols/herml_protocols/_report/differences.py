@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._scoring.bootstrap import quantile, standard_error
+from .._scoring.measures import quantile, standard_error
 from .entries import Column, Entry
 
 

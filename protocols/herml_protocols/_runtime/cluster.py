@@ -1,5 +1,12 @@
-"""`ctx.map` on a Dask cluster."""
+"""`ctx.map` on a Dask cluster.
 
+Dask's own pickling would put a copy of all set models in every task, and cannot pickle the
+context's threads. Dask replaces a scattered array only where it is a task's direct argument, and a
+plugin's function may hold it anywhere, such as in a closure.
+"""
+
+import io
+import pickle
 import threading
 import warnings
 import weakref
@@ -11,20 +18,81 @@ from queue import Empty, SimpleQueue
 from typing import Any
 from uuid import uuid4
 
-from .._contracts.arrays import Array
-from .._contracts.errors import HermlError, HermlWarning, recording_warnings, warn
-from .blas_limit import single_threaded_blas
+import numpy as np
+
+from .arrays import Array
+from .context import Context
 from .extras import require_extra
-from .host_context import HostContext
-from .local_context import LocalContext
-from .parcels import Advance, Freight, Parcel
-from .threads import Cores, Item, Result
+from .messages import HermlError, HermlWarning, recording_warnings, warn
+from .threads import Item, Result, single_threaded_blas
+
+_LARGE = 2**16  # bytes
 
 _CONNECTING = 10  # seconds
 _PATIENCE = 60  # seconds without any worker
 _LOOK_EVERY = 1  # seconds
 _ATTEMPTS = 5
-_MOST_WAITING_FOLDS = 64
+
+
+@dataclass(frozen=True)
+class Advance:
+    """A bar's function. In a parcel it becomes one that notes the steps, to be sent back."""
+
+    advance: Callable[[int], None]
+
+    def __call__(self, steps: int) -> None:
+        self.advance(steps)
+
+
+class SharedArray:
+    """A large array in transit. It may arrive at any offset, and compiled code needs it aligned."""
+
+    def __init__(self, array: Array) -> None:
+        self.array = np.require(array, requirements="A")
+
+    def __reduce__(self) -> tuple[type["SharedArray"], tuple[Array]]:
+        return SharedArray, (self.array,)
+
+    def __sizeof__(self) -> int:
+        return int(self.array.nbytes)
+
+
+@dataclass(frozen=True)
+class Parcel:
+    content: bytes
+
+    @classmethod
+    def of(cls, value: object) -> tuple["Parcel", list[Array]]:
+        """The parcel, and the large arrays that it refers to."""
+        import cloudpickle
+
+        arrays: list[Array] = []
+
+        class Packer(cloudpickle.Pickler):  # type: ignore[misc]
+            def persistent_id(self, each: object) -> tuple[str, int] | None:
+                if isinstance(each, np.ndarray) and each.nbytes >= _LARGE:
+                    arrays.append(each)
+                    return "array", len(arrays) - 1
+                if isinstance(each, Context):
+                    return "context", 0
+                return ("bar", id(each)) if isinstance(each, Advance) else None
+
+        Packer(buffer := io.BytesIO()).dump(value)
+        taken = arrays.copy()
+        arrays.clear()  # a class lingers until the next collection, and must not hold them
+        return cls(buffer.getvalue()), taken
+
+    def open(
+        self, shared: Sequence[SharedArray], ctx: Context, steps: list[tuple[int, int]]
+    ) -> Any:
+        class Unpacker(pickle.Unpickler):
+            def persistent_load(self, reference: tuple[str, int]) -> Any:
+                kind, number = reference
+                if kind == "bar":
+                    return lambda count: steps.append((number, count))
+                return ctx if kind == "context" else shared[number].array
+
+        return Unpacker(io.BytesIO(self.content)).load()
 
 
 @dataclass(frozen=True)
@@ -35,54 +103,55 @@ class _Outcome:
     """Progress made: the bar's id, and the steps."""
 
 
-def _run_task(call: Parcel, freight: Sequence[Freight], lent: dict[str, Any]) -> _Outcome:
+def _run_task(call: Parcel, shared: Sequence[SharedArray], lent: dict[str, Any]) -> _Outcome:
     """On a worker, which has a thread for each core: nested maps stay in this one."""
-    ctx, steps = LocalContext(jobs=1, **lent), list[Any]()
-    function, item = call.open(freight, ctx, steps)
+    ctx, steps = Context(jobs=1, **lent), list[Any]()
+    function, item = call.open(shared, ctx, steps)
     warnings.simplefilter("ignore", HermlWarning)  # the client repeats them
     with single_threaded_blas(), recording_warnings() as messages:
         return _Outcome(function(item), messages, steps)
 
 
-class DaskContext(HostContext):
-    """The cache, the bars and `map_here` stay in this process. Use it within `connected`."""
+class Cluster:
+    """A Dask client, whose workers get the seed, memory limit and device of a context."""
 
-    @contextmanager
-    def connected(self, address: str) -> Iterator[None]:
+    def __init__(self, client: Any, address: str, ctx: Context) -> None:
+        self.client, self._address, self._patience = client, address, _PATIENCE
         self._dask = require_extra("distributed", "dask", "--scheduler")
-        self._address, self._patience = address, _PATIENCE
+        self._lent = {"seed": ctx.seed, "memory_limit": ctx.memory_limit, "device": ctx.device}
         self._sent: dict[int, Any] = {}
         self._sending = threading.RLock()
         self._open_bars: dict[int, Advance] = {}
+
+    @classmethod
+    @contextmanager
+    def connected(cls, address: str, ctx: Context) -> Iterator["Cluster"]:
+        dask = require_extra("distributed", "dask", "--scheduler")
         try:
-            client = self._dask.Client(address, timeout=_CONNECTING, set_as_default=False)
+            client = dask.Client(address, timeout=_CONNECTING, set_as_default=False)
         except (OSError, ValueError) as error:
             raise HermlError(f"No Dask scheduler answers at {address}: {error}") from None
-        with client as self._client:
-            self._await_worker()
-            yield
+        with client:
+            cluster = cls(client, address, ctx)
+            cluster._await_worker()
+            yield cluster
 
     def _await_worker(self) -> None:
         try:
-            self._client.wait_for_workers(1, timeout=self._patience)
+            self.client.wait_for_workers(1, timeout=self._patience)
         except TimeoutError:
             self._patience = _LOOK_EVERY  # or each method that is left would wait as long
             raise HermlError(f"The scheduler at {self._address} has no worker.") from None
 
     @contextmanager
-    def progress(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
-        with super().progress(label, total) as advance:
-            bar = Advance(advance)
-            self._open_bars[id(bar)] = bar
-            try:
-                yield bar
-            finally:
-                del self._open_bars[id(bar)]
-
-    def map_folds(
-        self, function: Callable[[Item], Result], folds: Sequence[Item], size: float
-    ) -> list[Result]:
-        return Cores(_MOST_WAITING_FOLDS).map(function, folds)  # each only waits for a worker
+    def relaying(self, advance: Callable[[int], None]) -> Iterator[Callable[[int], None]]:
+        """A bar's function that the workers can call too."""
+        bar = Advance(advance)
+        self._open_bars[id(bar)] = bar
+        try:
+            yield bar
+        finally:
+            del self._open_bars[id(bar)]
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         calls = [Parcel.of((function, item)) for item in items]
@@ -100,7 +169,6 @@ class DaskContext(HostContext):
 
     def _attempt(self, calls: dict[int, tuple[Parcel, list[Array]]]) -> dict[int, _Outcome]:
         outcomes, futures = {}, {}
-        lent = {"seed": self.seed, "memory_limit": self.memory_limit, "device": self.device}
         try:
             sent = self._send([array for _, arrays in calls.values() for array in arrays])
         except (OSError, CancelledError):  # a worker died as it was being sent to
@@ -108,7 +176,7 @@ class DaskContext(HostContext):
         for position, (call, arrays) in calls.items():
             handles = [sent[id(array)] for array in arrays]
             try:
-                future = self._client.submit(_run_task, call, handles, lent, pure=False)
+                future = self.client.submit(_run_task, call, handles, self._lent, pure=False)
             except CancelledError:
                 continue
             futures[future] = position
@@ -143,8 +211,8 @@ class DaskContext(HostContext):
                 for array in arrays
                 if id(array) not in self._sent or self._sent[id(array)].status != "finished"
             }
-            keyed = {f"array-{uuid4().hex}": Freight(array) for array in fresh.values()}
-            handles = self._client.scatter(keyed) if keyed else {}
+            keyed = {f"array-{uuid4().hex}": SharedArray(array) for array in fresh.values()}
+            handles = self.client.scatter(keyed) if keyed else {}
             for key, array in zip(keyed, fresh.values(), strict=True):
                 self._sent[id(array)] = handles[key]
                 weakref.finalize(array, self._sent.pop, id(array), None)

@@ -16,8 +16,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from .._contracts.errors import HermlError
-from .messages import some_of
+from .messages import HermlError, some_of
 from .shapes import misfit
 from .store import create, require_writable, write_text
 

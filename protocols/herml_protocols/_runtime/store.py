@@ -1,25 +1,90 @@
-"""Files that are never seen half-written, and states stored without pickle."""
+"""Files that are never seen half-written, and states stored without pickle.
+
+NumPy parses them with `ast`, which Python 3.11.7 and its neighbours cannot run in two threads at
+once (CPython's issue 106905).
+"""
 
 import hashlib
 import json
 import os
+import re
+import sys
+import threading
 import tokenize
+import uuid
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._contracts.arrays import Array, State
-from .._contracts.context import Context
-from .._contracts.errors import HermlError
-from .npy import read_header
-from .partials import hold, partial_beside, remove_abandoned
-from .spool import Spool
+from .arrays import Array, State
+from .memory import Spool
+from .messages import HermlError
+
+if TYPE_CHECKING:
+    from .context import Context
+
+_PARSING = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_PARSING.acquire, after_in_parent=_PARSING.release, after_in_child=_PARSING.release
+    )
+
+_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")
+
+
+def mapped(path: Path) -> Array:
+    with _PARSING:
+        return np.lib.format.open_memmap(path, mode="r")
+
+
+def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """The shape, whether the values go by columns, and their type."""
+    with _PARSING:
+        np.lib.format.read_magic(stream)
+        return np.lib.format.read_array_header_1_0(stream)
+
+
+def partial_beside(path: Path) -> Path:
+    return path.with_name(f".{uuid.uuid4().hex}.partial")
+
+
+def hold(file: IO[bytes]) -> bool:
+    """Mark the file as in use until it is closed. False if someone else has."""
+    if sys.platform != "win32":  # which deletes no open file anyway
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:  # any other means a file system without locks
+            return not isinstance(error, BlockingIOError)
+    return True
+
+
+def remove_abandoned(folder: Path) -> None:
+    """A partial gallery holds everyone's templates, so it must not outlive its writer."""
+    for path in folder.glob(".*.partial"):
+        if _NAME.fullmatch(path.name) and not path.is_symlink():
+            with suppress(OSError):
+                with path.open("r+b") as file:
+                    unheld = hold(file)
+                # A writer may be about to take hold of it, and version 0.1.0 never does.
+                if unheld and not _is_open(path):
+                    path.unlink()
+
+
+def _is_open(path: Path) -> bool:
+    import psutil
+
+    real = os.path.realpath(path)
+    lists = (process.info["open_files"] or () for process in psutil.process_iter(["open_files"]))
+    return any(file.path == real for files in lists for file in files)
+
 
 _CHUNK = 2**24  # bytes
 _ARRAY = "$array"
@@ -106,7 +171,7 @@ def save_state(path: Path, state: State) -> None:
         np.savez(file, outline=np.frombuffer(outline, dtype=np.uint8), **arrays)
 
 
-def _read_array(archive: zipfile.ZipFile, name: str, ctx: Context | None = None) -> Array:
+def _read_array(archive: zipfile.ZipFile, name: str, ctx: "Context | None" = None) -> Array:
     """Memory is taken for the bytes that are there, and not for those that a header claims."""
     with archive.open(f"{name}.npy") as stream:
         shape, by_columns, dtype = read_header(stream)
@@ -131,7 +196,7 @@ def load_outline(path: Path) -> State:
 
 
 def load_state(
-    path: Path, ctx: Context | None = None, mapping: Callable[[dict[str, Any]], State] = dict
+    path: Path, ctx: "Context | None" = None, mapping: Callable[[dict[str, Any]], State] = dict
 ) -> State:
     """Raises one of `DAMAGED` unless the file is whole: the archive's checksums are verified.
 

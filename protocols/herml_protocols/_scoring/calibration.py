@@ -9,18 +9,18 @@ from .._contracts.supervision import MOST_COMPARED, SAMPLED
 from .._runtime.messages import inform
 from ..hookspecs import (
     Context,
-    Flags,
     Floats,
     ImageSet,
     Indices,
+    Mask,
     SetModels,
     State,
     Supervision,
     TrainableEncoder,
 )
 from ..pipeline import Pipeline
-from .held_out import HeldOut, can_spare
 from .roc import Roc
+from .thresholds import HeldOut, can_spare
 
 # With three folds, the refitted metrics were weak enough to halve the false-accept rate asked for.
 _FOLDS = 6
@@ -65,7 +65,7 @@ def calibrate(
     different &= together if (different & together).any() else True
     genuine, random = scores[np.triu(mates, 1)], np.random.default_rng(ctx.seed)
 
-    def sample(cells: Flags) -> State:
+    def sample(cells: Mask) -> State:
         first, second = np.sort([people[side] for side in np.nonzero(cells)], axis=0)
         pairs = len(np.unique(first * len(supervision) + second))
         return {"scores": random.permutation(scores[cells])[:_MOST_KEPT_SCORES], "pairs": pairs}
@@ -110,7 +110,7 @@ def _unseen_by_encoder(unfitted: Pipeline, training: TrainingSets, seed: int) ->
     return HeldOut(replace(fitted.symmetric(), encoder=None), models, supervision, [held])
 
 
-def _scores(held_out: HeldOut, kept: Indices, ctx: Context) -> tuple[Floats, Flags]:
+def _scores(held_out: HeldOut, kept: Indices, ctx: Context) -> tuple[Floats, Mask]:
     """Each kept set against all, by a fit that never saw its person; and who was held with whom."""
     sample = held_out.models if len(kept) == len(held_out.models) else held_out.models[kept]
 
@@ -131,7 +131,7 @@ def _equal_error(genuine: Floats, impostors: Floats) -> float:
     return Roc.of(np.append(genuine, impostors), same).equal_error_threshold()
 
 
-def _accuracy(scores: Floats, people: Indices, together: Flags) -> State:
+def _accuracy(scores: Floats, people: Indices, together: Mask) -> State:
     """Among the people who were held out together: the others are too easy to tell from them."""
     rivals = together & ~np.eye(len(scores), dtype=bool)
     choices = np.array([len(np.unique(people[row])) for row in together])

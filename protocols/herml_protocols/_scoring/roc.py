@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..hookspecs import Array, Flags, Floats, Indices
+from ..hookspecs import Array, Floats, Indices, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Roc:
     impostors: Floats
 
     @classmethod
-    def of(cls, scores: Floats, same: Flags) -> "Roc":
+    def of(cls, scores: Floats, same: Mask) -> "Roc":
         # Sorting values is many times as fast as sorting indices.
         ascending, genuine = np.sort(scores), np.sort(scores[same])
         among_equals = np.arange(len(genuine)) - np.searchsorted(genuine, genuine)

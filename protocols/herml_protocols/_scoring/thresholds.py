@@ -1,15 +1,77 @@
-"""Thresholds: the most accurate one, and one that lets a chosen share of wrong matches pass."""
+"""Thresholds, set on training sets under metrics that have not seen them.
+
+A metric scores its own training sets far too cleanly, and test sets must play no part.
+"""
 
 import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
 from .._contracts.supervision import MOST_COMPARED, SAMPLED
-from ..hookspecs import Context, Flags, Floats, HermlError, Indices, SetModels, Supervision, warn
+from ..hookspecs import Context, Floats, HermlError, Indices, Mask, SetModels, Supervision, warn
 from ..pipeline import Pipeline
-from .held_out import HeldOut
 from .impostors import counted_threshold, require_rate
 from .roc import Roc
+
+Scores = TypeVar("Scores")
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    fitted: Pipeline
+    models: SetModels
+    supervision: Supervision
+    groups: Sequence[Indices]
+    """The sets to hold out in turn: none if nothing is learned, or if none can be spared."""
+
+    @classmethod
+    def of(
+        cls,
+        fitted: Pipeline,
+        models: SetModels,
+        supervision: Supervision,
+        groups: Sequence[Indices],
+    ) -> "HeldOut":
+        """With no groups, unless the learner accepts what each leaves to train on."""
+        fitted = replace(fitted.symmetric(), encoder=None)
+        is_possible = fitted.learner and all(can_spare(fitted, supervision, g) for g in groups)
+        return cls(fitted, models, supervision, groups if is_possible else [])
+
+    @property
+    def is_too_clean(self) -> bool:
+        """Whether the metric has learned from the sets that it will score."""
+        return bool(self.fitted.learner) and not self.groups
+
+    def score(self, score: Callable[[Pipeline, Indices], Scores], ctx: Context) -> list[Scores]:
+        """`score(pipeline, held)` for each group or, with none, once for all the sets."""
+        groups = self.groups or [np.arange(len(self.models))]
+        with ctx.progress("Calibrating", len(groups)) as advance:
+
+            def score_group(held: Indices) -> Scores:
+                pipeline, rest = self.fitted, self._rest(held)
+                if self.groups:
+                    pipeline = pipeline.refit(self.models[rest], self.supervision.take(rest))
+                scores = score(pipeline, held)
+                advance(1)
+                return scores
+
+            return ctx.map(score_group, groups)
+
+    def _rest(self, held: Indices) -> Indices:
+        return np.setdiff1d(np.arange(len(self.models)), held)
+
+
+def can_spare(pipeline: Pipeline, supervision: Supervision, held: Indices) -> bool:
+    """Whether the other sets are enough to train on."""
+    rest = supervision.take(np.setdiff1d(np.arange(len(supervision)), held))
+    try:
+        pipeline.check(rest)
+    except HermlError:
+        return False
+    return rest.has_both_kinds
 
 
 def threshold_at(far: float, wrong: Floats, what: str, remedy: str) -> float:
@@ -44,7 +106,7 @@ def accuracy_threshold(
     if is_sampled := supervision.pairs is None and len(models) > MOST_COMPARED:
         warn(f"The threshold is set on samples of at most {SAMPLED:,} held-out sets.")
 
-    def score(pipeline: Pipeline, held: Indices) -> tuple[Floats, Flags, Flags]:
+    def score(pipeline: Pipeline, held: Indices) -> tuple[Floats, Mask, Mask]:
         if is_sampled:
             held = held[supervision.take(held).sample(SAMPLED, ctx.seed)]
         pairs, same = supervision.take(held).as_pairs()

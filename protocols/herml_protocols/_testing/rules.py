@@ -22,8 +22,7 @@ from ..hookspecs import (
     TrainableEncoder,
     UnsuitedError,
 )
-from .samples import with_flat_sets
-from .trial import STEPS, Backwards, Outcome, Trial
+from .trial import STEPS, Backwards, Outcome, Trial, with_flat_sets
 
 _BASES = dict(zip(STEPS, (TrainableEncoder, SetModeler, SelfTuningLearner, Matcher), strict=True))
 _WORSE_THAN_CHANCE = 0.25  # an area under the ROC that guessing does not reach on the samples

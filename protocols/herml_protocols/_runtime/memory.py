@@ -1,20 +1,29 @@
-"""Arrays that move to a mapped temporary file once they would crowd the memory limit."""
+"""The cores and memory that this process may use, and arrays that spill to a mapped file."""
 
 import math
 import mmap
+import os
+import sys
 import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import IO, Any, TypeVar
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from .._contracts.arrays import Array, Indices
-from .._contracts.context import Context
-from .._contracts.errors import HermlError
-from .._contracts.ragged import Ragged
+from .arrays import Array, Indices, Ragged
+from .messages import HermlError, in_units, require_within
+
+if TYPE_CHECKING:
+    from .context import Context
+
+_CACHE_SHARE = 0.75
+_MOST_SPOOLED = 8  # times the limit; working buffers grow with what is spooled
+_MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_MEMORY_FILES = {"": ("memory.max", "memory.high"), "memory": ("memory.limit_in_bytes",)}  # v2, v1
 
 Item = TypeVar("Item")
 
@@ -25,10 +34,61 @@ _WATCH_EVERY = 0.01  # seconds
 _MAPS: weakref.WeakValueDictionary[int, mmap.mmap] = weakref.WeakValueDictionary()
 
 
+def usable_cores() -> int:
+    import joblib  # type: ignore[import-untyped, unused-ignore]
+
+    cores: int = joblib.cpu_count()  # heeds the affinity and a container's quota
+    return min(cores, _slurm("CPUS_PER_TASK") or _slurm("CPUS_ON_NODE") or cores)
+
+
+def usable_memory() -> int:
+    """In bytes."""
+    import psutil
+
+    megabytes = _slurm("MEM_PER_NODE") or _slurm("MEM_PER_CPU") * (_slurm("CPUS_ON_NODE") or 1)
+    limits = [psutil.virtual_memory().total, megabytes * 2**20, *_cgroup_limits()]
+    if sys.platform != "win32":
+        from resource import RLIMIT_AS, RLIMIT_DATA, RLIMIT_RSS, getrlimit
+
+        limits += [getrlimit(kind)[0] for kind in (RLIMIT_AS, RLIMIT_DATA, RLIMIT_RSS)]
+    return int(min(limit for limit in limits if limit > 0))
+
+
+def _slurm(name: str) -> int:
+    text = os.environ.get(f"SLURM_{name}", "")
+    return int(text) if text.isdecimal() else 0
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """Those of this process's control groups, and of every group that holds them."""
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+        _, controller, path = line.split(":", 2)
+        group = PurePosixPath(path.lstrip("/"))
+        for name in _MEMORY_FILES.get(controller, ()):
+            for level in (group, *group.parents):
+                with suppress(OSError, ValueError):  # not mounted here, or "max"
+                    yield int((_CGROUPS / controller / level / name).read_text())
+
+
+def require_memory(
+    ctx: "Context", size: float, purpose: str, remedy: str, *, spooled: bool = False
+) -> None:
+    """Refuse work of `size` bytes that the context's limit cannot hold, before it starts.
+
+    What a `Spool` holds may exceed the limit, but must fit the system's file cache to be of use.
+    """
+    if spooled and size > (cache := _CACHE_SHARE * usable_memory()):
+        raise HermlError(
+            f"{purpose} would take about {in_units(size)} of memory, and this machine can map "
+            f"{in_units(cache)}. {remedy}."
+        )
+    require_within(ctx.memory_limit, size, purpose, remedy, _MOST_SPOOLED if spooled else 1)
+
+
 class Spool:
     """Append arrays one by one, and then take them all with `arrays` or `ragged`."""
 
-    def __init__(self, ctx: Context) -> None:
+    def __init__(self, ctx: "Context") -> None:
         self._ctx = ctx
         self._room = _SHARE_IN_MEMORY * ctx.memory_limit
         self._waiting: list[Array] = []

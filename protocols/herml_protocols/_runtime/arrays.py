@@ -1,12 +1,19 @@
-"""Arrays of unequal length, packed so that compiled code and files see one array."""
+"""Types of arrays and stored state, and arrays of unequal length packed as one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .arrays import Array, Indices
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
+
+State: TypeAlias = Mapping[str, Any]
+"""Nested dicts and lists of numeric arrays and JSON values: what the host can store."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""CSV files, as people and spreadsheets save them."""
+"""CSV files and lists of labels, as people and spreadsheets save them."""
 
 import csv
 import io
@@ -6,19 +6,30 @@ import re
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import chain, repeat
 from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 
-from ..hookspecs import Array, HermlError
+from .._runtime.messages import some_of
+from ..hookspecs import Array, HermlError, warn
 
 _LARGEST_FILE, _LARGEST_LIST = 200_000_000, 2_000_000_000
 _SEPARATORS = ",;\t| "
 _HEADER_WITHIN = 100  # lines
 _FIRST_RECORD = re.compile(r"\d+|(\d+|.*[/\\].*),-?[\d.]+|.*,-?[\d.]+,.*")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+_REMEDY = "Import that column as text, and save the file again."
+_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?(e[+-]?\d{1,3})?", re.I)
+_ROUNDED = re.compile(r"\d([.,]\d{1,5})?E\+[1-9]\d")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_DATE = re.compile(
+    rf"(\d{{1,4}}([-/.]\d{{1,4}}){{1,2}}|(\d+[-/. ]*)?{_MONTH}[-/., \d]*)([ T][\d:]+( [AP]M)?)?",
+    re.I,
+)
 
 
 @dataclass(frozen=True)
@@ -184,3 +195,63 @@ def as_csv(rows: Iterable[Sequence[object]]) -> str:
 
 def as_inert_cell(text: str) -> str:
     return "'" + text if text.startswith(_FORMULA_STARTS) else text
+
+
+def refuse_rounded(row: Row, name: str) -> None:
+    """Long ids that were rounded alike would pass for one person."""
+    if _ROUNDED.fullmatch(name):
+        raise row.error(f"{name!r} is a long id that a spreadsheet has rounded. {_REMEDY}")
+
+
+def warn_of_equal_numbers(people: Iterable[str], path: Path) -> None:
+    """`007` and `7` may be two people, but are more often one whose zeros a spreadsheet dropped."""
+    first_with: dict[Decimal, str] = {}
+    alike = [
+        f"{first} and {name}"
+        for name in filter(_NUMBER.fullmatch, dict.fromkeys(people))
+        if (first := first_with.setdefault(_value(name), name)) != name
+    ]
+    if alike:
+        warn(
+            f"In {path}, {some_of(alike, 3)} count as two people, though they are the same number. "
+            "Has a spreadsheet changed one?"
+        )
+
+
+def spreadsheet_cause(name: str, keys: Iterable[str]) -> str:
+    """Sentences on which of the keys a spreadsheet may have turned into `name`, if any."""
+    if _NUMBER.fullmatch(name):
+        kind, likely = "number", [key for key in keys if _is_shown_as(key, name)]
+    else:
+        kind, likely = "date", [*filter(_DATE.fullmatch, keys)] if _DATE.fullmatch(name) else []
+    if not likely:
+        return ""
+    return (
+        f" A spreadsheet such as Excel may have taken {some_of(map(repr, likely), 3)} for a "
+        f"{kind}, and saved it as {name!r}. {_REMEDY}"
+    )
+
+
+def _is_shown_as(key: str, number: str) -> bool:
+    if not _NUMBER.fullmatch(key):
+        return False
+    stored, shown = float(_value(key)), float(_value(number))
+    mantissa, has_exponent, _ = number.lower().partition("e")
+    # A spreadsheet keeps 15 digits, and saves only those that it shows.
+    decimals = max(0, len(mantissa) - 2) if has_exponent else 14
+    return abs(stored - shown) <= abs(shown) * 10.0**-decimals * (0.5 if has_exponent else 1)
+
+
+def _value(number: str) -> Decimal:
+    return Decimal(number.replace(",", "."))
+
+
+def read_labels(path: Path) -> list[str]:
+    labels = []
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        # A spreadsheet may quote a cell, and pad its row with empty ones.
+        if label := without_decimals(line.strip().rstrip(",;").strip('"').strip()):
+            refuse_rounded(Row(path, number, {}), label)
+            labels.append(label)
+    warn_of_equal_numbers(labels, path)
+    return labels

@@ -1,17 +1,30 @@
-"""An encoder that runs any ONNX network of one image input."""
+"""The built-in encoders: pixels, any ONNX network, SFace and dlib's ResNet.
 
+Both are key-value entries, which protobuf writes as field 1 and field 2, each after its length.
+"""
+
+import re
+import threading
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from .._runtime.devices import device_of, onnx_session
+from .._runtime.extras import device_of, onnx_session, require_extra
 from .._runtime.threads import raise_if_cancelled
-from ..hookspecs import Array, Context, Encoder, HermlError
-from .crops import NARROW_ASPECT
-from .onnx_files import CROP_KEY, FIRST_VECTOR, recorded_scaling, side_files
-from .pixels import parse_size
-from .weights import fingerprint
+from ..hookspecs import Array, Context, Encoder, Floats, HermlError
+from .detection import YuNetDetector, opencv_network
+from .faces import LOOSE_MARGIN, NARROW_ASPECT, similarity_to_template
+from .weights import DLIB, SFACE, YUNET, fingerprint
+
+_LONGEST_SIDE = 4096
+
+CROP_KEY = "herml.crop"
+FIRST_VECTOR = "first-vector"  # as the option `output`: the first that has several values
+_EXPORT_KEY = "herml.export"  # the first exports lack it
+_LOCATION = re.compile(rb"\x0a\x08location\x12(?:([\x01-\x7f])|([\x80-\xff])([\x01-\x7f]))")
+_METADATA_FIELD = 14
 
 _BATCH = 16
 _TYPES = {"float": np.float32, "float16": np.float16, "double": np.float64, "uint8": np.uint8}
@@ -21,6 +34,69 @@ _USUAL_SCALINGS = (
     "0 to 1; mean=0,std=1 for plain levels; and ImageNet's "
     "mean=123.675+116.28+103.53,std=58.395+57.12+57.375"
 )
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    """`WxH` as (width, height)."""
+    match = re.fullmatch(r"\s*(\d{1,9})\s*[xX\u00d7]\s*(\d{1,9})\s*", text)
+    if not match or not all(1 <= int(side) <= _LONGEST_SIDE for side in match.groups()):
+        raise HermlError(
+            f"A size is WIDTHxHEIGHT, such as 20x20, with sides of 1 to {_LONGEST_SIDE}; "
+            f"not {text!r}."
+        )
+    return int(match[1]), int(match[2])
+
+
+class PixelEncoder(Encoder):
+    def __init__(self, size: str, equalize: bool) -> None:
+        self.size = parse_size(size)
+        self.output_size, self._equalize = self.size[0] * self.size[1], equalize
+
+    def encode(self, frames: Array, ctx: Context) -> Array:
+        levels = frames.reshape(len(frames), -1)
+        return _equalized(levels) if self._equalize else levels
+
+
+def _equalized(levels: Array) -> Floats:
+    """Each pixel as the share of its frame's pixels at or below its level.
+
+    Pillow's `ImageOps.equalize` is made for large images: it turns a third of a 20x20 face white.
+    """
+    bins = levels + 256 * np.arange(len(levels))[:, None]
+    counts = np.bincount(bins.ravel(), minlength=256 * len(levels)).reshape(-1, 256)
+    shares: Floats = counts.cumsum(axis=1).ravel()[bins] / levels.shape[1]
+    return shares
+
+
+def side_files(model: Path) -> list[Path]:
+    """The files in which the model keeps weights of its own."""
+    content, names = model.read_bytes(), set()
+    for match in _LOCATION.finditer(content):
+        length = ord(match[1]) if match[1] else ord(match[2]) - 128 + 128 * ord(match[3])
+        names.add(content[match.end() : match.end() + length].decode(errors="surrogateescape"))
+    return [path for name in sorted(names) if (path := model.parent / name).is_file()]
+
+
+def with_crop(model: bytes, crop: str) -> bytes:
+    """The model, marked with the crop that it takes. Protobuf merges what is appended."""
+
+    def field(number: int, content: bytes) -> bytes:
+        return bytes([number << 3 | 2, len(content)]) + content
+
+    return model + b"".join(
+        field(_METADATA_FIELD, field(1, key.encode()) + field(2, value.encode()))
+        for key, value in {CROP_KEY: crop, _EXPORT_KEY: "2"}.items()
+    )
+
+
+def recorded_scaling(session: Any) -> dict[str, str]:
+    """The `mean` and `std` that the file of an ONNX Runtime session gives, or "" for each."""
+    metadata = session.get_modelmeta().custom_metadata_map
+    # The first exports were all run with 127.5. The very first are known only by their shapes.
+    ends = [(end.name, end.shape[1:]) for end in (*session.get_inputs(), *session.get_outputs())]
+    is_ours = CROP_KEY in metadata or ends == [("images", [3, 55, 47]), ("features", [160])]
+    unstated = "127.5" if is_ours and _EXPORT_KEY not in metadata else ""
+    return {name: metadata.get(f"herml.{name}", unstated) for name in ("mean", "std")}
 
 
 class OnnxEncoder(Encoder):
@@ -162,3 +238,78 @@ class OnnxEncoder(Encoder):
             return list(session.run(outputs, {self._input: batch}))
         except Exception as error:  # its errors share no other base
             raise HermlError(f"{self._model} failed on frames of {self.size}: {error}") from None
+
+
+class SFaceEncoder(Encoder):
+    """OpenCV's SFace. With `crop=any`, it aligns each crop itself, and so sees black margins."""
+
+    size = (112, 112)
+    colour = True
+    cosine_threshold = 0.363  # as OpenCV publishes it, for LFW
+    _BORDER = 40  # YuNet misses a face that fills the image
+
+    def __init__(self, weights: str, crop: str, unit_length: bool = False) -> None:
+        self._cv2 = cv2 = require_extra("cv2", "video", "SFace")
+        paths = [SFACE.find(weights)]
+        # Not by `FaceRecognizerSF`, which takes only a path in OpenCV 4.9.
+        self._network = opencv_network(cv2, paths[0], cv2.dnn.readNetFromONNX)
+        self._unit_length = unit_length
+        self.face_crop, self._landmarks = crop, None
+        if crop == "any":
+            paths.append(YUNET.find(weights))
+            self._landmarks = YuNetDetector(
+                smallest=0, thorough=False, confidence=0.5, weights=weights
+            )
+        self.fingerprint = fingerprint(paths)
+
+    def encode(self, frames: Array, ctx: Context) -> Array:
+        vectors = np.array([self._encode_one(frame) for frame in frames])
+        if not self._unit_length:
+            return vectors
+        units: Array = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+        return units
+
+    def _encode_one(self, frame: Array) -> Array:
+        raise_if_cancelled()
+        if self._landmarks:
+            padded = np.pad(frame, ((self._BORDER,) * 2, (self._BORDER,) * 2, (0, 0)))
+            faces = self._landmarks.find_quickly(padded)
+            face = max(faces, key=lambda face: face.area, default=None)
+            if face and face.landmarks is not None:
+                frame = self._cv2.warpAffine(
+                    padded, similarity_to_template(face.landmarks), self.size
+                )
+        network = self._network.loaded
+        network.setInput(self._cv2.dnn.blobFromImage(np.ascontiguousarray(frame), 1, self.size))
+        return np.array(network.forward()).ravel()
+
+
+class DlibEncoder(Encoder):
+    """Davis King's ResNet. It cuts its own crop, wider than the face, by its own five landmarks."""
+
+    colour = True
+    cosine_threshold = 0.925  # by benchmarks/lfw_threshold.py
+    _FACE_SIDE = 150
+
+    def __init__(self, weights: str, crop: str) -> None:
+        dlib = require_extra("dlib", "dlib", "The dlib encoder")
+        paths = [each.find(weights) for each in DLIB]
+        try:
+            self._landmarks = dlib.shape_predictor(str(paths[0]))
+            self._network = dlib.face_recognition_model_v1(str(paths[1]))
+        except RuntimeError:
+            raise HermlError(f"dlib cannot load the weights in {paths[0].parent}.") from None
+        self._lock = threading.Lock()  # the network keeps its activations in itself
+        self.face_crop, self.fingerprint = crop, fingerprint(paths)
+        border = round(LOOSE_MARGIN * self._FACE_SIDE) if crop == "loose" else 0
+        self.size = (self._FACE_SIDE + 2 * border,) * 2
+        self._box = dlib.rectangle(border, border, *(border + self._FACE_SIDE - 1,) * 2)
+
+    def encode(self, frames: Array, ctx: Context) -> Array:
+        return np.array([self._encode_one(frame) for frame in frames])
+
+    def _encode_one(self, frame: Array) -> Array:
+        raise_if_cancelled()
+        with self._lock:
+            landmarks = self._landmarks(frame, self._box)
+            return np.array(self._network.compute_face_descriptor(frame, landmarks))
