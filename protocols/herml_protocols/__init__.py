@@ -33,11 +33,11 @@ __all__ = [
 ]
 
 _HOMES = {
-    "HermlError": "._contracts.errors",
-    "HermlWarning": "._contracts.errors",
+    "HermlError": "._runtime.messages",
+    "HermlWarning": "._runtime.messages",
     "Gallery": "._recognition.gallery",
     "Model": "._recognition.model",
-    "ImageSet": "._contracts.image_set",
+    "ImageSet": "._contracts.sets",
     "Pipeline": ".pipeline",
     "extract": "._recognition.extraction",
     "group": "._recognition.grouping",
