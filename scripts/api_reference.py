@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
+from textwrap import indent
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "api.md"
@@ -19,7 +20,12 @@ HEAD = """# API reference
 `python scripts/api_reference.py` writes this page from the source, so edit the docstrings instead.
 [Python](python.md) and [Writing a plugin](plugins.md) introduce these names with examples.
 """
-_SHOWN_DECORATORS = {"classmethod", "staticmethod", "abstractmethod", "hookspec"}
+_MARKS = {
+    "classmethod": "of the class",
+    "staticmethod": "of the class",
+    "abstractmethod": "required",
+}
+_HOSTS_OWN = "For the host"  # how the docstring of a member that is not public begins
 _PROPERTIES = {"property", "cached_property"}
 _WIDTH = 100
 
@@ -85,23 +91,27 @@ def definition(path: Path, name: str) -> tuple[ast.stmt, str]:
     raise LookupError(f"{path} neither defines nor imports {name}.")
 
 
-def signature(node: ast.stmt) -> str:
+def signature(node: ast.stmt, name: str = "") -> str:
+    """As a caller writes it: with no `self`, and a constructor under the `name` of its class."""
     if isinstance(node, ast.ClassDef):
         bases = ", ".join(map(ast.unparse, node.bases))
         return f"class {node.name}({bases})" if bases else f"class {node.name}"
     if not isinstance(node, ast.FunctionDef):
         return ast.unparse(node)
-    decorators = [ast.unparse(decorator) for decorator in node.decorator_list]
     returns = ast.unparse(node.returns) if node.returns else "Any"
-    if _PROPERTIES.intersection(decorators):
+    if _PROPERTIES.intersection(map(ast.unparse, node.decorator_list)):
         return f"{node.name}: {returns}"
-    parameters = ast.unparse(node.args)
-    if len(node.name + parameters + returns) > _WIDTH - len("def () -> "):
-        # Before each "*", "**name" or "name:", which no annotation holds.
-        lines = re.split(r", (?=\*|\w+:)", parameters)
-        parameters = "".join(f"\n    {line}," for line in lines) + "\n"
-    marks = "".join(f"@{name}\n" for name in decorators if name in _SHOWN_DECORATORS)
-    return f"{marks}def {node.name}({parameters}) -> {returns}"
+    parameters = re.sub(r"^(self|cls)\b(, )?", "", ast.unparse(node.args))
+    return f"{name}({parameters})" if name else f"{node.name}({parameters}) -> {returns}"
+
+
+def in_lines(call: str) -> str:
+    """A long signature with a line for each parameter."""
+    if len(call) <= _WIDTH or not (parts := re.fullmatch(r"(\w+\()(.*)(\)(?: -> .*)?)", call)):
+        return call
+    # Before each "*", "**name" or "name:", which no annotation holds.
+    lines = re.split(r", (?=\*|\w+:)", parts[2])
+    return parts[1] + "".join(f"\n    {line}," for line in lines) + "\n" + parts[3]
 
 
 def markdown(docstring: str) -> Iterator[str]:
@@ -114,24 +124,33 @@ def markdown(docstring: str) -> Iterator[str]:
 
 
 def entry(node: ast.stmt, docstring: str) -> Iterator[str]:
-    yield f"```py\n{signature(node)}\n```"
-    yield from markdown(docstring)
     if not isinstance(node, ast.ClassDef):
+        yield f"```py\n{in_lines(signature(node))}\n```"
+        yield from markdown(docstring)
         return
-    members = {
-        name: member
-        for name, member in documented(node.body).items()
-        if name == "__init__" or not name.startswith("_")
-    }
-    if attributes := [m for m in members.values() if not signature(m[0]).count("def ")]:
-        yield "\n".join(
-            f"- `{signature(member)}` {' '.join(text.split())}".rstrip()
-            for member, text in attributes
-        )
-    for name, member in members.items():
-        if member not in attributes:
-            yield f"#### `{node.name}.{name}`"
-            yield from entry(*member)
+    members = documented(node.body)
+    heads = [signature(node)]
+    if constructor := members.get("__init__"):
+        heads.append(in_lines(signature(constructor[0], node.name)))
+    yield "```py\n{}\n```".format("\n".join(heads))
+    yield from markdown(docstring)
+    yield from markdown(constructor[1] if constructor else "")
+    items = [
+        item(member, text)
+        for name, (member, text) in members.items()
+        if not name.startswith("_") and not text.startswith(_HOSTS_OWN)
+    ]
+    yield from ["\n".join(items)] * bool(items)
+
+
+def item(member: ast.stmt, docstring: str) -> str:
+    """One member of a class, as an item of a list."""
+    decorators = map(ast.unparse, getattr(member, "decorator_list", ()))
+    marks = [_MARKS[name] for name in decorators if name in _MARKS]
+    head = f"- `{signature(member)}`" + f" ({', '.join(marks)})" * bool(marks)
+    first, *rest = list(markdown(docstring)) or [""]
+    blocks = [f"{head} {' '.join(first.split())}".rstrip(), *(indent(each, "  ") for each in rest)]
+    return "\n\n".join(blocks)
 
 
 def reference() -> str:
