@@ -130,17 +130,6 @@ def plan_of_roles(
     return Plan(dataset=dataset, folds=planned, splits=rows)
 
 
-def read_pairs(path: Path, dataset: Dataset, count: int | None = None) -> dict[str, Verification]:
-    """Read all folds of a `fold,set_a,set_b,same` file, as `plan_of_pairs` takes them.
-
-    The file must have the `count` folds that are to be tested.
-    """
-    tests, training = _pairs_and_training(path, dataset, count)
-    if training:
-        raise HermlError(f"{path} names training sets, which this protocol does not take.")
-    return tests
-
-
 def plan_of_listed_pairs(
     path: Path, dataset: Dataset, experiment: str, count: int | None = None
 ) -> Plan:

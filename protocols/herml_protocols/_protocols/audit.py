@@ -5,8 +5,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from .._contracts.plans import Source
+from .._media.files import images_in
+from .._runtime.messages import some_of
 from ..hookspecs import HermlError, Plan, SplitRequest, warn
-from ..toolkit import Source, images_in, some_of
 
 _MOST_LISTED = 30
 

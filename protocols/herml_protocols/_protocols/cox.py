@@ -5,6 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from .._contracts.plans import Source
+from .._datasets.splits import first_folds
+from .._formats.tables import read_records
+from .._media.files import entries, find_below, images_in
+from .._runtime.messages import some_of
 from ..hookspecs import (
     Dataset,
     EvaluationProtocol,
@@ -15,7 +20,6 @@ from ..hookspecs import (
     SplitRequest,
     Supervision,
 )
-from ..toolkit import Source, entries, find_below, first_folds, images_in, read_records, some_of
 from .audit import Audit, frames_in
 
 _PEOPLE, _TRIALS, _TRAINING_PEOPLE = 1000, 10, 300

@@ -9,6 +9,13 @@ from typing import ClassVar
 import numpy as np
 from PIL import Image
 
+from .._contracts.plans import Source
+from .._datasets.splits import first_folds
+from .._formats.matrices import read_matrix
+from .._formats.tables import read_columns, read_table
+from .._media.files import find_below
+from .._media.loaders import ImageFaces, thinned
+from .._runtime.messages import some_of
 from ..hookspecs import (
     Array,
     Dataset,
@@ -25,17 +32,6 @@ from ..hookspecs import (
     Supervision,
     Verification,
     warn,
-)
-from ..toolkit import (
-    ImageFaces,
-    Source,
-    find_below,
-    first_folds,
-    read_columns,
-    read_matrix,
-    read_table,
-    some_of,
-    thinned,
 )
 from .audit import Audit, refuse_options
 

@@ -6,8 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from .._contracts.plans import Source
+from .._datasets.own import read_own_data
+from .._datasets.splits import plan_of_pairs
+from .._formats.tables import read_records
+from .._media.files import find_below, images_in
 from ..hookspecs import Dataset, EvaluationProtocol, HermlError, Plan, SplitRequest, Verification
-from ..toolkit import Source, find_below, images_in, plan_of_pairs, read_own_data, read_records
 from .audit import Audit
 
 _FOLDS, _PAIRS_OF_A_KIND = 10, 300

@@ -10,6 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from .._contracts.plans import Source
+from .._datasets.bob_lists import plan_of_bob_lists
+from .._datasets.matlab import MatlabCells
+from .._datasets.own import read_own_data
+from .._datasets.splits import plan_of_listed_pairs, plan_of_pairs, plan_of_roles, read_roles
+from .._runtime.messages import some_of
 from ..hookspecs import (
     Dataset,
     EvaluationProtocol,
@@ -21,17 +27,6 @@ from ..hookspecs import (
     SplitRequest,
     Verification,
     warn,
-)
-from ..toolkit import (
-    MatlabCells,
-    Source,
-    plan_of_bob_lists,
-    plan_of_listed_pairs,
-    plan_of_pairs,
-    plan_of_roles,
-    read_own_data,
-    read_roles,
-    some_of,
 )
 from .audit import GIVEN_SPLITS, refuse_options
 

@@ -12,6 +12,11 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from .._contracts.plans import Source
+from .._formats.tables import read_records
+from .._media.files import find_below, images_in, is_video
+from .._media.loaders import ImageWindows, VideoWindows, Window, thinned
+from .._runtime.messages import some_of
 from ..hookspecs import (
     Dataset,
     EvaluationProtocol,
@@ -23,18 +28,6 @@ from ..hookspecs import (
     Supervision,
     Verification,
     warn,
-)
-from ..toolkit import (
-    ImageWindows,
-    Source,
-    VideoWindows,
-    Window,
-    find_below,
-    images_in,
-    is_video,
-    read_records,
-    some_of,
-    thinned,
 )
 from .audit import Audit, has_content, refuse_options
 

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from .._contracts.plans import Source
+from .._datasets.splits import plan_of_roles, read_roles
+from .._media.files import entries, is_video
 from ..hookspecs import Dataset, EvaluationProtocol, HermlError, Indices, Plan, SplitRequest
-from ..toolkit import Source, entries, is_video, plan_of_roles, read_roles
 from .audit import GIVEN_SPLITS, Audit, frames_in, has_content, refuse_options
 from .own import Roles
 

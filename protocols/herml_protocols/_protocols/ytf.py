@@ -9,6 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._contracts.plans import Loader, Source
+from .._datasets.splits import plan_of_pairs
+from .._formats.matrices import read_matlab
+from .._formats.tables import read_records
+from .._media.files import entries, images_in
+from .._media.loaders import ImageWindows, Window, thinned
+from .._runtime.messages import some_of
 from ..hookspecs import (
     Array,
     Dataset,
@@ -18,19 +25,6 @@ from ..hookspecs import (
     SplitRequest,
     Verification,
     warn,
-)
-from ..toolkit import (
-    ImageWindows,
-    Loader,
-    Source,
-    Window,
-    entries,
-    images_in,
-    plan_of_pairs,
-    read_matlab,
-    read_records,
-    some_of,
-    thinned,
 )
 from .audit import Audit, has_content, refuse_options
 
