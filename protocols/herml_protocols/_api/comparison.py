@@ -3,37 +3,21 @@
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .._evaluation.assessment import Groups, assess
+from .._evaluation.assessment import OfferedMeasures, assess
+from .._evaluation.errors import Groups, face_strip, worst_mistakes
 from .._evaluation.experiment import Experiment
-from .._evaluation.folder import RESULTS, RunFolder
-from .._evaluation.judging import OfferedMeasures
 from .._evaluation.leaks import contents_of, find_copies, refuse_copies
-from .._evaluation.mistakes import face_strip, worst_mistakes
 from .._evaluation.plain import plain
-from .._evaluation.published import published_rates
+from .._evaluation.results import RESULTS, RunFolder
 from .._plugins.recipes import Recipe
 from .._plugins.registry import Registry
-from .._report.names import expected_files
+from .._report import expected_files
 from .._runtime.messages import inform, leave_out, some_of
 from .._runtime.threads import uninterrupted
 from ..hookspecs import HermlError, Plan, TrainableEncoder, UnsuitedError, warn
-
-Watcher = Callable[[dict[str, Any]], object]
-_WATCHER = ContextVar[Watcher | None]("results_watcher", default=None)
-
-
-@contextmanager
-def watching_results(watcher: Watcher) -> Iterator[None]:
-    """Show it the results as each method finishes, since a run that is stopped returns none."""
-    token = _WATCHER.set(watcher)
-    try:
-        yield
-    finally:
-        _WATCHER.reset(token)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -41,6 +25,7 @@ class Comparison:
     """Fills in the results, method by method."""
 
     results: dict[str, Any]
+    on_results: Callable[[dict[str, Any]], object]
     plan: Plan
     experiment: Experiment
     output: RunFolder | None
@@ -87,8 +72,7 @@ class Comparison:
 
     def _publish(self) -> None:
         with uninterrupted():
-            if watcher := _WATCHER.get():
-                watcher(self.results)
+            self.on_results(self.results)
             if self.output:
                 self.output.write(self.results, self._faces)
 
@@ -156,13 +140,27 @@ class Comparison:
         with uninterrupted():
             results["results"] += [{"method": name, **row} for row in rows]
             results["methods"][name] = details
-        offered = self.registry.offers["method"]
-        specs = {
-            n: each["spec"] for n, each in results["methods"].items() if "max_frames" not in each
-        }
-        results["published"] = published_rates(plan, specs, offered)
+        results["published"] = self._published_rates()
         read = self.experiment.read(recipe)
         shown = {each["key"] for mistake in mistakes for each in mistake["sets"]}
         for key, each in zip(read.keys, read.sets, strict=True):
             if key in shown and each.frames.ndim > 2:
                 self._faces.setdefault(key, face_strip(each.frames))
+
+    def _published_rates(self) -> dict[str, Any] | None:
+        """Those that may stand beside the run's own. A method that was given options has none."""
+        if not self.plan.official:
+            return None
+        experiments = {name for fold in self.plan.folds for name in fold.tests}
+        sources, rows = dict[str, None](), []
+        for name, details in self.results["methods"].items():
+            method = self.registry.offers["method"].get(details["spec"].lower())
+            if method is None or "max_frames" in details:
+                continue
+            for (experiment, measure), rate in method.published.items():
+                if experiment in experiments:
+                    sources[method.published_in] = None
+                    rows.append(
+                        {"method": name, "experiment": experiment, "measure": measure, "mean": rate}
+                    )
+        return {"source": "; ".join(filter(None, sources)), "results": rows}

@@ -1,4 +1,4 @@
-"""The commands that compare methods: `run`, `demo` and `list`."""
+"""The commands that compare methods: `run`, `report`, `demo` and `list`."""
 
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -89,12 +89,14 @@ def run(
 
 
 def _compare(**given: Any) -> None:
-    from .._api import comparison, config, running
+    from msgspec.structs import replace
+
+    from .._api.config import RunConfig
+    from .._api.running import evaluate
     from .printing import print_results
 
-    if "config" in given:
-        given |= config.read_config(Path(given.pop("config")), given)
-    out = Path(given.pop("out", _RESULTS))
+    config = RunConfig.of({**given, "progress": True})
+    out = _RESULTS if config.out is None else Path(config.out)
     finished: dict[str, Any] = {}
     with ExitStack() as ending:
 
@@ -104,8 +106,7 @@ def _compare(**given: Any) -> None:
             finished.update(results)
 
         try:
-            with comparison.watching_results(keep):
-                results = running.run(**given, out=out, progress=True)
+            results = evaluate(replace(config, out=str(out)), on_results=keep)
         except BaseException:
             if finished:
                 with suppress(OSError):  # the terminal may be gone, which must not hide the cause

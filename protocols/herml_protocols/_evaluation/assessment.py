@@ -1,36 +1,49 @@
-"""A method's scores as rows of measures, as curves, and as the error rates of groups."""
+"""A method's scores as rates and curves, by every measure offered, with their intervals."""
 
+import re
 import statistics
-import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from .._plugins import builtin
+from .._plugins.registry import Registry
 from .._runtime.messages import inform, some_of
-from .._scoring import measures as bootstrap
-from .._scoring.measures import FALSE_ACCEPT_RATES, FALSE_POSITIVE_RATES, Rates, Searches, supported
+from .._scoring.measures import (
+    DRAWS,
+    FALSE_ACCEPT_RATES,
+    FALSE_POSITIVE_RATES,
+    Rates,
+    Searches,
+    Weighted,
+    WeightedMeasure,
+    draw_weights,
+    interval,
+    supported,
+)
+from .._scoring.roc import Roc
 from ..hookspecs import (
-    Array,
-    Dataset,
     Floats,
     HermlError,
     Identification,
     Indices,
+    Mask,
+    Measure,
     Plan,
     State,
     Verification,
     warn,
 )
+from .errors import Groups, OperatingPoint
 from .folds import sets_of
-from .judging import GRIDS, Judged, OfferedMeasures, judge_pairs, judge_searches
 
-_MOST_GROUPS = 50
-_BLANK = "(none)"
-
-_Tally = tuple[str, Indices, Array]
-"""A measure, and for each of its trials the number of a pair of groups, and whether it erred."""
-
+_GRIDS = {"cmc": np.arange(1, 51), "roc": np.logspace(-6, 0, 121), "tpir": np.logspace(-4, 0, 81)}
+_ROUNDING = 1e-9
+_KEPT_AN_OCTAVE = 10_000
+_WEIGHTS_AT_ONCE = 2**20
+_ENOUGH_ERRORS = 100
 _JACKKNIFE_GROUPS = 10
 _UNBALANCED = 0.8  # the share of pairs of one kind from which accuracy misleads
 _DRAWN_DIGITS = 7
@@ -38,95 +51,70 @@ _DRAWN_DIGITS = 7
 Rows = list[dict[str, Any]]
 
 
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
+class OfferedMeasures:
+    """A plugin's measure joins every run unasked, so one that fails is named and left out."""
+
+    def __init__(self, registry: Registry, ranks: str | Iterable[int] | None = None) -> None:
+        listed = re.findall(r"[^\s,+]+", ranks) if isinstance(ranks, str) else ranks
+        options = {} if listed is None else {"rank": {"ranks": "+".join(map(str, listed))}}
+        self._of_plugins = {
+            name: registry.settle("measure", name, options.get(name, {}))
+            for name in registry.offers["measure"]
+        }
+        self._built_in: dict[str, WeightedMeasure] = {
+            part.name: self._of_plugins.pop(part.name).built for part in builtin.herml_measures()
+        }
+        self._owners: dict[str, str] = {}
+        self.lower_is_better: dict[str, bool] = {}
+        """For each rate that has been given."""
+
+    def weighted(self, ask: Callable[[WeightedMeasure], Weighted]) -> Weighted:
+        """What the built-in measures answer."""
+        rates: dict[str, Floats] = {}
+        for owner, measure in self._built_in.items():
+            rates |= (found := ask(measure))
+            self._owners |= dict.fromkeys(found, owner)
+            self.lower_is_better |= dict.fromkeys(found, measure.lower_is_better)
+        return rates
+
+    def of_plugins(self, ask: Callable[[Measure], Mapping[str, float]]) -> Rates:
+        """What the others answer."""
+        rates: Rates = {}
+        for owner, choice in list(self._of_plugins.items()):
+            try:
+                measure = choice.built
+                if not isinstance(answer := ask(measure), Mapping):
+                    raise TypeError(f"it must give a dict of rates by name, not {answer!r:.40}")
+                found = {str(name): float(rate) for name, rate in answer.items()}
+                for name, rate in found.items():
+                    if self._owners.setdefault(name, owner) != owner:
+                        raise ValueError(f"{name} belongs to the measure {self._owners[name]}")
+                    if not -_ROUNDING <= rate <= 1 + _ROUNDING:
+                        raise ValueError(f"{name} is {rate}, and rates run from 0 to 1")
+                self.lower_is_better |= dict.fromkeys(found, bool(measure.lower_is_better))
+                rates |= found
+            except Exception as error:
+                warn(f"The measure {owner} failed, and is left out from here on: {error!r}")
+                del self._of_plugins[owner]
+        return rates
+
+    @property
+    def has_plugins(self) -> bool:
+        return bool(self._of_plugins)
 
 
-class Groups:
-    def __init__(self, dataset: Dataset, column: str, tested: Indices) -> None:
-        spellings = {name.casefold(): name for name in dataset.columns}
-        name = column if column in dataset.columns else spellings.get(column.casefold())
-        if name is None:
-            hint = "Columns come from an .npz's other arrays, or from a CSV of ids."
-            hint = f"It has {some_of(dataset.columns, 20)}." if dataset.columns else hint
-            raise HermlError(f"--by {column}: the data has no such column. {hint}")
-        texts = [str(value).strip() or _BLANK for value in dataset.columns[name]]
-        spelt: dict[str, str] = {}
-        values = np.array([spelt.setdefault(_folded(text), text) for text in texts])
-        self._column, self._names = name, np.unique(values[tested])
-        if len(self._names) > _MOST_GROUPS:
-            raise HermlError(
-                f"--by {column} has {len(self._names):,} values, and the limit is {_MOST_GROUPS}."
-            )
-        self._numbers: Array = np.searchsorted(self._names, values).astype(np.int16)
+@dataclass(frozen=True, eq=False)
+class FoldMeasures:
+    """One test of one fold, by every measure."""
 
-    def rows(
-        self,
-        folds: Sequence[tuple[Identification | Verification, Floats, Judged]],
-        people: Indices,
-    ) -> list[dict[str, Any]]:
-        """Errors are summed over the folds. Within a fold, all groups share one threshold."""
-        count = len(self._names)
-        sums: dict[str, Array] = {}
-        for test, scores, judged in folds:
-            for measure, groups, erred in self._tallies(test, scores, judged, people):
-                tally = [np.bincount(groups, each, count**2) for each in (erred, None)]
-                sums[measure] = sums.get(measure, 0) + np.array(tally)
-        return [
-            {
-                "column": self._column,
-                "group": " / ".join(dict.fromkeys(self._names[list(divmod(pair, count))].tolist())),
-                "measure": measure,
-                "rate": errors[pair] / trials[pair],
-                "errors": errors[pair],
-                "trials": int(trials[pair]),
-            }
-            for pair in range(count**2)
-            for measure, (errors, trials) in sums.items()
-            if trials[pair]
-        ]
-
-    def _tallies(
-        self, test: Identification | Verification, scores: Floats, judged: Judged, people: Indices
-    ) -> Iterator[_Tally]:
-        count, (rate, threshold) = len(self._names), judged.common_threshold or (0, np.inf)
-        if isinstance(test, Verification):
-            first, second = self._numbers[test.pairs].T
-            groups = np.minimum(first, second) * count + np.maximum(first, second)
-            yield f"fnmr@far={rate:g}", groups[test.same], scores[test.same] < threshold
-            yield f"fmr@far={rate:g}", groups[~test.same], scores[~test.same] >= threshold
-            return
-        searches = Searches.of(scores, people[test.probes], people[test.gallery])
-        groups, known = self._numbers[test.probes] * (count + 1), searches.enrolled
-        hits, named = searches.hits(np.array([1]))[:, 0], searches.best >= threshold
-        yield "rank1_error", groups[known], 1 - hits[known]
-        if judged.common_threshold:
-            yield f"fnir@fpir={rate:g}", groups[known], 1 - (hits * named)[known]
-            yield f"fpir@fpir={rate:g}", groups[~known], named[~known]
-
-
-def unenrolled_probes(plan: Plan) -> list[str]:
-    """Name the probes whose person is in no gallery set. Ranks leave them out."""
-    people = np.array(plan.dataset.people)
-    strangers, is_measured = set[int](), True
-    for fold in plan.folds:
-        for test in fold.tests.values():
-            if isinstance(test, Identification):
-                enrolled = np.isin(people[test.probes], people[test.gallery])
-                if not enrolled.any():
-                    raise HermlError(f"In fold {fold.name}, no probe's person is in the gallery.")
-                strangers.update(test.probes[~enrolled])
-                count = int(np.count_nonzero(~enrolled))
-                is_measured &= not count or bool(supported(FALSE_POSITIVE_RATES, count))
-    keys = [plan.dataset.keys[position] for position in sorted(strangers)]
-    if keys and is_measured:
-        inform(f"{len(keys):,} probes are strangers. They count in TPIR, and not in the ranks.")
-    elif keys:
-        warn(
-            f"{len(keys)} probe(s) show a person who is not in the gallery, and are left out of "
-            f"the rank measures: {some_of(keys)}. TPIR takes 10 such probes in every fold."
-        )
-    return keys
+    rates: Rates
+    curves: dict[str, Floats]
+    """By kind, on its grid. NaN is where the test has too few cases."""
+    reweighted: Callable[[Floats], Weighted]
+    """The built-in rates, for (weightings, people)."""
+    of_plugins: Callable[[Mask], Rates]
+    """The other rates, among the people whom the mask keeps."""
+    operating_point: OperatingPoint | None
 
 
 def assess(
@@ -138,31 +126,33 @@ def assess(
     for (name, kind), positions in _experiments(plan).items():
         tests = [plan.folds[position].tests[name] for position in positions]
         scores = [scored[position]["scores"][name] for position in positions]
-        judged = [
-            judge_searches(test, each, people, measures)
+        measured = [
+            _measure_searches(test, each, people, measures)
             if isinstance(test, Identification)
-            else judge_pairs(test, each, scored[position]["threshold"], people, measures)
+            else _measure_pairs(test, each, scored[position]["threshold"], people, measures)
             for test, each, position in zip(tests, scores, positions, strict=True)
         ]
-        by_fold = [each.rates for each in judged]
+        by_fold = [each.rates for each in measured]
         shared = [measure for measure in by_fold[0] if all(measure in fold for fold in by_fold)]
         found = {
             measure: _summary([fold[measure] for fold in by_fold])
             | {"lower_is_better": measures.lower_is_better[measure]}
             for measure in shared
         }
-        _add_bootstrap(found, judged, _tested_people(tests, people), people.max() + 1)
-        if len(judged) == 1:
-            _add_jackknife(found, judged[0], people)
+        _add_bootstrap(found, measured, _tested_people(tests, people), people.max() + 1)
+        if len(measured) == 1:
+            _add_jackknife(found, measured[0], people)
         if groups:
-            folds = list(zip(tests, scores, judged, strict=True))
+            folds = zip(tests, scores, (each.operating_point for each in measured), strict=True)
             by_group += [{"experiment": name, **row} for row in groups.rows(folds, people)]
-        if plan.pooled and len(judged) > 1:
-            judged = [judge_pairs(_pooled(tests), np.concatenate(scores), None, people, measures)]
-            for measure in found.keys() & judged[0].rates.keys():
-                found[measure]["pooled"] = judged[0].rates[measure]
+        if plan.pooled and len(measured) > 1:
+            measured = [
+                _measure_pairs(_pooled(tests), np.concatenate(scores), None, people, measures)
+            ]
+            for measure in found.keys() & measured[0].rates.keys():
+                found[measure]["pooled"] = measured[0].rates[measure]
         rows += [{"experiment": name, "measure": measure, **row} for measure, row in found.items()]
-        curves += [{"experiment": name, **curve} for curve in _mean_curves(judged)]
+        curves += [{"experiment": name, **curve} for curve in _mean_curves(measured)]
         if kind == "roc":
             _warn_of_unsupported_rates(by_fold)
             _warn_if_accuracy_misleads(name, tests, by_fold)
@@ -191,18 +181,122 @@ def _experiments(plan: Plan) -> dict[tuple[str, str], list[int]]:
     return found
 
 
+def _measure_searches(
+    test: Identification, scores: Floats, people: Indices, measures: OfferedMeasures
+) -> FoldMeasures:
+    probes, gallery = people[test.probes], people[test.gallery]
+    searches, alike = Searches.of(scores, probes, gallery), np.ones(len(probes))
+
+    def of_plugins(counted: Mask) -> Rates:
+        if not (kept := searches.enrolled & counted[probes]).any():
+            return {}
+        # Each measure gets copies, which it may change.
+        return measures.of_plugins(
+            lambda each: each.of_identification(scores[kept], probes[kept], gallery.copy())
+        )
+
+    def rates(weights: Floats) -> Weighted:
+        return measures.weighted(lambda each: each.of_searches(searches, weights))
+
+    is_rank = len(np.unique(gallery)) >= _GRIDS["cmc"]
+    curves = {"cmc": np.where(is_rank, searches.rates_at(_GRIDS["cmc"], alike), np.nan)}
+    point, strangers = None, int(np.count_nonzero(~searches.enrolled))
+    if usable := supported(FALSE_POSITIVE_RATES, strangers):
+        roc = searches.open_set(alike)
+        curves["tpir"], point = (
+            _curve(roc, "tpir", strangers),
+            _operating_point(roc, usable, strangers),
+        )
+    whole = _floats(rates(alike)) | of_plugins(np.ones(people.max() + 1, dtype=bool))
+    return FoldMeasures(whole, curves, lambda weights: rates(weights[:, probes]), of_plugins, point)
+
+
+def _measure_pairs(
+    test: Verification,
+    scores: Floats,
+    threshold: float | None,
+    people: Indices,
+    measures: OfferedMeasures,
+) -> FoldMeasures:
+    threshold = threshold if test.with_accuracy else None
+    impostors = int(np.count_nonzero(~test.same))
+
+    def of_plugins(counted: Mask) -> Rates:
+        if not measures.has_plugins:
+            return {}
+        kept = counted[people][test.pairs].all(axis=1)
+        if test.same[kept].all() or not test.same[kept].any():
+            return {}
+        return measures.of_plugins(
+            lambda each: each.of_verification(scores[kept], test.same[kept], threshold)
+        )
+
+    def rates(roc: Roc) -> Weighted:
+        return measures.weighted(lambda each: each.of_roc(roc, impostors, threshold))
+
+    drawn, counts = _hardest_and_a_sample(scores, test.same)
+    first, second = people[test.pairs[drawn]].T
+    sampled, is_same = scores[drawn], test.same[drawn]
+
+    def reweighted(weights: Floats) -> Weighted:
+        def of_some(some: Floats) -> Weighted:
+            each = counts * some[:, first] * np.where(first == second, 1, some[:, second])
+            return rates(Roc.of_sorted(sampled, each * is_same, each * ~is_same))
+
+        step = max(1, _WEIGHTS_AT_ONCE // len(sampled))
+        found = [of_some(weights[top : top + step]) for top in range(0, len(weights), step)]
+        return {name: np.concatenate([each[name] for each in found]) for name in found[0]}
+
+    roc = Roc.of(scores, test.same)
+    whole = _floats(rates(roc)) | of_plugins(np.ones(people.max() + 1, dtype=bool))
+    point = _operating_point(roc, FALSE_ACCEPT_RATES, impostors)
+    return FoldMeasures(
+        whole, {"roc": _curve(roc, "roc", impostors)}, reweighted, of_plugins, point
+    )
+
+
+def _hardest_and_a_sample(scores: Floats, same: Mask) -> tuple[Indices, Floats]:
+    """The pairs that get weights, by descending score, and how many pairs each stands for.
+
+    They are the hardest 20,000 of each kind. From there on, the chance halves as the rank doubles.
+    """
+    counts, random = np.zeros(len(scores), np.float32), np.random.default_rng(0)
+    for kind, ease in (same, scores[same]), (~same, -scores[~same]):
+        ranks = _KEPT_AN_OCTAVE << np.arange(1, (len(ease) // _KEPT_AN_OCTAVE).bit_length())
+        edges = np.sort(ease)[ranks - 1]
+        steps = np.exp2(np.searchsorted(edges, ease, "right"), dtype=np.float32)
+        counts[kind] = steps * (steps * random.random(len(ease), np.float32) < 1)
+    drawn = np.flatnonzero(counts)
+    drawn = drawn[np.argsort(scores[drawn])[::-1]]
+    return drawn, counts[drawn].astype(float)
+
+
+def _floats(rates: Weighted) -> Rates:
+    return {name: float(rate) for name, rate in rates.items()}
+
+
+def _curve(roc: Roc, kind: str, n_wrong: int) -> Floats:
+    return np.where(_GRIDS[kind] >= (1 - 1e-9) / n_wrong, roc.tar_at(_GRIDS[kind]), np.nan)
+
+
+def _operating_point(roc: Roc, rates: Sequence[float], n_wrong: int) -> OperatingPoint:
+    """The strictest rate that leaves enough errors to share among groups, or else the loosest."""
+    rate = (supported(rates, n_wrong // _ENOUGH_ERRORS) or rates[:1])[-1]
+    return rate, roc.threshold_at(rate)
+
+
 def _summary(folds: list[float]) -> dict[str, Any]:
     std = statistics.stdev(folds) if len(folds) > 1 else None
     sem = None if std is None else std / len(folds) ** 0.5
     return {"mean": statistics.fmean(folds), "std": std, "sem": sem, "folds": folds}
 
 
-def _mean_curves(judged: Sequence[Judged]) -> Rows:
+def _mean_curves(measured: Sequence[FoldMeasures]) -> Rows:
     """The folds' mean, where all of them support it."""
-    kinds = [kind for kind in GRIDS if all(kind in each.curves for each in judged)]
-    means = {kind: np.mean([each.curves[kind] for each in judged], axis=0) for kind in kinds}
+    kinds = [kind for kind in _GRIDS if all(kind in each.curves for each in measured)]
+    means = {kind: np.mean([each.curves[kind] for each in measured], axis=0) for kind in kinds}
     return [
-        {"kind": kind, "x": GRIDS[kind][np.isfinite(y)].tolist(), "y": y[np.isfinite(y)].tolist()}
+        {"kind": kind, "x": _GRIDS[kind][np.isfinite(y)].tolist(), "y": y[np.isfinite(y)].tolist()}
         for kind, y in means.items()
     ]
 
@@ -214,31 +308,36 @@ def _tested_people(tests: Sequence[Identification | Verification], people: Indic
 
 
 def _add_bootstrap(
-    rows: dict[str, dict[str, Any]], judged: Sequence[Judged], tested: Indices, n_people: int
+    rows: dict[str, dict[str, Any]],
+    measured: Sequence[FoldMeasures],
+    tested: Indices,
+    n_people: int,
 ) -> None:
     """A person has the same weight in every fold, since folds may share them."""
     if len(tested) < 2:
         return
-    weights, sums = np.zeros((bootstrap.DRAWS, n_people)), dict[str, Floats]()
-    weights[:, tested] = bootstrap.draw_weights(len(tested))
-    for each in judged:
+    weights, sums = np.zeros((DRAWS, n_people)), dict[str, Floats]()
+    weights[:, tested] = draw_weights(len(tested))
+    for each in measured:
         sums |= {name: sums.get(name, 0) + r for name, r in each.reweighted(weights).items()}
     for name in rows.keys() & sums.keys():
-        draws = sums[name] / len(judged)
-        rows[name]["interval"] = bootstrap.interval(rows[name]["mean"], draws, len(tested))
+        draws = sums[name] / len(measured)
+        rows[name]["interval"] = interval(rows[name]["mean"], draws, len(tested))
         rows[name]["bootstrap"] = {
             "people": len(tested),
             "draws": draws.round(_DRAWN_DIGITS).tolist(),
         }
 
 
-def _add_jackknife(rows: dict[str, dict[str, Any]], judged: Judged, people: Indices) -> None:
+def _add_jackknife(
+    rows: dict[str, dict[str, Any]], measured: FoldMeasures, people: Indices
+) -> None:
     """Each measure with a tenth of the people left out in turn. It serves plugins' measures too."""
     groups = np.arange(people.max() + 1) % _JACKKNIFE_GROUPS
     masks = np.unique(groups)[:, None] != groups
     with np.errstate(invalid="ignore"):  # the rest may lack a kind of pair
-        samples = {name: r.tolist() for name, r in judged.reweighted(masks * 1.0).items()}
-    others = list(map(judged.of_plugins, masks))
+        samples = {name: r.tolist() for name, r in measured.reweighted(masks * 1.0).items()}
+    others = list(map(measured.of_plugins, masks))
     samples |= {name: [each.get(name, np.nan) for each in others] for name in others[0]}
     for name in rows.keys() & samples.keys():
         if np.isfinite(samples[name]).all():
@@ -251,16 +350,16 @@ def _pooled(tests: Sequence[Any]) -> Verification:
 
 
 def _warn_if_accuracy_misleads(name: str, tests: Sequence[Any], by_fold: list[Rates]) -> None:
-    measured = ["accuracy" in fold for fold in by_fold]
+    has_accuracy = ["accuracy" in fold for fold in by_fold]
     same = statistics.fmean(test.same.mean() for test in tests)
     share, kind = max((same, "one person"), (1 - same, "different people"))
-    if all(measured) and share >= _UNBALANCED:
+    if all(has_accuracy) and share >= _UNBALANCED:
         warn(
             f"In {name}, {share:.1%} of the pairs show {kind}, so always saying so has that "
             "accuracy. Judge by eer or auc, or balance the pairs."
         )
-    if any(measured) and not all(measured):
-        warn(f"The accuracy of {name} is left out, as only {sum(measured)} fold(s) measure it.")
+    if any(has_accuracy) and not all(has_accuracy):
+        warn(f"The accuracy of {name} is left out, as only {sum(has_accuracy)} fold(s) measure it.")
 
 
 def _warn_of_unsupported_rates(by_fold: list[Rates]) -> None:
@@ -270,3 +369,27 @@ def _warn_of_unsupported_rates(by_fold: list[Rates]) -> None:
                 f"tar@far={far} cannot be measured: it takes {round(1 / far)} different-person "
                 "pairs in every fold."
             )
+
+
+def unenrolled_probes(plan: Plan) -> list[str]:
+    """Name the probes whose person is in no gallery set. Ranks leave them out."""
+    people = np.array(plan.dataset.people)
+    strangers, is_measured = set[int](), True
+    for fold in plan.folds:
+        for test in fold.tests.values():
+            if isinstance(test, Identification):
+                enrolled = np.isin(people[test.probes], people[test.gallery])
+                if not enrolled.any():
+                    raise HermlError(f"In fold {fold.name}, no probe's person is in the gallery.")
+                strangers.update(test.probes[~enrolled])
+                count = int(np.count_nonzero(~enrolled))
+                is_measured &= not count or bool(supported(FALSE_POSITIVE_RATES, count))
+    keys = [plan.dataset.keys[position] for position in sorted(strangers)]
+    if keys and is_measured:
+        inform(f"{len(keys):,} probes are strangers. They count in TPIR, and not in the ranks.")
+    elif keys:
+        warn(
+            f"{len(keys)} probe(s) show a person who is not in the gallery, and are left out of "
+            f"the rank measures: {some_of(keys)}. TPIR takes 10 such probes in every fold."
+        )
+    return keys

@@ -1,22 +1,23 @@
-"""Stored runs, read as one entry for each method of each."""
+"""Stored runs as one entry for each method of each, and the paired differences between those."""
 
-import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import Path
-from typing import Any
 
-from .._evaluation.folder import FACES, FORMAT, RESULTS
-from .._evaluation.shape import RESULTS_SHAPE, contradiction
+import numpy as np
+
+from .._evaluation.results import RESULTS, MethodRecord, Result, Results, read_faces, read_results
 from .._runtime.messages import printable
-from .._runtime.shapes import misfit
+from .._scoring.measures import quantile, standard_error
 from ..hookspecs import HermlError
 
 Column = tuple[str, str]
 """An experiment and a measure."""
+_Error = tuple[float | None, int, str]
+"""The standard error, the number of independent groups behind it, and the same in words."""
 
 _HEADLINES = ("rank1", "accuracy", "tar@far=0.01", "auc")
 # With a million impostor pairs or more, papers quote a stricter rate.
@@ -27,35 +28,37 @@ _OF_LARGE_TESTS, _STRICTER = "tar@far=1e-06", "tar@far=0.0001"
 class Run:
     folder: Path
     name: str
-    results: dict[str, Any]
+    results: Results
     faces: dict[str, str]
     task: str = ""
     """The name that it shares with the runs on the same data and splits, if any others differ."""
 
     @property
     def dataset(self) -> str:
-        return str(self.results["data"].get("name") or Path(self.results["data"]["path"]).stem)
+        return self.results.data.name or Path(self.results.data.path).stem
 
     def shares_task_with(self, other: "Run") -> bool:
-        digests = {run.results["data"]["folds_digest"] for run in (self, other)}
+        digests = {run.results.data.folds_digest for run in (self, other)}
         return len(digests) == 1 and self.shares_data_with(other)
 
     def shares_data_with(self, other: "Run") -> bool:
         """Whether both read the same sets, or other `--features` of the same sets."""
         if self is other:
             return True
-        ours, theirs = self.results["data"], other.results["data"]
-        features = {run.results["options"]["features"] for run in (self, other)}
-        same_sets = all(ours[key] == theirs[key] for key in ("path", "folds_digest"))
-        return ours["digest"] == theirs["digest"] or (same_sets and len(features) > 1)
+        ours, theirs = self.results.data, other.results.data
+        features = {run.results.options.features for run in (self, other)}
+        same_sets = ours.path == theirs.path and ours.folds_digest == theirs.folds_digest
+        return ours.digest == theirs.digest or (same_sets and len(features) > 1)
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
+    """One method of one run."""
+
     label: str
     run: Run
-    details: dict[str, Any]
-    rows: dict[Column, dict[str, Any]]
+    details: MethodRecord
+    rows: dict[Column, Result]
     published: dict[Column, float]
     method: str = ""
     """In a report on several tasks, the name of its row, which other tasks' entries share."""
@@ -71,14 +74,15 @@ def read_entries(folders: Sequence[Path]) -> list[Entry]:
     if not distinct:
         raise HermlError("Name at least one run's folder.")
     common = os.path.commonpath([path.parent for path in distinct])
-    runs = []
-    for path, folder in distinct.items():
-        faces = {}
-        with suppress(OSError, ValueError):  # the faces may have been withheld
-            if not misfit(stored := json.loads((folder / FACES).read_bytes()), {str: str}):
-                faces = stored
-        name = path.relative_to(common).as_posix()
-        runs.append(Run(folder, *_as_text([name, read_results(folder), faces])))
+    runs = [
+        Run(
+            home,
+            printable(path.relative_to(common).as_posix()),
+            read_results(home),
+            read_faces(home),
+        )
+        for path, home in distinct.items()
+    ]
     runs = _with_tasks(runs)
     entries = [e for run in runs for e in _entries(run, f"{run.name}: " * (len(runs) > 1))]
     if not runs[0].task:
@@ -89,7 +93,7 @@ def read_entries(folders: Sequence[Path]) -> list[Entry]:
 
 
 def _mark(run: Run) -> str:
-    return " (partial)" if run.results["partial"] else ""
+    return " (partial)" if run.results.partial else ""
 
 
 def _with_tasks(runs: list[Run]) -> list[Run]:
@@ -107,46 +111,18 @@ def _with_tasks(runs: list[Run]) -> list[Run]:
     ]
 
 
-def read_results(folder: Path) -> dict[str, Any]:
-    path = folder / RESULTS
-    if not path.is_file():
-        raise HermlError(f"{folder} has no {RESULTS}. Give the --out folder of `herml run`.")
-    try:
-        results: dict[str, Any] = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        fault: str | None = str(error)
-    else:
-        if not misfit(results, {"format": int}) and results["format"] > FORMAT:
-            raise HermlError(f"{folder} has results of a later format. Upgrade herml-plugin.")
-        fault = misfit(results, RESULTS_SHAPE) or contradiction(results)
-    if fault:
-        raise HermlError(f"{path} is damaged, or is not from `herml run`: {fault}.")
-    return results
-
-
-def _as_text(value: Any) -> Any:
-    """With every name printable, so that no table, plot or page need mind them."""
-    if isinstance(value, dict):
-        return {printable(key): _as_text(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return list(map(_as_text, value))
-    return printable(value) if isinstance(value, str) else value
-
-
 def _entries(run: Run, prefix: str) -> list[Entry]:
-    def of(method: str, rows: Iterable[dict[str, Any]]) -> dict[Column, dict[str, Any]]:
-        return {(r["experiment"], r["measure"]): r for r in rows if r["method"] == method}
-
-    published = (run.results["published"] or {"results": []})["results"]
+    rows, published = run.results.results, run.results.published
+    theirs = published.results if published else []
     return [
         Entry(
             prefix + method + _mark(run),
             run,
             details,
-            of(method, run.results["results"]),
-            {column: row["mean"] for column, row in of(method, published).items()},
+            {(row.experiment, row.measure): row for row in rows if row.method == method},
+            {(row.experiment, row.measure): row.mean for row in theirs if row.method == method},
         )
-        for method, details in run.results["methods"].items()
+        for method, details in run.results.methods.items()
     ]
 
 
@@ -183,3 +159,76 @@ def title_of(experiment: str, task: Sequence[Entry]) -> str:
         return experiment
     has_others = any(other != experiment for other, _ in columns_of(task))
     return f"{name}, {experiment}" if has_others else name
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`entry` less `baseline`."""
+
+    entry: Entry
+    baseline: Entry
+    column: Column
+    mean: float
+    basis: str
+    margin: float | None = None
+    """Half the interval's width, or None where the splits support none."""
+    corrected_margin: float | None = None
+    """The same, for the intervals of all the `comparisons` to hold together."""
+    comparisons: int = 1
+    """The pairs of methods that have this measure on this task."""
+
+
+def paired_differences(entries: Sequence[Entry]) -> list[Difference]:
+    pairs = [
+        (entry, baseline, column)
+        for baseline, entry in combinations(entries, 2)
+        for column in baseline.rows
+        if column in entry.rows
+    ]
+    counts = Counter(
+        (entry.run.task, baseline.run.task, column) for entry, baseline, column in pairs
+    )
+    return [
+        _difference(e, b, column, counts[e.run.task, b.run.task, column]) for e, b, column in pairs
+    ]
+
+
+def _difference(entry: Entry, baseline: Entry, column: Column, comparisons: int) -> Difference:
+    ours, theirs = entry.rows[column], baseline.rows[column]
+    about = entry, baseline, column, ours.mean - theirs.mean
+    if len({each.run.results.data.folds_digest for each in (entry, baseline)}) > 1:
+        return Difference(*about, "different splits")
+    error, count, basis = _bootstrapped(ours, theirs) or _from_parts(ours, theirs)
+    if error is None:
+        return Difference(*about, basis)
+    basis += ", on different data" * (not entry.run.shares_data_with(baseline.run))
+    margins = quantile(count) * error, quantile(count, comparisons) * error
+    return Difference(*about, basis, *margins, comparisons)
+
+
+def _bootstrapped(ours: Result, theirs: Result) -> _Error | None:
+    if ours.bootstrap is None or theirs.bootstrap is None:
+        return None
+    sizes = [(each.people, len(each.draws)) for each in (ours.bootstrap, theirs.bootstrap)]
+    if sizes[0] != sizes[1] or min(sizes[0]) < 2:
+        return None
+    gaps, count = np.subtract(ours.bootstrap.draws, theirs.bootstrap.draws), ours.bootstrap.people
+    if np.ptp(gaps) < 1e-6:  # too few cases to show a spread, which is not the same as none
+        return None, count, f"equal differences for {count:,} people"
+    return standard_error(gaps, count), count, f"bootstrap over {count:,} people"
+
+
+def _from_parts(ours: Result, theirs: Result) -> _Error:
+    """For rows with no draws: over the folds or, for a single fold, a jackknife of its people."""
+    by_folds = len(ours.folds) > 1
+    first, second = (row.folds if by_folds else row.jackknife for row in (ours, theirs))
+    count = len(first)
+    if count < 2 or count != len(second):
+        return None, count, "too few people"
+    gaps = np.subtract(first, second)
+    if np.ptp(gaps) < 1e-12:
+        return None, count, f"{count} equal differences"
+    variance = gaps.var()
+    error = float(np.sqrt(variance / (count - 1) if by_folds else variance * (count - 1)))
+    basis = f"{count} folds" if by_folds else f"jackknife over {count} groups of people"
+    return error, count, basis

@@ -13,9 +13,11 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, MaxNLocator
+from msgspec import ValidationError, convert
 
-from .._runtime.shapes import NUMBER, misfit
+from .._evaluation.results import Result
 from .entries import Entry, by_task, headline_columns, title_of
 from .tables import Layout, measure_name
 
@@ -57,6 +59,10 @@ def draw_plots(entries: Sequence[Entry], layout: Layout) -> dict[str, dict[str, 
 
 
 def _saved(figure: Figure) -> Iterator[tuple[str, bytes]]:
+    if hasattr(Text, "set_fontfeatures"):  # from Matplotlib 3.11
+        # A ligature, as in "identification", makes a PDF embed its font twice, which is slow.
+        for text in figure.findobj(Text):
+            text.set_fontfeatures(["-liga"])
     for suffix, date in (("svg", "Date"), ("pdf", "CreationDate")):
         file = io.BytesIO()
         figure.savefig(file, format=suffix, metadata={date: None})
@@ -118,22 +124,21 @@ def _plain_logarithms(axis: Axis) -> None:
 
 def _curves(entries: Sequence[Entry], kind: str) -> Figure | None:
     curves = [
-        (title_of(curve["experiment"], task), entry.name, curve)
+        (title_of(curve.experiment, task), entry.name, curve)
         for task in by_task(entries).values()
         for entry in task
-        for curve in entry.details["curves"]
-        if curve["kind"] == ("roc" if kind == "det" else kind)
+        for curve in entry.details.curves
+        if curve.kind == ("roc" if kind == "det" else kind)
     ]
     if not curves:
         return None
-    titles, names = (list(dict.fromkeys(each[place] for each in curves)) for place in (0, 1))
+    titles = list(dict.fromkeys(title for title, _, _ in curves))
+    names = list(dict.fromkeys(name for _, name, _ in curves))
     figure, panels = _with_legend(titles, names)
     for title, name, curve in curves:
-        rates = 100 * np.array(curve["y"])
+        rates = 100 * np.array(curve.y)
         rates = np.where(rates < 100 - 1e-9, 100 - rates, np.nan) if kind == "det" else rates
-        panels[titles.index(title)].plot(
-            curve["x"], rates, **_sparse(names.index(name), len(rates))
-        )
+        panels[titles.index(title)].plot(curve.x, rates, **_sparse(names.index(name), len(rates)))
     for panel in panels:
         panel.set(xlabel=_AXES[kind][0], ylabel=_AXES[kind][1])
         if kind == "det":
@@ -159,7 +164,7 @@ def _sweeps(entries: Sequence[Entry], layout: Layout) -> Figure | None:
     places = [
         (task, column, key)
         for task in by_task(entries).values()
-        for key in dict.fromkeys(e.details["sweep"]["key"] for e in task if "sweep" in e.details)
+        for key in dict.fromkeys(e.details.sweep.key for e in task if e.details.sweep)
         for column in layout.chosen(task) or headline_columns(task)
     ]
     if not places:
@@ -168,8 +173,8 @@ def _sweeps(entries: Sequence[Entry], layout: Layout) -> Figure | None:
     figure, panels = _with_legend([title_of(column[0], task) for task, column, _ in places], names)
     for panel, (task, column, key) in zip(panels, places, strict=True):
         rows = {entry: entry.rows[column] for entry in task if column in entry.rows}
-        points = {entry: entry.details.get("sweep", {}) for entry in rows}
-        values = {e: point["value"] for e, point in points.items() if point.get("key") == key}
+        points = {entry: entry.details.sweep for entry in rows}
+        values = {e: point.value for e, point in points.items() if point and point.key == key}
         on_axis = _value_axis(panel, list(values.values()))
         for position, name in enumerate(names):
             own, look = [entry for entry in rows if _series(entry) == name], _look(position)
@@ -179,21 +184,21 @@ def _sweeps(entries: Sequence[Entry], layout: Layout) -> Figure | None:
                 panel.plot(x, means, **look)
                 panel.fill_between(x, lows, highs, color=look["color"], alpha=0.12, linewidth=0)
             for level in (entry for entry in own if not points[entry]):
-                panel.axhline(100 * rows[level]["mean"], **look)
+                panel.axhline(100 * rows[level].mean, **look)
         panel.set(xlabel=key, ylabel=f"{measure_name(column[1])} (%)")
     return figure
 
 
 def _series(entry: Entry) -> str:
     """The name that a sweep's entries share."""
-    if "sweep" not in entry.details:
+    if entry.details.sweep is None:
         return entry.name
     run = f"{entry.run.name}: "
-    return f"{run if entry.name.startswith(run) else ''}{entry.details['sweep']['method']}"
+    return f"{run if entry.name.startswith(run) else ''}{entry.details.sweep.method}"
 
 
-def _with_ends(row: dict[str, Any]) -> list[float]:
-    return [row["mean"], *row.get("interval", [row["mean"]] * 2)]
+def _with_ends(row: Result) -> list[float]:
+    return [row.mean, *(row.interval or (row.mean, row.mean))]
 
 
 def _value_axis(panel: Axes, values: Sequence[str]) -> dict[str, float]:
@@ -211,7 +216,7 @@ def _value_axis(panel: Axes, values: Sequence[str]) -> dict[str, float]:
 
 
 def _folds(entries: Sequence[Entry]) -> Figure | None:
-    if not any(len(row["folds"]) > 1 for entry in entries for row in entry.rows.values()):
+    if not any(len(row.folds) > 1 for entry in entries for row in entry.rows.values()):
         return None
     places = [(task, c) for task in by_task(entries).values() for c in headline_columns(task)]
     names = list(dict.fromkeys(entry.name for entry in entries))
@@ -220,7 +225,7 @@ def _folds(entries: Sequence[Entry]) -> Figure | None:
     figure, panels = _panels(titles, 0.9 + (0.25 + 0.12 * lines) * len(names))
     for number, (panel, (task, column)) in enumerate(zip(panels, places, strict=True)):
         for entry in (entry for entry in task if column in entry.rows):
-            rates, position = 100 * np.array(entry.rows[column]["folds"]), names.index(entry.name)
+            rates, position = 100 * np.array(entry.rows[column].folds), names.index(entry.name)
             # Spread downwards a little, so that equal folds stay apart.
             heights = position + np.linspace(-0.2, 0.2, len(rates) + 2)[1:-1]
             colour = _look(position)["color"]
@@ -234,21 +239,21 @@ def _folds(entries: Sequence[Entry]) -> Figure | None:
 
 def _training(entries: Sequence[Entry], key: str, step: str) -> Figure | None:
     """A panel for each curve that an encoder or a learner reports, with a line for each fold."""
-    curves: dict[str, list[tuple[str, list[float]]]] = {}
+    curves: dict[str, list[tuple[str, list[Any]]]] = {}
     for entry in entries:
-        for fold in entry.details["folds"]:
-            drawable = not misfit(fold.get(key), {str: [(NUMBER, None)]})
-            for name, values in fold[key].items() if drawable else ():
-                curves.setdefault(f"{_label(entry.label)}\n{name}", []).append(
-                    (fold["fold"], values)
-                )
+        for fold in entry.details.folds:
+            with suppress(ValidationError):  # a plugin may have recorded anything
+                recorded = convert(getattr(fold, key), dict[str, list[float | None]])
+                for name, values in recorded.items():
+                    title = f"{_label(entry.label)}\n{name}"
+                    curves.setdefault(title, []).append((fold.fold, values))
     if not (titles := list(curves)[:_MOST_PANELS]):
         return None
     figure, panels = _panels(titles, 2.4)
     for panel, lines in zip(panels, curves.values(), strict=False):
-        for position, (fold, values) in enumerate(lines[:_MOST_FOLDS]):
-            steps = range(1, len(values) + 1)
-            panel.plot(steps, values, label=f"fold {fold}", **_sparse(position, len(values)))
+        for position, (name, points) in enumerate(lines[:_MOST_FOLDS]):
+            steps = range(1, len(points) + 1)
+            panel.plot(steps, points, label=f"fold {name}", **_sparse(position, len(points)))
         drawn = [value for _, values in lines for value in values if value is not None]
         if 0 < _LOGARITHMIC_FROM * min(drawn, default=0) <= max(drawn, default=0):
             panel.set_yscale("log")

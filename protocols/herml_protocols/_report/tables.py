@@ -2,15 +2,16 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from msgspec.structs import astuple
+
+from .._evaluation.results import GroupErrors, Result, Timing
 from .._formats.tables import as_csv
 from .._runtime.messages import share_of, some_of
 from ..hookspecs import HermlError
-from .differences import Difference
-from .entries import Column, Entry, by_task, columns_of, headline_columns, title_of
+from .entries import Column, Difference, Entry, by_task, columns_of, headline_columns, title_of
 
 _WIDEST_HEADING = 11  # characters, as in a mean with its deviation
 _LATEX = {
@@ -70,12 +71,25 @@ def markdown(table: Table) -> str:
 
 def latex(table: Table) -> str:
     """Long headings are stacked, and it shrinks to the width of a column if it is still wider."""
-    body = tabular(table, ("toprule", "midrule", "bottomrule"), _stacked)
-    return (
-        "% Needs \\usepackage{booktabs,graphicx}\n"
-        "\\resizebox{\\ifdim\\width>\\linewidth\\linewidth\\else\\width\\fi}{!}{%\n"
-        f"{body.rstrip()}}}\n"
-    )
+
+    def marked(cell: Cell) -> str:
+        return rf"\textbf{{{_escaped(cell.text)}}}" if cell.best else _escaped(cell.text)
+
+    def row(first: str, others: Iterable[str]) -> str:
+        return " & ".join([_escaped(first), *others]) + r" \\"
+
+    lines = [
+        r"% Needs \usepackage{booktabs,graphicx}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
+        r"\toprule",
+        row(table.header[0], map(_stacked, table.header[1:])),
+        r"\midrule",
+        *(row(line.label, map(marked, line.cells)) for line in table.lines),
+        r"\bottomrule",
+        r"\end{tabular}}",
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def _escaped(text: str) -> str:
@@ -86,27 +100,6 @@ def _stacked(heading: str) -> str:
     lines = textwrap.wrap(heading, _WIDEST_HEADING, break_long_words=False)
     text = r" \\ ".join(map(_escaped, lines))
     return rf"\begin{{tabular}}[b]{{@{{}}r@{{}}}}{text}\end{{tabular}}" if lines[1:] else text
-
-
-def tabular(
-    table: Table, rules: tuple[str, str, str], heading: Callable[[str], str] = _escaped
-) -> str:
-    def marked(cell: Cell) -> str:
-        return rf"\textbf{{{_escaped(cell.text)}}}" if cell.best else _escaped(cell.text)
-
-    def row(first: str, others: Iterable[str]) -> str:
-        return " & ".join([_escaped(first), *others]) + r" \\"
-
-    lines = [
-        rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
-        "\\" + rules[0],
-        row(table.header[0], map(heading, table.header[1:])),
-        "\\" + rules[1],
-        *(row(line.label, map(marked, line.cells)) for line in table.lines),
-        "\\" + rules[2],
-        r"\end{tabular}",
-    ]
-    return "\n".join(lines) + "\n"
 
 
 def measure_name(measure: str) -> str:
@@ -170,7 +163,7 @@ def results_tables(entries: Sequence[Entry], layout: Layout) -> list[Table]:
 
 
 def _heading(entries: Iterable[Entry], column: Column) -> str:
-    is_pooled = any("pooled" in entry.rows.get(column, ()) for entry in entries)
+    is_pooled = any(e.rows[column].pooled is not None for e in entries if column in e.rows)
     return measure_name(column[1]) + " (pooled)" * is_pooled
 
 
@@ -193,20 +186,21 @@ def _lines(
     return lines
 
 
-def _rate(row: dict[str, Any]) -> float:
-    return round(float(row.get("pooled", row["mean"])), 12)
+def _rate(row: Result) -> float:
+    return round(row.mean if row.pooled is None else row.pooled, 12)
 
 
-def _cell(row: dict[str, Any], rivals: Sequence[dict[str, Any]], layout: Layout) -> Cell:
+def _cell(row: Result, rivals: Sequence[Result], layout: Layout) -> Cell:
     # Where a stored row does not say, only the EER counts errors.
-    best = (min if row.get("lower_is_better", row["measure"] == "eer") else max)(map(_rate, rivals))
+    is_error = row.measure == "eer" if row.lower_is_better is None else row.lower_is_better
+    best = (min if is_error else max)(map(_rate, rivals))
     text, is_best = layout.percent(_rate(row)), len(rivals) > 1 and _rate(row) == best
-    if "pooled" in row:
+    if row.pooled is not None:
         return Cell(text, is_best)
-    if row["std"] is not None:
-        text += f" \u00b1 {layout.percent(row['std'])}"
-        text += f" (SE {100 * row['sem']:.2f})" * (row["measure"] == "accuracy")
-    return Cell(text, is_best, " to ".join(map(layout.percent, row.get("interval", ()))))
+    if row.std is not None and row.sem is not None:
+        text += f" \u00b1 {layout.percent(row.std)}"
+        text += f" (SE {100 * row.sem:.2f})" * (row.measure == "accuracy")
+    return Cell(text, is_best, " to ".join(map(layout.percent, row.interval or ())))
 
 
 def group_tables(entries: Sequence[Entry]) -> list[Table]:
@@ -214,20 +208,21 @@ def group_tables(entries: Sequence[Entry]) -> list[Table]:
     found: dict[str, dict[str, dict[str, Cell]]] = {}
     for task in by_task(entries).values():
         for entry in task:
-            for row in entry.details.get("groups", ()):
-                title = f"{title_of(row['experiment'], task)} by {row['column']}"
-                line = found.setdefault(title, {}).setdefault(f"{entry.name}: {row['group']}", {})
-                line[measure_name(row["measure"])] = Cell(share_of(row["errors"], row["trials"]))
+            for row in entry.details.groups:
+                title = f"{title_of(row.experiment, task)} by {row.column}"
+                line = found.setdefault(title, {}).setdefault(f"{entry.name}: {row.group}", {})
+                line[measure_name(row.measure)] = Cell(share_of(row.errors, row.trials))
     return [_table_of(title, lines) for title, lines in found.items()]
 
 
 def timing_tables(entries: Sequence[Entry]) -> list[Table]:
     lines = {
         entry.label: {
-            title: Cell(_figure(unit * times[key])) for key, (title, unit) in _TIMES.items()
+            title: Cell(_figure(unit * getattr(times, key)))
+            for key, (title, unit) in _TIMES.items()
         }
         for entry in entries
-        if (times := entry.details.get("timing"))
+        if (times := entry.details.timing)
     }
     return [_table_of("Method", lines)] if lines else []
 
@@ -247,31 +242,36 @@ def _table_of(title: str, lines: dict[str, dict[str, Cell]]) -> Table:
 def table_files(
     entries: Sequence[Entry], differences: Sequence[Difference], layout: Layout
 ) -> dict[str, str]:
-    about, figures = ("experiment", "measure"), ("mean", "std", "sem", "pooled")
-    tally = ("experiment", "column", "group", "measure", "rate", "errors", "trials")
+    about = ("experiment", "measure")
     rows: dict[str, list[Sequence[object]]] = {
-        "results": [("method", *about, *figures, "folds", "published", "low95", "high95")],
+        "results": [
+            (
+                "method",
+                *about,
+                "mean",
+                "std",
+                "sem",
+                "pooled",
+                "folds",
+                "published",
+                "low95",
+                "high95",
+            )
+        ],
         "differences": [
             ("method", "baseline", *about, "difference", "margin95", "basis", "corrected_margin95")
         ],
-        "groups": [("method", *tally)],
-        "timings": [("method", *(f"{key}_seconds" for key in _TIMES))],
+        "groups": [("method", *GroupErrors.__struct_fields__)],
+        "timings": [("method", *(f"{key}_seconds" for key in Timing.__struct_fields__))],
     }
-    for e in entries:
-        rows["results"] += [
-            (
-                e.label,
-                *c,
-                *map(r.get, figures),
-                len(r["folds"]),
-                e.published.get(c),
-                *r.get("interval", ("", "")),
-            )
-            for c, r in e.rows.items()
-        ]
-        rows["groups"] += [(e.label, *map(row.get, tally)) for row in e.details.get("groups", ())]
-        if times := e.details.get("timing"):
-            rows["timings"].append((e.label, *map(times.get, _TIMES)))
+    for entry in entries:
+        for column, row in entry.rows.items():
+            figures = row.mean, row.std, row.sem, row.pooled, len(row.folds)
+            published, ends = entry.published.get(column), row.interval or ("", "")
+            rows["results"].append((entry.label, *column, *figures, published, *ends))
+        rows["groups"] += [(entry.label, *astuple(group)) for group in entry.details.groups]
+        if entry.details.timing:
+            rows["timings"].append((entry.label, *astuple(entry.details.timing)))
     rows["differences"] += [
         (d.entry.label, d.baseline.label, *d.column, d.mean, d.margin, d.basis, d.corrected_margin)
         for d in differences

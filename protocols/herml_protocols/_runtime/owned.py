@@ -16,8 +16,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from msgspec import ValidationError, convert
+
 from .messages import HermlError, some_of
-from .shapes import misfit
 from .store import create, require_writable, write_text
 
 _MANIFEST, _LOCK, _STAGE = ".herml-manifest.json", ".herml-lock", ".herml-staged"
@@ -32,9 +33,10 @@ class OwnedFolder:
         self.path, self._real, self._private = path, path.resolve(), private
         self._staged: list[str] = []
         self._digests: dict[str, list[str]] = {}
-        with suppress(OSError, ValueError):  # without a manifest, every file is the user's
-            if not misfit(listed := json.loads((path / _MANIFEST).read_bytes()), {str: [str]}):
-                self._digests = listed
+        # Without a manifest, every file is the user's.
+        with suppress(OSError, ValueError, ValidationError):
+            listed = json.loads((path / _MANIFEST).read_bytes())
+            self._digests = convert(listed, dict[str, list[str]])
         self.was_cut_short = self._digests.pop(_SWAPPING, None) is not None
         """Whether a command was killed as it put its files in place."""
 
