@@ -83,9 +83,8 @@ def stopping_promptly() -> Iterator[None]:
     def stop(number: int, _: object) -> None:
         deadlines.append(threading.Timer(_SECONDS_TO_TIDY.get(), _leave, [128 + number]))
         deadlines[-1].start()
-        if (
-            len(deadlines) == 1
-        ):  # a closing terminal sends two, and the second must not stop the saving
+        # A closing terminal sends two, and the second must not stop the saving.
+        if len(deadlines) == 1:
             interrupt(SystemExit(128 + number))
 
     heeded = [n for n in _SIGNALS if signal.getsignal(n) != signal.SIG_IGN]

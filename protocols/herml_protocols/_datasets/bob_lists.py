@@ -3,14 +3,15 @@
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
 from .._contracts.plans import Source, Spellings
 from .._formats.tables import (
     Row,
+    as_id,
     read_table,
-    refuse_rounded,
     spreadsheet_cause,
     warn_of_equal_numbers,
 )
@@ -30,6 +31,7 @@ from ..hookspecs import (
 )
 
 _GROUPS = ("dev", "eval")
+_MATCH_COLUMNS = ("probe_template_id", "enroll_template_id")
 # Each role's list as version 8 names it, and as version 6 did.
 _LISTS = {
     "train": ("train/for_background_model.csv", "norm/train_world.csv"),
@@ -95,7 +97,7 @@ class _BobLists:
             values = row.values
             values |= {name: values.get(name, "") for name in ("path", "key", "template_id")}
             for column in (subject, "template_id"):
-                refuse_rounded(row, values[column])
+                values[column] = as_id(row, values[column])
             values[subject] = self._spellings.first(values[subject])
             values["path"] = (values["path"] or values["key"]).replace("\\", "/")
             if not values["path"]:
@@ -113,8 +115,8 @@ class _BobLists:
         listed = [(probe, template) for probe in probes.values() for template in gallery.values()]
         if (path := self.folder / group / "for_matching.csv").is_file():
             listed = []
-            for row in read_table(path, ["probe_template_id", "enroll_template_id"]):
-                probe, template = row.values["probe_template_id"], row.values["enroll_template_id"]
+            for row in read_table(path, _MATCH_COLUMNS):
+                probe, template = (as_id(row, row.values[column]) for column in _MATCH_COLUMNS)
                 if probe not in probes or template not in gallery:
                     name, known = (template, gallery) if probe in probes else (probe, probes)
                     raise row.error(f"{name} is no template.{spreadsheet_cause(name, known)}")
@@ -132,7 +134,9 @@ class _BobLists:
             return {name: path for path in usable for name in (path.stem, path.name)}
 
         def locate(row: Row) -> Path | None:
-            places = (root / row.values["path"] for root in self.roots)
+            listed = row.values["path"]  # macOS and keyboards encode an accent differently
+            spellings = (listed, normalize("NFC", listed), normalize("NFD", listed))
+            places = (root / spelling for spelling in spellings for root in self.roots)
             found = (by_name(p.parent).get(name) for p in places for name in (p.name, p.stem))
             return next(filter(None, found), None)
 

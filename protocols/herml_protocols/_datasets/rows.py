@@ -11,14 +11,13 @@ import numpy as np
 from .._contracts.plans import Spellings
 from .._contracts.sets import FRAME_COLUMNS
 from .._formats.matrices import MATRIX_SUFFIXES, read_matrix
-from .._formats.tables import read_table, refuse_rounded, warn_of_equal_numbers, without_decimals
+from .._formats.tables import as_id, folded, read_table, warn_of_equal_numbers, without_decimals
 from .._media.files import natural_key
 from .._runtime.messages import inform, some_of
 from ..hookspecs import Array, Dataset, HermlError, ImageSet
 
 _CONTENT = "It needs `images` or `features`, with `subject` and `set_id` for each row."
 _DAMAGED = (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
-
 _IDS, _NUMBERS = ("subject", "set_id"), ("quality", "time")
 
 
@@ -72,7 +71,8 @@ def _columns(
                 unused.append(f"`{name}` (not all finite numbers)")
         else:
             texts = _as_texts(array)
-            if all(texts[row] == texts[rows[0]] for rows in sets for row in rows):
+            spellings = ({texts[row] for row in rows} for rows in sets)
+            if all(len({*map(folded, each)}) == 1 for each in spellings):
                 per_set[name] = [texts[rows[0]] for rows in sets]
             else:
                 unused.append(f"`{name}` (varies within a set)")
@@ -157,12 +157,9 @@ def read_matrix_with_ids(path: Path, features: Path | None) -> Dataset:
         )
     ids, matrix = (path, other) if path.suffix.lower() == ".csv" else (other, path)
     rows = read_table(ids, _IDS)
-    columns = {
-        name: [without_decimals(row.values[name]) for row in rows] for name in rows[0].values
-    }
-    for name in _IDS:
-        for row, value in zip(rows, columns[name], strict=True):
-            refuse_rounded(row, value)
+    columns = {name: [as_id(row, row.values[name]) for row in rows] for name in _IDS}
+    for name in (name for name in rows[0].values if name not in _IDS):
+        columns[name] = [without_decimals(row.values[name]) for row in rows]
     warn_of_equal_numbers(columns["subject"], ids)
     arrays: dict[str, Array] = {name: np.array(values) for name, values in columns.items()}
     for name in arrays.keys() & _NUMBERS:

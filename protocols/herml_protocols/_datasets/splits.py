@@ -51,7 +51,7 @@ class SetFinder:
 
 
 def _normalized(key: str) -> str:
-    text = unicodedata.normalize("NFC", key).casefold().replace("\\", "/")
+    text = unicodedata.normalize("NFC", key).casefold().replace("\\", "/").replace("\xa0", " ")
     return without_decimals(text.strip().removeprefix("./").rstrip("/"))
 
 

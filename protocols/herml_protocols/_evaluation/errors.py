@@ -2,13 +2,13 @@
 
 import base64
 import io
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from .._formats.tables import folded
 from .._media.tracking import spread_evenly
 from .._runtime.messages import some_of
 from .._scoring.measures import Searches
@@ -48,7 +48,7 @@ class Groups:
             raise HermlError(f"--by {column}: the data has no such column. {hint}")
         texts = [str(value).strip() or _BLANK for value in dataset.columns[name]]
         spelt: dict[str, str] = {}
-        values = np.array([spelt.setdefault(_folded(text), text) for text in texts])
+        values = np.array([spelt.setdefault(folded(text), text) for text in texts])
         self._column, self._names = name, np.unique(values[tested])
         if len(self._names) > _MOST_GROUPS:
             raise HermlError(
@@ -103,10 +103,6 @@ class Groups:
         if point:
             yield f"fnir@fpir={rate:g}", groups[known], 1 - (hits * named)[known]
             yield f"fpir@fpir={rate:g}", groups[~known], named[~known]
-
-
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def worst_mistakes(plan: Plan, scored: Sequence[State]) -> list[dict[str, Any]]:

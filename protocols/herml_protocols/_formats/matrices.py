@@ -13,11 +13,10 @@ from ..hookspecs import Array, Floats, HermlError, Verification
 
 Value: TypeAlias = "Array | str | Cell | None"
 """A numeric array, text, a cell array, or None for any other class."""
-_MOST_VALUES_A_BYTE = 1032  # the best that deflate can do
-_DAMAGED = (OSError, ValueError, TypeError, LookupError, RuntimeError, zlib.error)
 
 MATRIX_SUFFIXES = (".npy", ".h5", ".hdf5")
-
+_MOST_VALUES_A_BYTE = 1032  # the best that deflate can do
+_DAMAGED = (OSError, ValueError, TypeError, LookupError, RuntimeError, zlib.error)
 _LITTLE_ENDIAN = (0x12345678).to_bytes(4, "little")
 
 
@@ -33,7 +32,8 @@ def read_matlab(path: Path) -> dict[str, Value]:
     """Read the variables of a `.mat` file of any version, by name.
 
     Numbers come as arrays in MATLAB's own orientation, text as `str`, a cell array as a list that
-    runs down its columns, and anything else as None.
+    runs down its columns, and anything else as None. No axis is squeezed out, as pymatreader does:
+    a set of one frame must keep its orientation, and a cell array its rows.
     """
     import h5py
     from scipy.io import loadmat, whosmat

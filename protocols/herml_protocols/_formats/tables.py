@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -21,7 +22,6 @@ _SEPARATORS = ",;\t| "
 _HEADER_WITHIN = 100  # lines
 _FIRST_RECORD = re.compile(r"\d+|(\d+|.*[/\\].*),-?[\d.]+|.*,-?[\d.]+,.*")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
-
 _REMEDY = "Import that column as text, and save the file again."
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?(e[+-]?\d{1,3})?", re.I)
 _ROUNDED = re.compile(r"\d([.,]\d{1,5})?E\+[1-9]\d")
@@ -197,10 +197,16 @@ def as_inert_cell(text: str) -> str:
     return "'" + text if text.startswith(_FORMULA_STARTS) else text
 
 
-def refuse_rounded(row: Row, name: str) -> None:
-    """Long ids that were rounded alike would pass for one person."""
-    if _ROUNDED.fullmatch(name):
-        raise row.error(f"{name!r} is a long id that a spreadsheet has rounded. {_REMEDY}")
+def as_id(row: Row, text: str) -> str:
+    """A person's or a set's id, without what spreadsheets and pasting do to one."""
+    if _ROUNDED.fullmatch(text):  # long ids that were rounded alike would pass for one person
+        raise row.error(f"{text!r} is a long id that a spreadsheet has rounded. {_REMEDY}")
+    return without_decimals(text).replace("\xa0", " ")
+
+
+def folded(text: str) -> str:
+    """Equal for the spellings of one value in a column, such as `Door` and `door`."""
+    return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
 def warn_of_equal_numbers(people: Iterable[str], path: Path) -> None:
@@ -250,8 +256,7 @@ def read_labels(path: Path) -> list[str]:
     labels = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
         # A spreadsheet may quote a cell, and pad its row with empty ones.
-        if label := without_decimals(line.strip().rstrip(",;").strip('"').strip()):
-            refuse_rounded(Row(path, number, {}), label)
-            labels.append(label)
+        if label := line.strip().rstrip(",;").strip('"').strip():
+            labels.append(as_id(Row(path, number, {}), label))
     warn_of_equal_numbers(labels, path)
     return labels

@@ -32,10 +32,9 @@ from .audit import GIVEN_SPLITS, refuse_options
 
 _DRAWN_FOLDS = 5
 _EXPERIMENTS = {"any": "identification", "s2v": "still to video", "v2s": "video to still"}
+_DEFAULT_PAIRS = 300  # as the option declares
 
 Roles = dict[str, set[int]]
-
-_DEFAULT_PAIRS = 300  # as the option declares
 
 
 def distinct_sets_by_person(dataset: Dataset, features: Path | None) -> list[Indices]:

@@ -8,9 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_RECORDS: ContextVar[tuple[list[str], ...]] = ContextVar("warning_records", default=())
-
 NOTICES = logging.getLogger("herml")
+_RECORDS: ContextVar[tuple[list[str], ...]] = ContextVar("warning_records", default=())
 _MOST_NAMED = 1000
 # Control codes, line breaks, marks that reorder text, and what XML or UTF-8 cannot hold.
 _UNPRINTABLE = re.compile(

@@ -1,8 +1,4 @@
-"""Files that are never seen half-written, and states stored without pickle.
-
-NumPy parses them with `ast`, which Python 3.11.7 and its neighbours cannot run in two threads at
-once (CPython's issue 106905).
-"""
+"""Files that are never seen half-written, and states stored without pickle."""
 
 import hashlib
 import json
@@ -29,29 +25,27 @@ from .messages import HermlError
 if TYPE_CHECKING:
     from .context import Context
 
+_CHUNK = 2**24  # bytes
+_ARRAY = "$array"
+# What reading an archive can raise. A flipped flag makes zipfile ask for a password: RuntimeError.
+DAMAGED = (
+    *(ValueError, KeyError, TypeError, OverflowError, EOFError, OSError, RuntimeError),
+    *(SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error),
+)
+_PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
+
+# NumPy parses the header of an `.npy` with `ast`, which Python 3.11.7 and its neighbours cannot run
+# in two threads at once (CPython's issue 106905).
 _PARSING = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_PARSING.acquire, after_in_parent=_PARSING.release, after_in_child=_PARSING.release
     )
 
-_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")
-
 
 def mapped(path: Path) -> Array:
     with _PARSING:
         return np.lib.format.open_memmap(path, mode="r")
-
-
-def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    """The shape, whether the values go by columns, and their type."""
-    with _PARSING:
-        np.lib.format.read_magic(stream)
-        return np.lib.format.read_array_header_1_0(stream)
-
-
-def partial_beside(path: Path) -> Path:
-    return path.with_name(f".{uuid.uuid4().hex}.partial")
 
 
 def hold(file: IO[bytes]) -> bool:
@@ -69,7 +63,7 @@ def hold(file: IO[bytes]) -> bool:
 def remove_abandoned(folder: Path) -> None:
     """A partial gallery holds everyone's templates, so it must not outlive its writer."""
     for path in folder.glob(".*.partial"):
-        if _NAME.fullmatch(path.name) and not path.is_symlink():
+        if _PARTIAL.fullmatch(path.name) and not path.is_symlink():
             with suppress(OSError):
                 with path.open("r+b") as file:
                     unheld = hold(file)
@@ -86,13 +80,6 @@ def _is_open(path: Path) -> bool:
     return any(file.path == real for files in lists for file in files)
 
 
-_CHUNK = 2**24  # bytes
-_ARRAY = "$array"
-# What reading an archive can raise. A flipped flag makes zipfile ask for a password: RuntimeError.
-DAMAGED = (
-    *(ValueError, KeyError, TypeError, OverflowError, EOFError, OSError, RuntimeError),
-    *(SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error),
-)
 _tidy_once = cache(remove_abandoned)  # a cache has thousands of files
 
 
@@ -111,7 +98,7 @@ def create(path: Path, private: bool = False) -> IO[bytes]:
 @contextmanager
 def replacing(path: Path, private: bool = False) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` only once it is whole."""
-    partial = partial_beside(path)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         _tidy_once(path.parent.absolute())
@@ -174,7 +161,9 @@ def save_state(path: Path, state: State) -> None:
 def _read_array(archive: zipfile.ZipFile, name: str, ctx: "Context | None" = None) -> Array:
     """Memory is taken for the bytes that are there, and not for those that a header claims."""
     with archive.open(f"{name}.npy") as stream:
-        shape, by_columns, dtype = read_header(stream)
+        with _PARSING:
+            np.lib.format.read_magic(stream)
+            shape, by_columns, dtype = np.lib.format.read_array_header_1_0(stream)
         chunks = iter(lambda: stream.read(_CHUNK), b"")  # to the end, which verifies the checksum
         if ctx and archive.getinfo(f"{name}.npy").file_size >= _CHUNK:
             spool = Spool(ctx)

@@ -1,7 +1,7 @@
 """The built-in measures, the ranks and open-set rates behind them, and their intervals.
 
-Each draw gives every person an exponential weight. That has the variance of drawing people with
-replacement, and never leaves a small fold without genuine pairs.
+Each of the bootstrap's draws gives every person an exponential weight. That has the variance of
+drawing people with replacement, and never leaves a small fold without genuine pairs.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,16 +14,14 @@ from scipy.special import stdtrit
 from ..hookspecs import Array, Floats, HermlError, Indices, Mask, Measure
 from .roc import Roc
 
-_PROBES_AT_ONCE = 1024
-
 FALSE_ACCEPT_RATES = (0.1, 0.01, 0.001, 0.0001, 1e-05, 1e-06)
 FALSE_POSITIVE_RATES = (0.1, 0.01)
+DRAWS = 200
+_PROBES_AT_ONCE = 1024
 
 Rates = dict[str, float]
 Weighted = Mapping[str, Floats]
 """Each rate, under each weighting."""
-
-DRAWS = 200
 
 
 @dataclass(frozen=True, eq=False)
