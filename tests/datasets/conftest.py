@@ -5,10 +5,11 @@ import pytest
 from herml_protocols import HermlWarning, run
 from herml_protocols._plugins.registry import Registry
 from herml_protocols.hookspecs import SplitRequest
+from runs import blank_plots, real_plots  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
-def _stand_ins_are_small():
+def _stand_ins_are_small(blank_plots):  # noqa: F811
     for message in ("The results are partial", "tar@far", "There (is|are) too"):
         warnings.filterwarnings("ignore", message, HermlWarning)
 

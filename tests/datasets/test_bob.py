@@ -55,6 +55,13 @@ def test_options_of_other_data_are_refused(spec, protocol, plan):
         plan(spec, protocol)
 
 
+def test_a_listed_file_is_found_however_its_accents_are_encoded(protocol, plan):
+    shutil.copytree(protocol.parent / "s3", protocol.parent / "Jos\u00e9")
+    text = "path,subject_id\nJose\u0301/8,3\n"
+    (protocol / "dev/for_probing.csv").write_text(text, encoding="utf-8")
+    assert plan("identification", protocol).dataset.sources[-1][0].is_file()
+
+
 def test_subjects_match_whatever_their_accents_and_lost_zeros_are_pointed_out(protocol, plan):
     def listing(enrolled, probed):
         for name, subject in (("enrolling", enrolled), ("probing", probed)):
@@ -63,5 +70,6 @@ def test_subjects_match_whatever_their_accents_and_lost_zeros_are_pointed_out(pr
         return plan("verification", protocol).folds[0].tests["dev"].same.tolist()
 
     assert listing("Jose\u0301", "Jos\u00e9") == [True, False, False, True]
+    assert listing("Ann\xa0Lee", "Ann Lee") == listing("3.0", "3") == [True, False, False, True]
     with pytest.warns(HermlWarning, match=r"007 and 7 count as two.*spreadsheet"):
         listing("007", "7")

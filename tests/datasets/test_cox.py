@@ -91,5 +91,5 @@ def test_stills_against_video(task, names, cox, plan):
         stills = test.gallery if task == "s2v" else test.probes
         assert [key[:5] for key in keys[stills]] == ["still"] * 7
     assert len(fold.train) == 7 * 4
-    results = run(f"cox:task={task}", cox, ["herml", "mean-cosine"], folds=1)
+    results = run(f"cox:task={task}", cox, ["herml", "mean-cosine"], folds=1, size="8x10")
     assert [row["mean"] for row in results["results"] if row["measure"] == "rank1"] == [1] * 6

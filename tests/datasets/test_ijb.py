@@ -175,6 +175,7 @@ def test_the_command_lists_each_problem_on_a_line(ijb, herml):
     assert done.err.splitlines()[1] == "- ijbc_1N_gallery_G2.csv is missing."
 
 
+@pytest.mark.usefixtures("real_plots")
 def test_in_a_joint_table_the_dataset_is_marked_partial_and_not_the_method(ijb, tmp_path):
     rates(ijb, "ijbc:joined=true", out=tmp_path / "a")
     data = write_npz(tmp_path / "own.npz", *people_sets())

@@ -37,7 +37,8 @@ def test_published_figures_stand_only_beside_a_full_run(features, run_three, tmp
     results, rates = run_three("ytc", tmp_path, "rank1", features=features, folds=1)
     assert min(rates) > 0.95
     assert results["published"] is None
-    full = run("ytc", tmp_path, ["msm", "msm:dimensions=2"], features=features, out=tmp_path)
+    methods = ["msm", "msm:dimensions=1"]
+    full = run("ytc", tmp_path, methods, features=features, out=tmp_path, scores=False, cache=False)
     assert [(r["method"], r["mean"]) for r in full["published"]["results"]] == [("msm", 0.611)]
     assert "| msm (published) | 61.1 |" in (tmp_path / "tables/results.md").read_text()
 

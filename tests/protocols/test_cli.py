@@ -1,19 +1,21 @@
-import json
+import logging
 import re
 import statistics
 
 import pytest
 
 from herml_protocols import _report
-from herml_protocols._runtime.messages import inform
-from synthetic import REPOSITORY, measure, write_tree
+from runs import saved_results
+from synthetic import REPOSITORY, measure, people_sets, write_npz, write_tree
+
+pytestmark = pytest.mark.usefixtures("blank_plots")
 
 
 def test_run_prints_a_table_and_records_everything(herml, npz, tmp_path):
     given = "HERML-sgm:Zeta=0.5, max-sweeps=20"
     done = herml("run", "identification", npz, "--method", given, "--method", "msm", "--seed", 4)
     assert done.status == 0
-    results = json.loads((tmp_path / "results" / "results.json").read_text())
+    results = saved_results(tmp_path / "results")
     row = measure(results, "rank1", given)
     assert set(row) >= {"method", "experiment", "measure", "mean", "std", "sem", "folds"}
     assert row["mean"] == pytest.approx(statistics.mean(row["folds"]))
@@ -30,7 +32,7 @@ def test_run_prints_a_table_and_records_everything(herml, npz, tmp_path):
 def test_a_second_run_in_the_same_folder_gives_fresh_results(herml, tmp_path):
     def digest_and_methods(*flags):
         assert herml("run", "identification", "data", *flags).status == 0
-        results = json.loads((tmp_path / "results" / "results.json").read_text())
+        results = saved_results(tmp_path / "results")
         return results["data"]["digest"], list(results["methods"])
 
     write_tree(tmp_path / "data")
@@ -79,7 +81,7 @@ def test_bad_input_gets_one_message_and_status_2(arguments, message, herml, tmp_
 
 def test_a_method_that_cannot_train_does_not_lose_the_others(herml, npz, tmp_path):
     done = herml("run", "identification:gallery=1", npz, "--method", "herml", "--method", "msm")
-    results = json.loads((tmp_path / "results" / "results.json").read_text())
+    results = saved_results(tmp_path / "results")
     assert (done.status, list(results["methods"]), list(results["failed"])) == (
         1,
         ["msm"],
@@ -95,8 +97,8 @@ def test_a_warning_from_every_fold_is_printed_once(herml, tmp_path):
 
 def test_a_notice_is_printed_once_and_a_lack_of_memory_is_one_message(herml, monkeypatch):
     def report(runs, out, **layout):
-        inform("100% of\nthem")
-        inform("100% of\nthem")
+        for _ in range(2):
+            logging.getLogger("herml").info("100% of\nthem")
         raise MemoryError
 
     monkeypatch.setattr(_report, "report", report)
@@ -113,16 +115,16 @@ def test_names_in_a_table_and_an_echo_stay_text(herml, tmp_path):
     assert done.out.endswith("Saved to m\\r\n")
 
 
-def test_the_demo_says_what_its_data_is(herml, tmp_path):
-    done = herml("demo", "--out", "shown")
-    results = json.loads((tmp_path / "shown" / "results.json").read_text())
+def test_the_demo_says_what_its_data_is_and_serves_the_readmes_python(herml, tmp_path):
+    done = herml("demo")
     assert done.status == 0
     assert "synthetic" in done.out
-    assert measure(results, "rank1", "herml")["mean"] > 0.9
-
-
-def test_the_readmes_python_runs_as_written(herml):
-    herml("demo")
+    assert measure(saved_results(tmp_path / "herml-demo"), "rank1", "herml")["mean"] > 0.9
     names = {}
     exec(re.search(r"```python\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.S)[1], names)
     assert names["model"].score(names["data"].sets[1::2], names["data"].labels[1::2]) > 0.9
+
+    assert herml("demo").status == 0  # it replaces its own data, and no other
+    mine = write_npz(tmp_path / "herml-demo/synthetic.npz", *people_sets()).read_bytes()
+    assert "synthetic.npz would be replaced" in herml("demo").err
+    assert (tmp_path / "herml-demo/synthetic.npz").read_bytes() == mine

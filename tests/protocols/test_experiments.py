@@ -1,7 +1,5 @@
 """What a paper's experiments need of `run`: strangers, stills, other training, groups, sweeps."""
 
-import csv
-import json
 import logging
 import shutil
 
@@ -14,14 +12,11 @@ from scipy.io import savemat
 
 from herml_protocols import HermlError, HermlWarning, Pipeline, load_sets, run
 from herml_protocols._runtime.messages import share_of
+from runs import rows_of, saved_results, saved_scores
 from standins import write_rows
 from synthetic import REPOSITORY, all_pairs, measure, people_sets, write_npz, write_tree
 
-pytestmark = pytest.mark.filterwarnings("ignore:tar@far")
-
-
-def rows_of(path):
-    return list(csv.DictReader(path.read_text().splitlines()))
+pytestmark = [pytest.mark.usefixtures("blank_plots"), pytest.mark.filterwarnings("ignore:tar@far")]
 
 
 def roles_of(folder):
@@ -31,11 +26,7 @@ def roles_of(folder):
     return roles
 
 
-def saved_scores(folder):
-    (path,) = folder.glob("scores/*/*-fold1.csv")
-    return np.array([float(row["score"]) for row in rows_of(path)])
-
-
+@pytest.mark.usefixtures("real_plots")
 def test_a_drawn_open_set_has_strangers_who_are_neither_enrolled_nor_trained_on(tmp_path):
     data = write_npz(tmp_path / "d.npz", *people_sets(people=20, noise=1))
     results = run("identification:strangers=0.25", data, "mean-cosine", folds=1, out=tmp_path)
@@ -145,6 +136,15 @@ def test_a_matrix_with_a_csv_of_ids_is_as_an_npz(suffix, npz, tmp_path):
         load_sets(matrix)
 
 
+def test_retyped_ids_and_groups_are_the_same_ones(tmp_path):
+    np.save(tmp_path / "d.npy", np.random.default_rng(0).normal(size=(6, 4)))
+    rows = [("Ann Lee", "a 1", "door"), ("Ann Lee", "a\xa01", "Door"), ("Ann\xa0Lee", 2, "desk")]
+    rows += [("bo", 3, "door"), ("bo", 4, "desk"), ("bo", "4.0", "desk")]
+    write_rows(tmp_path / "d.csv", [("subject", "set_id", "camera"), *rows], ",")
+    data = run("identification", tmp_path / "d.npy", "mean-cosine", folds=1)["data"]
+    assert (data["sets"], data["people"], data["columns"]["camera"]["a 1"]) == (4, 2, "door")
+
+
 def with_cameras(npz):
     arrays = dict(np.load(npz))
     np.savez(npz, **arrays, Camera=np.where(arrays["set_id"] % 2, "far", "near"))
@@ -188,12 +188,12 @@ def test_a_group_is_one_in_any_spelling(npz):
     assert [row["group"] for row in results["methods"]["mean-cosine"]["groups"]] == ["Caf\xe9"]
 
 
-def test_a_sweep_equals_separate_runs_and_models_the_sets_once(npz, tmp_path, monkeypatch):
+@pytest.mark.usefixtures("real_plots")
+def test_a_sweep_equals_separate_runs_and_models_the_sets_once(npz, tmp_path, modelled):
     alone = run("identification", npz, ["herml-sgm:zeta=0.1", "herml-sgm:zeta=2"], folds=2)
-    calls, model = [], Pipeline._model
-    monkeypatch.setattr(Pipeline, "_model", lambda *given: calls.append(1) or model(*given))
+    modelled.clear()
     swept = run("identification", npz, "herml-sgm", sweep="zeta=0.1,2", folds=2, out=tmp_path)
-    assert (swept["results"], len(calls)) == (alone["results"], 1)
+    assert (swept["results"], modelled) == (alone["results"], [48])
     assert {"sweep", "learning"} <= {path.stem for path in tmp_path.glob("plots/*.pdf")}
     fold = swept["methods"]["herml-sgm:zeta=2"]["folds"][0]
     assert [len(curve) for curve in fold["curves"].values()] == [fold["chosen"]["sweeps"]]
@@ -218,6 +218,8 @@ def test_max_frames_keeps_frames_evenly(tmp_path):
         ({"sweep": "ridge=1,x"}, "ridge must be a number"),
         ({"sweep": "max_frames=1,2", "max_frames": 3}, "not both"),
         ({"max_frames": 0}, "at least 1"),
+        ({"folds": 2.5}, "folds must be a whole number, not 2.5"),
+        ({"methods": []}, "Name at least one method"),
         ({"ranks": "1,top"}, "Ranks are whole numbers"),
         ({"methods": ["msm:label=A", "cdl:label=A"]}, "Two methods are called 'A'"),
     ],
@@ -227,15 +229,13 @@ def test_bad_settings_are_refused(options, message, npz):
         run("identification", npz, **options)
 
 
-def test_timing_trains_afresh_though_the_scores_are_cached(npz, tmp_path, monkeypatch):
+def test_timing_trains_afresh_though_the_scores_are_cached(npz, tmp_path, modelled):
     run("identification", npz, "cdl", folds=1, out=tmp_path)
-    calls, model = [], Pipeline._model
-    monkeypatch.setattr(Pipeline, "_model", lambda *given: calls.append(1) or model(*given))
-    details = run("identification", npz, "cdl", folds=1, out=tmp_path, timing=True)["methods"][
-        "cdl"
-    ]
+    modelled.clear()
+    results = run("identification", npz, "cdl", folds=1, out=tmp_path, timing=True)
+    details = results["methods"]["cdl"]
     assert details["folds"][0]["cached"]
-    assert len(calls) == 2 * 3  # twice: the training sets, the gallery and the probes
+    assert modelled == 2 * [24, 24, 24]  # twice: the training sets, the gallery and the probes
     (row,) = rows_of(tmp_path / "tables/timings.csv")
     assert float(row["probe_seconds"]) == details["timing"]["probe"] > 0
 
@@ -247,7 +247,7 @@ def test_a_runs_own_config_repeats_it_from_any_folder(npz, herml, tmp_path, monk
     monkeypatch.chdir(tmp_path / "elsewhere")
     assert herml("run", "--config", "../results/experiment.toml").status == 0
     first, second = (
-        json.loads((folder / "results/results.json").read_text())["results"]
+        saved_results(folder / "results")["results"]
         for folder in (tmp_path, tmp_path / "elsewhere")
     )
     assert first == second
@@ -262,12 +262,10 @@ def test_flags_overrule_a_config_whose_paths_start_at_its_folder(npz, herml, tmp
     text = 'protocol = "identification"\ndata = "../sets.npz"\nMethod = "msm"\nseed = 3\nfolds = 4'
     (tmp_path / "paper/a.toml").write_text(f'\ufeff{text}\nout = "one"')
     assert herml("run", "--config", "paper/a.toml", "--seed", "0").status == 0
-    results = json.loads((tmp_path / "paper/one/results.json").read_text())
-    assert (results["seed"], results["options"]["folds"], list(results["methods"])) == (
-        0,
-        4,
-        ["msm"],
-    )
+    results = saved_results(tmp_path / "paper/one")
+    assert (results["seed"], results["options"]["folds"]) == (0, 4)
+    assert list(results["methods"]) == ["msm"]
+    assert run(config="paper/a.toml", seed=0)["results"] == results["results"]
 
 
 @pytest.mark.parametrize(
@@ -276,6 +274,10 @@ def test_flags_overrule_a_config_whose_paths_start_at_its_folder(npz, herml, tmp
         ("fold = 3", "Is folds meant"),
         ('folds = "3"', "folds must be a whole number"),
         ("folds = true", "folds must be a whole number"),
+        ("cache = true", "cache must be a folder in quotes, or false, not True"),
+        ("method = [1]", "method must be text in quotes, or a list of such"),
+        ("max-frames = 1\nmax_frames = 2", "sets max_frames twice"),
+        ('protocol = "identification"\ndata = "~$x.csv"', "no file or folder"),
         ("data = clips", "is not TOML"),
         ("seed = 1", "Give a PROTOCOL and its DATA"),
     ],

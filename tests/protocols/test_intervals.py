@@ -5,16 +5,16 @@ Each person has an effect of their own, so that their comparisons are not indepe
 
 from types import SimpleNamespace
 
+import msgspec
 import numpy as np
 import pytest
 from scipy.stats import norm
 
-from herml_protocols._evaluation import judging
-from herml_protocols._evaluation.assessment import assess
-from herml_protocols._evaluation.judging import OfferedMeasures
+from herml_protocols._evaluation import assessment
+from herml_protocols._evaluation.assessment import OfferedMeasures, assess
+from herml_protocols._evaluation.results import Result
 from herml_protocols._plugins.registry import Registry
-from herml_protocols._report.differences import paired_differences
-from herml_protocols._report.entries import Entry
+from herml_protocols._report.entries import Entry, paired_differences
 from herml_protocols.hookspecs import Dataset, Verification
 from herml_protocols.toolkit import plan_of_pairs, plan_of_roles
 from synthetic import all_pairs
@@ -90,11 +90,13 @@ def test_intervals_of_rank_1_cover_the_truth(rate, rows_of):
 
 def test_corrected_differences_of_equal_methods_hold_together(rows_of):
     plan, random = search_plan(), np.random.default_rng(0)
-    run = SimpleNamespace(task="", results={"data": {"folds_digest": ""}}, shares_data_with=bool)
+    results = SimpleNamespace(data=SimpleNamespace(folds_digest=""))
+    run = SimpleNamespace(task="", results=results, shares_data_with=bool)
     alone, together, uncorrected = [], [], []
     for ease in random.beta(1.2, 0.8, (TRIALS, PEOPLE)):
         rows = [rows_of(plan, search_scores(random, ease))["rank1"] for _ in range(5)]
-        found = paired_differences([Entry("", run, {}, {("x", "rank1"): r}, {}) for r in rows])
+        rows = [msgspec.convert({"method": "", **row}, Result) for row in rows]
+        found = paired_differences([Entry("", run, None, {("x", "rank1"): r}, {}) for r in rows])
         alone += [abs(each.mean) <= each.margin for each in found]
         uncorrected.append(all(alone[-10:]))
         together.append(all(abs(each.mean) <= each.corrected_margin for each in found))
@@ -107,7 +109,7 @@ def test_sampling_the_easy_pairs_hardly_moves_an_interval(rows_of, monkeypatch):
     plan = plan_of_pairs(DATASET, {"1": Verification(pairs=PAIRS, same=SAME)}, "x")
     scores = pair_scores(np.random.default_rng(0))
     whole = rows_of(plan, scores)
-    monkeypatch.setattr(judging, "_KEPT_AN_OCTAVE", 1000)
+    monkeypatch.setattr(assessment, "_KEPT_AN_OCTAVE", 1000)
     sampled = rows_of(plan, scores)
     assert sampled["auc"]["bootstrap"] != whole["auc"]["bootstrap"]
     for name, row in whole.items():

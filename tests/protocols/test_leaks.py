@@ -1,7 +1,5 @@
 """Splits and data that would flatter a run: refused, mended, or stated in the report."""
 
-import csv
-import json
 import shutil
 
 import numpy as np
@@ -10,17 +8,16 @@ import pytest
 from harness import plugin
 from herml_protocols import HermlError, HermlWarning, run
 from herml_protocols.hookspecs import Part, TrainableEncoder
+from runs import rows_of, saved_results
 from standins import write_ijb, write_rows
 from synthetic import all_pairs, measure, people_sets, write_npz, write_tree
 
-pytestmark = pytest.mark.filterwarnings("ignore:tar@far|.* exact copies of others")
+pytestmark = [
+    pytest.mark.usefixtures("blank_plots"),
+    pytest.mark.filterwarnings("ignore:tar@far|.* exact copies of others"),
+]
 ROLES = "fold,set_id,role\n1,0,gallery\n1,4,gallery\n1,8,train\n1,5,probe\n"
 PAIRS = "fold,set_a,set_b,same\n1,4,5,1\n1,4,12,0\n"
-
-
-def saved_splits(folder):
-    with (folder / "splits.csv").open() as file:
-        return list(csv.DictReader(file))
 
 
 @pytest.mark.parametrize(
@@ -78,7 +75,7 @@ def test_drawn_splits_pass_over_copied_files(herml, tmp_path):
     done = herml("run", "identification", tree, "--method", "mean-cosine")
     assert done.status == 0
     assert "ann/set0 = ann/set9" in done.err
-    assert "ann/set9" not in {row["set_id"] for row in saved_splits(tmp_path / "results")}
+    assert "ann/set9" not in {row["set_id"] for row in rows_of(tmp_path / "results/splits.csv")}
 
 
 def test_a_public_protocols_copies_are_stated_in_its_report(tmp_path):
@@ -98,7 +95,7 @@ def test_identical_folds_count_once(tmp_path):
     data = write_npz(tmp_path / "d.npz", sets, labels)
     row = measure(run("identification:task=v2s", data, "mean-cosine", out=tmp_path), "rank1")
     assert (len(row["folds"]), row["std"]) == (1, None)
-    assert {row["fold"] for row in saved_splits(tmp_path)} == {"1"}
+    assert {row["fold"] for row in rows_of(tmp_path / "splits.csv")} == {"1"}
 
 
 class Memoriser(TrainableEncoder):
@@ -149,5 +146,5 @@ def test_pairs_dealt_among_folds_still_give_an_accuracy(herml, tmp_path):
     rows += [(f, k, (k + 4 + f) % 32, 0) for f in (1, 2) for k in range(0, 32, 4)]
     write_rows(tmp_path / "s.csv", [("fold", "set_a", "set_b", "same"), *rows], ",")
     herml("run", "verification", data, "--splits", "s.csv", "--method", "mean-cosine")
-    results = json.loads((tmp_path / "results/results.json").read_text())
+    results = saved_results(tmp_path / "results")
     assert measure(results, "accuracy")["mean"] > 0.8

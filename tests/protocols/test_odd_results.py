@@ -12,8 +12,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from harness import plugin
 from herml_protocols import HermlError, HermlWarning, Pipeline, report, run
-from herml_protocols._api import running
 from herml_protocols._report import plots
 from herml_protocols.hookspecs import (
     Dataset,
@@ -22,18 +22,20 @@ from herml_protocols.hookspecs import (
     Identification,
     Part,
     Plan,
+    SetModeler,
     Supervision,
     Verification,
-    hookimpl,
 )
+from runs import saved_results
 from synthetic import REPOSITORY, measure, people_sets, write_npz
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
 SETS, LABELS = people_sets(people=12, noise=3)
 DATASET = Dataset(keys=list(map(str, range(48))), people=list(map(str, LABELS)), sources=SETS)
 RANKS = Identification(gallery=np.arange(0, 48, 4), probes=np.arange(1, 48, 4))
 
 
-def run_folds(*tests, methods="mean-cosine", **options):
+def run_folds(*tests, methods="mean-cosine", modelers=(), **options):
     """A run of a stranger's protocol, with these tests in its folds."""
     train = np.flatnonzero(np.arange(48) % 4 > 1)
     fold = Fold(name="", train=train, supervision=Supervision.from_labels(LABELS[train]), tests={})
@@ -43,12 +45,8 @@ def run_folds(*tests, methods="mean-cosine", **options):
         def plan(self, data, request):
             return Plan(dataset=DATASET, folds=folds)
 
-    class Stranger:
-        @hookimpl
-        def herml_protocols(self):
-            return [Part("odd", Protocol)]
-
-    return run("odd", ".", methods, plugins=[Stranger()], **options)
+    stranger = plugin(protocols=[Part("odd", Protocol)], set_modelers=modelers)
+    return run("odd", ".", methods, plugins=[stranger], **options)
 
 
 def test_folds_may_differ_in_their_experiments(tmp_path):
@@ -63,16 +61,19 @@ def test_too_many_folds_are_refused():
         run_folds(*[{"a": RANKS}] * 1001)
 
 
-def test_lopsided_pairs_have_no_accuracy_and_pairs_of_one_kind_no_measure():
+def test_lopsided_pairs_get_a_warning_and_pairs_of_one_kind_no_measure():
     pairs = np.column_stack(np.triu_indices(48, 1))
     same = LABELS[pairs[:, 0]] == LABELS[pairs[:, 1]]
     tests = {
         "all": Verification(pairs=pairs, same=same),
         "mates": Verification(pairs=pairs[same], same=same[same]),
     }
-    with pytest.warns(HermlWarning, match="mates is not measured in fold 1"):
-        measures = {row["measure"] for row in run_folds(tests)["results"]}
-    assert measures & {"accuracy", "eer"} == {"eer"}
+    with (
+        pytest.warns(HermlWarning, match="In all, 93.6% of the pairs show different people"),
+        pytest.warns(HermlWarning, match="mates is not measured in fold 1"),
+    ):
+        rows = run_folds(tests)["results"]
+    assert {row["experiment"] for row in rows} == {"all"}
 
 
 @pytest.mark.parametrize(
@@ -86,22 +87,21 @@ def test_lopsided_pairs_have_no_accuracy_and_pairs_of_one_kind_no_measure():
 def test_whatever_a_plugin_chose_is_recorded(chosen, recorded, tmp_path, monkeypatch):
     monkeypatch.setattr(Pipeline, "chosen", chosen)
     results = run_folds({"a": RANKS}, out=tmp_path, cache=False)
-    assert results == json.loads((tmp_path / "results.json").read_text())
+    assert results == saved_results(tmp_path)
     assert results["methods"]["mean-cosine"]["folds"][0]["chosen"] == recorded
 
 
-def test_a_bug_beside_other_methods_keeps_its_traceback(tmp_path, monkeypatch):
-    original = running.Experiment.run
+def test_a_bug_beside_other_methods_keeps_its_traceback(tmp_path):
+    class Buggy(SetModeler):
+        def model(self, sets, ctx):
+            return {}["absent"]
 
-    def buggy(self, recipe):
-        return original(self, recipe) if recipe.name == "msm" else {}["absent"]
-
-    monkeypatch.setattr(running.Experiment, "run", buggy)
+    methods = ["msm", "mean-cosine:modeler=buggy,label=mine"]
     with pytest.warns(HermlWarning, match=r'test_odd_results.py, line .*"tracebacks" in .*\.json'):
-        run_folds({"a": RANKS}, methods=["msm", "cdl"], out=tmp_path)
-    results = json.loads((tmp_path / "results.json").read_text())
-    assert results["failed"] == {"cdl": "It raised KeyError('absent')."}
-    assert "in buggy" in results["tracebacks"]["cdl"]
+        run_folds({"a": RANKS}, methods=methods, modelers=[Part("buggy", Buggy)], out=tmp_path)
+    results = saved_results(tmp_path)
+    assert results["failed"] == {"mine": "It raised KeyError('absent')."}
+    assert 'return {}["absent"]' in results["tracebacks"]["mine"]
 
 
 def test_equal_differences_give_no_interval(tmp_path):
@@ -130,6 +130,7 @@ def test_the_best_of_each_dataset_is_bold(tmp_path):
     assert {f"{rows[0][k].partition(':')[0]}: {name}" for k, name in bold} == best
 
 
+@pytest.mark.usefixtures("real_plots")
 def test_control_characters_stay_text_everywhere_but_in_json(tmp_path):
     name, shown = "a\x1b[2J\nb\u202ec", r"a\x1b[2J\nb\u202ec"
     results = run_folds({name: RANKS}, out=tmp_path)
@@ -163,7 +164,7 @@ def test_a_missing_key_or_a_wrong_type_in_results_is_refused_or_harmless(tmp_pat
             except HermlError as error:
                 refusals.append(str(error))
     assert all("results.json is damaged" in message for message in refusals)
-    assert any(message.endswith("/data/folds_digest is missing.") for message in refusals)
+    assert any(message.endswith("field `folds_digest` - at `$.data`.") for message in refusals)
 
 
 def rewritten(source, target, name, change):

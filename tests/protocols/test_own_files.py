@@ -12,12 +12,16 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from harness import plugin
 from herml_protocols import Gallery, HermlError, Model, extract, report, run
-from herml_protocols._api import comparison, running
-from herml_protocols._api.demo import write_demo_data
+from herml_protocols._evaluation.experiment import Experiment
+from herml_protocols._evaluation.results import RunFolder
 from herml_protocols._runtime.store import replacing
+from herml_protocols.hookspecs import Measure, Part
+from runs import saved_results
 from synthetic import people_sets, write_npz, write_tree
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
 MANIFEST = ".herml-manifest.json"
 SCORES = "scores/msm/identification-fold1.csv"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, links and permissions")
@@ -49,15 +53,16 @@ def out(first_run, tmp_path):
 
 @pytest.fixture
 def rerun(first_run):
-    def again(out, methods="mean-cosine"):
-        return run("identification", first_run / "d.npz", methods, folds=1, out=out, cache=False)
+    def again(out, methods="mean-cosine", **more):
+        data = first_run / "d.npz"
+        return run("identification", data, methods, folds=1, out=out, cache=False, **more)
 
     return again
 
 
 @pytest.fixture
 def no_work(monkeypatch):
-    monkeypatch.setattr(running.Experiment, "read", lambda *_: pytest.fail("The work began."))
+    monkeypatch.setattr(Experiment, "read", lambda *_: pytest.fail("The work began."))
 
 
 @pytest.mark.usefixtures("no_work")
@@ -115,20 +120,20 @@ def test_nothing_is_deleted_outside_the_folder_or_through_a_link(out, rerun, tmp
 
 @pytest.mark.parametrize("finished", [0, 1])
 def test_an_interrupted_rerun_leaves_one_runs_files(finished, out, rerun, monkeypatch):
-    before, write = content(out), running.RunFolder.write
+    before, write = content(out), RunFolder.write
 
     def interrupted(self, results, faces):
         if len(results["methods"]) > finished:
             raise KeyboardInterrupt
         write(self, results, faces)
 
-    monkeypatch.setattr(running.RunFolder, "write", interrupted)
+    monkeypatch.setattr(RunFolder, "write", interrupted)
     with pytest.raises(KeyboardInterrupt):
         rerun(out, ["msm", "mean-cosine"])
     if finished:
         of_the_run = {"results.json", "faces.json", "splits.csv", "experiment.toml", SCORES}
         assert set(content(out)) >= {MANIFEST, *of_the_run, "report.html"}
-        assert list(json.loads((out / "results.json").read_text())["methods"]) == ["msm"]
+        assert list(saved_results(out)["methods"]) == ["msm"]
     else:
         assert content(out) == before
 
@@ -149,25 +154,15 @@ def test_a_stop_at_any_step_of_the_swap_mixes_no_runs(out, rerun, tmp_path, monk
     assert content(tmp_path / "killed").keys() == new.keys()
 
 
-def test_a_second_command_on_a_busy_folder_is_refused(out, rerun, monkeypatch):
-    assess = comparison.assess
+def test_a_second_command_on_a_busy_folder_is_refused(out, rerun):
+    class Meanwhile(Measure):
+        def of_identification(self, *_):
+            with pytest.raises(HermlError, match="Another command is writing"):
+                report(out)
+            return {"refused": 1}
 
-    def meanwhile(*arguments):
-        with pytest.raises(HermlError, match="Another command is writing"):
-            report(out)
-        return assess(*arguments)
-
-    monkeypatch.setattr(comparison, "assess", meanwhile)
-    assert list(rerun(out)["methods"]) == ["mean-cosine"]
-
-
-def test_the_demo_replaces_only_its_own_data(tmp_path):
-    write_demo_data(data := tmp_path / "synthetic.npz")
-    write_demo_data(data)
-    mine = write_npz(data, *people_sets()).read_bytes()
-    with pytest.raises(HermlError, match=r"synthetic\.npz would be replaced"):
-        write_demo_data(data)
-    assert data.read_bytes() == mine
+    results = rerun(out, plugins=[plugin(measures=[Part("meanwhile", Meanwhile)])])
+    assert results["results"][-1]["measure"] == "refused"
 
 
 @pytest.fixture

@@ -1,22 +1,20 @@
-import csv
 import json
 import shutil
 import subprocess
-from itertools import pairwise
+from contextlib import nullcontext
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
 from scipy.stats import ttest_rel
 
 from herml_protocols import HermlError, report, run
+from runs import plots_left_blank, rows_of, saved_results
 from synthetic import measure, people_sets, write_npz, write_tree
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
 NAMES = ["=1+1", "<img src=x>", "Zoë Ng", "007", "a,b", "$_x$"]
 LONG = "Ours with a very long name " + "and_an_unbroken_part_" * 4
-
-
-def rows_of(path):
-    return list(csv.DictReader(path.read_text().splitlines()))
 
 
 @pytest.fixture(scope="module")
@@ -26,13 +24,15 @@ def muddled(tmp_path_factory):
     tree = write_tree(root / "data", NAMES, sets=6)
     for name, other in pairwise(NAMES):
         (tree / name / "set0").rename(tree / other / "stray")
-    run("identification", tree, ["herml", "mean-cosine"], folds=3, out=root / "a")
-    run("identification", tree, "msm", folds=3, out=root / "=$b_{<")
+    with plots_left_blank():
+        run("identification", tree, ["herml", "mean-cosine"], folds=3, out=root / "a")
+        run("identification", tree, "msm", folds=3, out=root / "=$b_{<")
+    report([root / "=$b_{<", root / "a"], root / "both")
     return root
 
 
 def test_the_page_in_a_browser(muddled, browser):
-    browser.get(report([muddled / "a", muddled / "=$b_{<"], muddled / "both").as_uri())
+    browser.get((muddled / "both/report.html").as_uri())
     seen = browser.execute_script(
         """document.querySelectorAll("details").forEach(each => each.open = true);
         return {
@@ -46,7 +46,7 @@ def test_the_page_in_a_browser(muddled, browser):
     assert {"CMC", "Spread over folds", "Timings", "Chosen in training"} < set(seen["headings"])
     assert (len(seen["images"]) > 10, min(seen["images"]) > 0, seen["fetched"]) == (True, True, 0)
     assert set(NAMES[:2]) < set(seen["people"]) <= set(NAMES)
-    rank1 = measure(json.loads((muddled / "a/results.json").read_text()), "rank1", "herml")
+    rank1 = measure(saved_results(muddled / "a"), "rank1", "herml")
     assert f"a: herml\n{100 * rank1['mean']:.1f} ± {100 * rank1['std']:.1f}" in seen[
         "table"
     ].replace("\t", "\n")
@@ -56,7 +56,7 @@ def test_the_page_in_a_browser(muddled, browser):
 
 
 def test_names_stay_text_in_every_table_and_score_file(muddled):
-    folder = report([muddled / "=$b_{<", muddled / "a"], muddled / "text").parent
+    folder = muddled / "both"
     assert rows_of(folder / "tables/results.csv")[0]["method"] == "'=$b_{<: msm"
     assert r"=\$b\_\{\textless{}: msm &" in (folder / "tables/results.tex").read_text()
     assert r"| =\$b\_{\<: msm |" in (folder / "tables/results.md").read_text()
@@ -67,7 +67,7 @@ def test_names_stay_text_in_every_table_and_score_file(muddled):
 
 def without_draws(folder):
     """As the first release wrote them."""
-    results = json.loads((folder / "results.json").read_text())
+    results = saved_results(folder)
     for row in results["results"]:
         del row["bootstrap"], row["interval"]
     (folder / "results.json").write_text(json.dumps(results))
@@ -115,7 +115,9 @@ def two_datasets(tmp_path_factory):
         [("Faces", "identification"), ("Pairs", "verification")]
     ):
         data = write_npz(root / f"{name}.npz", *people_sets(people=24, sets=6, noise=2, seed=seed))
-        run(protocol, data, methods[: 3 - seed], folds=2, out=root / name.lower())
+        with plots_left_blank() if protocol == "identification" else nullcontext():
+            run(protocol, data, methods[: 3 - seed], folds=2, out=root / name.lower())
+    report([root / "faces", root / "pairs"], root / "both")
     return [root / "faces", root / "pairs"]
 
 
@@ -123,7 +125,7 @@ def test_one_table_has_methods_as_rows_and_datasets_as_columns(two_datasets, tmp
     report(two_datasets, tmp_path, columns="rank5, EER", decimals=2)
     lines = (tmp_path / "tables/results.md").read_text().splitlines()
     header, _, ours, _, rival = ([cell.strip(" *") for cell in s.split("|")[1:-1]] for s in lines)
-    eer = measure(json.loads((two_datasets[1] / "results.json").read_text()), "eer", LONG)
+    eer = measure(saved_results(two_datasets[1]), "eer", LONG)
     assert header == ["Method (%)", "Faces: Rank-5", "Pairs: EER"]
     assert ours[2] == f"{100 * eer['mean']:.2f} ± {100 * eer['std']:.2f}"
     assert (rival[0], rival[2]) == ("cdl", "")
@@ -133,9 +135,11 @@ def test_one_table_has_methods_as_rows_and_datasets_as_columns(two_datasets, tmp
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_the_latex_compiles_and_fits_a_column(two_datasets, muddled, tmp_path):
-    for number, runs in enumerate([two_datasets, two_datasets[1], [*muddled.glob("[a=]*")]]):
-        report(runs, tmp_path / str(number))
-    tables = "".join(rf"\begin{{table}}\input{{{k}/tables/results}}\end{{table}}" for k in range(3))
+    for number, folder in enumerate(
+        [two_datasets[1].with_name("both"), two_datasets[1], muddled / "both"]
+    ):
+        shutil.copy(folder / "tables/results.tex", tmp_path / f"{number}.tex")
+    tables = "".join(rf"\begin{{table}}\input{{{k}}}\end{{table}}" for k in range(3))
     (tmp_path / "paper.tex").write_text(
         r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}"
         rf"\begin{{document}}Text.{tables}\end{{document}}"
@@ -145,12 +149,11 @@ def test_the_latex_compiles_and_fits_a_column(two_datasets, muddled, tmp_path):
     assert (done.returncode, "Overfull" in done.stdout) == (0, False), done.stdout
 
 
-@pytest.mark.parametrize("width", [1280, 390])
-def test_long_names_push_no_figure_out_of_sight(width, two_datasets, browser, tmp_path):
-    screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-    for runs, title in ((two_datasets[1], "Pairs"), (two_datasets, "Faces")):
-        browser.get(report(runs, tmp_path).as_uri())
+def test_long_names_push_no_figure_out_of_sight(two_datasets, browser):
+    for width, (name, title) in product([1280, 390], [("pairs", "Pairs"), ("both", "Faces")]):
+        screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+        browser.get((two_datasets[0].with_name(name) / "report.html").as_uri())
         edges = browser.execute_script(
             """return [...document.querySelectorAll("#results td, #differences td")]
                 .map(cell => cell.getBoundingClientRect().left + cell.scrollWidth)"""

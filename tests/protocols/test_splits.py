@@ -10,6 +10,7 @@ from herml_protocols._plugins.registry import Registry
 from herml_protocols.hookspecs import SplitRequest
 from synthetic import measure, people_sets, write_npz, write_tree
 
+pytestmark = pytest.mark.usefixtures("blank_plots")
 ROLES = "fold,set_id,role\n1,0,train\n1,0,gallery\n1,6,gallery\n1,1,probe\n2,1,gallery\n2,0,probe\n"
 PAIRS = "fold,set_a,set_b,same\n1,0,1,1\n1,0,6,0\n2,12,13,1\n2,12,18,0\n"
 

@@ -1,48 +1,27 @@
 """What a stranger's protocol or measure can do."""
 
-import ast
-import csv
 import json
 import logging
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from harness import plugin
 from herml_plugin.plugin import herml_methods
 from herml_protocols import HermlError, HermlWarning, report, run, toolkit
+from herml_protocols._formats.tables import read_records
 from herml_protocols.hookspecs import (
     Dataset,
     EvaluationProtocol,
     Measure,
     Part,
-    hookimpl,
 )
+from runs import rows_of
 from synthetic import measure
 
-pytestmark = pytest.mark.filterwarnings("ignore:tar@far")
-
-
-def plugin(**offers):
-    hooks = {
-        f"herml_{kind}": hookimpl((lambda found: lambda self: found)(parts))
-        for kind, parts in offers.items()
-    }
-    return type("Plugin", (), hooks)()
-
-
-def test_the_built_in_protocols_import_only_what_is_public():
-    used = {
-        (node.module, each.name)
-        for path in Path(toolkit.__file__).with_name("_protocols").glob("*.py")
-        for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.ImportFrom) and node.level == 2
-        for each in node.names
-    }
-    assert {module for module, _ in used} == {"hookspecs", "toolkit"}
-    assert {name for module, name in used if module == "toolkit"} <= set(toolkit.__all__)
+pytestmark = [pytest.mark.usefixtures("blank_plots"), pytest.mark.filterwarnings("ignore:tar@far")]
 
 
 def test_unreadable_images_are_counted_and_named(tmp_path):
@@ -56,7 +35,7 @@ def test_unreadable_images_are_counted_and_named(tmp_path):
 def test_a_list_without_a_header_may_have_rows_of_any_length(tmp_path):
     (tmp_path / "list").write_text("Trials\n1,2,3\n4;5\n6\n")
     rows = [(2, ["1", "2", "3"]), (3, ["4", "5"]), (4, ["6"])]
-    assert list(toolkit.read_records(tmp_path / "list")) == rows
+    assert list(read_records(tmp_path / "list")) == rows
 
 
 @pytest.mark.parametrize("official", [True, False])
@@ -135,8 +114,7 @@ def test_other_arrays_of_an_npz_become_columns(npz, tmp_path, caplog):
 
     columns = run("identification", npz, "msm", folds=1, out=tmp_path)["data"]["columns"]
     assert {name: each["5"] for name, each in columns.items()} == {"camera": "=left", "key": "10"}
-    text = (tmp_path / "scores/msm/identification-fold1.csv").read_text()
-    scores = list(csv.DictReader(text.splitlines()))
+    scores = rows_of(tmp_path / "scores/msm/identification-fold1.csv")
     assert len(scores) == 24 * 24
     for row in scores:
         for side in ("probe", "bio_ref"):

@@ -1,0 +1,1 @@
+from runs import blank_plots, modelled, real_plots  # noqa: F401
