@@ -62,17 +62,6 @@ def write_score_files(paths: Iterator[Path], plan: Plan, scored: Sequence[State]
                 write_mask(next(paths), test)
 
 
-def looks_like_scores(path: Path) -> bool:
-    """Whether the file begins as a BEE matrix, or begins and ends as our CSV does."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        first = file.readline(len(_HEADER))
-        file.seek(max(0, path.stat().st_size - 40))
-        ends_in_score = re.search(rb",-?\d[\d.e+-]*\n\Z", file.read())
-    return first in (b"S2\n", b"M2\n") or (first == _HEADER.encode() and bool(ends_in_score))
-
-
 def _finite(scores: Floats) -> Floats:
     """Other tools skip a score that is not finite, so a failed comparison gets a low one."""
     lowest = scores.min(initial=0.0, where=np.isfinite(scores))
