@@ -5,7 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ..hookspecs import Dataset, Fold, HermlError, Identification, Plan, SplitRequest, Supervision
+from ..hookspecs import (
+    Dataset,
+    EvaluationProtocol,
+    Fold,
+    HermlError,
+    Identification,
+    Plan,
+    SplitRequest,
+    Supervision,
+)
 from ..toolkit import Source, entries, find_below, first_folds, images_in, read_records, some_of
 from .audit import Audit, frames_in
 
@@ -23,7 +32,7 @@ Trial = tuple[list[str], list[str]]
 
 
 @dataclass(frozen=True)
-class Cox:
+class Cox(EvaluationProtocol):
     partial: bool
     task: str = "v2v"
 

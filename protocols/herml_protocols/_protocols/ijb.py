@@ -12,6 +12,7 @@ from PIL import Image
 from ..hookspecs import (
     Array,
     Dataset,
+    EvaluationProtocol,
     Floats,
     Fold,
     HermlError,
@@ -128,7 +129,7 @@ def read_subjects(path: Path) -> dict[int, str]:
 
 
 @dataclass(frozen=True)
-class _Ijb:
+class _Ijb(EvaluationProtocol):
     joined: bool
     partial: bool
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..hookspecs import Dataset, HermlError, Plan, SplitRequest, Verification
+from ..hookspecs import Dataset, EvaluationProtocol, HermlError, Plan, SplitRequest, Verification
 from ..toolkit import Source, find_below, images_in, plan_of_pairs, read_own_data, read_records
 from .audit import Audit
 
@@ -17,7 +17,7 @@ Pair = tuple[str, str, bool]
 
 
 @dataclass(frozen=True)
-class Lfw:
+class Lfw(EvaluationProtocol):
     partial: bool
 
     def plan(self, data: Path, splits: SplitRequest) -> Plan:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..hookspecs import (
     Dataset,
+    EvaluationProtocol,
     HermlError,
     ImageSet,
     Indices,
@@ -93,7 +94,7 @@ def _files(source: Source) -> list[Path]:
     return [each for each in listed if isinstance(each, Path)]
 
 
-class OwnIdentification:
+class OwnIdentification(EvaluationProtocol):
     def __init__(
         self, people: str, gallery: int, strangers: float, task: str, **matlab: Any
     ) -> None:
@@ -190,7 +191,7 @@ def _is_one_frame(source: Source) -> bool:
     return is_photo or (isinstance(source, Sized) and len(source) == 1)
 
 
-class OwnVerification:
+class OwnVerification(EvaluationProtocol):
     def __init__(self, pairs: int, **matlab: Any) -> None:
         self._pairs = pairs
         self._cells = MatlabCells(**matlab)

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..hookspecs import (
     Dataset,
+    EvaluationProtocol,
     Fold,
     HermlError,
     Mask,
@@ -173,7 +174,7 @@ def _window(fields: list[str]) -> Window | None:
     return Window(complex(x, y), _BOXES_HIGH * height)
 
 
-class Pasc:
+class Pasc(EvaluationProtocol):
     def __init__(self, max_frames: int, partial: bool, **paths: Any) -> None:
         self._max_frames, self._partial = max_frames, partial
         self._given = {name: Path(path) for name, path in paths.items() if path}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..hookspecs import Dataset, HermlError, Indices, Plan, SplitRequest
+from ..hookspecs import Dataset, EvaluationProtocol, HermlError, Indices, Plan, SplitRequest
 from ..toolkit import Source, entries, is_video, plan_of_roles, read_roles
 from .audit import GIVEN_SPLITS, Audit, frames_in, has_content, refuse_options
 from .own import Roles
@@ -28,7 +28,7 @@ class _Clip:
 
 
 @dataclass(frozen=True)
-class YouTubeCelebrities:
+class YouTubeCelebrities(EvaluationProtocol):
     disjoint: bool
     partial: bool
 

@@ -9,7 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..hookspecs import Array, Dataset, HermlError, Plan, SplitRequest, Verification, warn
+from ..hookspecs import (
+    Array,
+    Dataset,
+    EvaluationProtocol,
+    HermlError,
+    Plan,
+    SplitRequest,
+    Verification,
+    warn,
+)
 from ..toolkit import (
     ImageWindows,
     Loader,
@@ -151,7 +160,7 @@ class Descriptors(Loader):
 
 
 @dataclass(frozen=True)
-class YouTubeFaces:
+class YouTubeFaces(EvaluationProtocol):
     source: str
     labels: str
     window: float
