@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import wraps
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,8 +27,7 @@ from herml_protocols.hookspecs import (
     SetModels,
     Sets,
     Supervision,
-    check_pairs,
-    single_threaded_blas,
+    Variant,
 )
 from herml_protocols.pipeline import Pipeline
 
@@ -36,14 +35,15 @@ from ._common.catalogue import EUCLIDEAN, MIXTURE, PRODUCT
 from ._common.learning import require_both_kinds
 from ._herml.catalogue import FUSION, LOGDET, WEIGHTINGS
 
-Built = TypeVar("Built")
-
 
 class HERML(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Hybrid Euclidean-and-Riemannian metric learning on image sets (Huang et al., 2015).
 
     A set is an (n_frames, d) array, and `sets` is a sequence of them, of any lengths. uint8 is
     divided by 255. scikit-learn's `X` is `sets` or `probes`, and its `y` is `labels`.
+
+    `weighting` and the numbers of the method take candidates, as in `gamma="1+10"`. The best is
+    chosen on inner folds.
 
     Args:
         tune: Choose the bounds and weights on inner folds, as the method `herml` does. False is
@@ -65,8 +65,8 @@ class HERML(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
             more briefly. Changing `max_sweeps` or `tol` also turns it off.
         device: As in `set_kernels`. A fitted model can be given another with `set_params`.
         weighting: How much each frame counts: "equal", "media", or a power of its length or
-            quality, as in "length3" or "quality1". With `tune`, the best of several joined by +
-            is chosen. The default is that of the method `herml` with `tune`, else "equal".
+            quality, as in "length3" or "quality1". The default is that of the method `herml`
+            with `tune`, else "equal".
 
     Attributes:
         classes_: The distinct labels; only after `fit`.
@@ -158,7 +158,7 @@ class HERML(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         sets = Sets(sets)
         supervision = Supervision.from_pairs(len(sets), pairs, same)
         require_both_kinds(supervision)
-        paired = np.unique(check_pairs(pairs, len(sets)))
+        paired = np.unique(supervision.as_pairs()[0])
         self._fit(sets.take(paired), supervision.take(paired), None)
         if hasattr(self, "classes_"):
             del self.classes_
@@ -202,33 +202,26 @@ class HERML(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
         return self._pipeline().score(self._checked(sets), pairs=pairs)
 
     def _fit(self, sets: Sets, supervision: Supervision, labels: Array | None) -> None:
-        tuned, fixed = self._create(FUSION), self._create(LOGDET)
         tune = Option("tune", True, "").parse(self.tune)
-        ctx, weightings = self._context(self._seed()), self.weighting
-        weightings = str((WEIGHTINGS if tune else "equal") if weightings is None else weightings)
-        modelers = [self._create(MIXTURE, weighting=each) for each in weightings.split("+")]
-        if "+" in str(self.zeta).replace("e+", "e") or (len(modelers) > 1 and not tune):
-            raise HermlError(
-                "HERML takes one zeta and, without tune, one weighting. To choose among several, "
-                "use GridSearchCV, or Pipeline.of('herml-sgm:zeta=0.1+0.5+1')."
-            )
-        with single_threaded_blas():
-            best = tuned.choose_modeler(modelers, sets, supervision, ctx) or 0
-        pipeline, models = Pipeline(
-            modeler=modelers[best],
-            learner=tuned if tune else fixed,
-            matcher=self._create(PRODUCT if tune else EUCLIDEAN),
-            ctx=ctx,
-        ).prepare(sets, supervision)
+        weighting = (WEIGHTINGS if tune else "equal") if self.weighting is None else self.weighting
+        learner, idle = (FUSION, LOGDET) if tune else (LOGDET, FUSION)
+        idle.tunable().create(**self._options(idle))  # a wrong value is refused even if unused
+        variants = Variant.grid(
+            "HERML",
+            modeler=(MIXTURE, self._options(MIXTURE) | {"weighting": weighting}),
+            learner=(learner, self._options(learner)),
+            matcher=(PRODUCT if tune else EUCLIDEAN, {}),
+        )
+        ctx = self._context(self._seed())
+        unfitted = Pipeline(**variants[0].parts(), variants=variants, ctx=ctx)
+        pipeline, models = unfitted.prepare(sets, supervision)
         pipeline = pipeline.fit(models, supervision)
         embedded = pipeline.transform(models)
         self._templates, self._labels = pipeline.enroll(embedded), labels
         self._n_features_out = embedded.field("vector").shape[1]
         # Restoring lets go of the training kernels.
-        self._fitted = replace(pipeline.restore(pipeline.state()), ctx=None)
+        self._fitted = replace(unfitted.restore(pipeline.state()), ctx=None)
         self.chosen_ = dict(pipeline.chosen or {})
-        if len(modelers) > 1:
-            self.chosen_["modeler.weighting"] = weightings.split("+")[best]
         self.n_features_in_, self._has_uint8 = sets.dimension, sets.has_uint8
 
     def _pipeline(self) -> Pipeline:
@@ -249,11 +242,11 @@ class HERML(ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, 
             sets.refuse_unscaled("the training sets were")
         return sets
 
-    def _create(self, part: Part[Built], **given: str) -> Built:
+    def _options(self, part: Part[Any]) -> dict[str, Any]:
         values = {option.name: getattr(self, option.name) for option in part.options}
         if self.landmarks is None:
             values.pop("landmarks", None)
-        return part.create(**values | given)
+        return values
 
     def _seed(self) -> int:
         if isinstance(self.random_state, int | np.integer):

@@ -1,9 +1,10 @@
 """The bases of all learners, and of the metrics that they store."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
-from itertools import product
+from itertools import groupby
 from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
@@ -11,18 +12,15 @@ import numpy as np
 from herml_protocols.hookspecs import (
     Context,
     HermlError,
-    Matcher,
     Metric,
     MetricLearner,
-    SelfTuningLearner,
     SetModels,
     State,
     Supervision,
+    Variant,
     require_memory,
 )
-from herml_protocols.pipeline import Pipeline
-
-from .mean import MeanModeler
+from herml_protocols.pipeline import Search
 
 
 def require_both_kinds(supervision: Supervision) -> None:
@@ -66,10 +64,7 @@ class StoredMetric(Metric):
 
 
 MetricBuilder: TypeAlias = Callable[..., StoredMetric]
-"""Takes one candidate of each open value, by keyword."""
-
-
-Candidates: TypeAlias = Sequence[Any]
+"""Takes a setting, as keywords."""
 
 
 class Learner(MetricLearner):
@@ -84,41 +79,91 @@ class Learner(MetricLearner):
         return self.metric_type.restore(state)
 
 
-class TunedLearner(Learner, SelfTuningLearner):
-    """Each keyword holds the candidates of an option, among which the pipeline chooses."""
+class SelfTunedLearner(Learner):
+    """Makes choices of its own from the training sets. Once tuned, it keeps them in every fit."""
 
-    matcher: Matcher
-    """Judges the candidates when `fit` is called directly, with no pipeline."""
+    _is_tuned = False
 
-    def __init__(self, **candidates: Candidates) -> None:
-        combinations = product(*candidates.values())
-        self._settings = [dict(zip(candidates, each, strict=True)) for each in combinations]
+    def tune(self, search: Search) -> Variant:
+        best = search.best()
+        if not isinstance(search.sets, SetModels):
+            return best
+        learner = cast(SelfTunedLearner, best.learner)
+        return replace(best, learner=learner._tuned(search.sets, search.supervision, search.ctx))
+
+    def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> Metric:
+        self.check(supervision)
+        tuned = self if self._is_tuned else self._tuned(models, supervision, ctx)
+        return tuned._learn(models, supervision, ctx)
+
+    def _tuned(self, models: SetModels, supervision: Supervision, ctx: Context) -> Self:
+        tuned = copy(self)
+        tuned._choose(models, supervision, ctx)
+        tuned._is_tuned = True
+        return tuned
+
+    @abstractmethod
+    def _choose(self, models: SetModels, supervision: Supervision, ctx: Context) -> None:
+        """Make the choices, and keep them as attributes. It is called on a copy."""
+
+    @abstractmethod
+    def _learn(self, models: SetModels, supervision: Supervision, ctx: Context) -> Metric:
+        """A metric under those choices."""
+
+
+class TwoStepLearner(Learner):
+    """Does its costly work first, and then builds a metric for a `setting`: its other options.
+
+    So tuning does that work once on each fold, for all the learners that differ only in setting.
+    """
+
+    def __init__(self, **setting: Any) -> None:
+        self._settings = [setting]
+        """Those that one call of `_prepare` serves. Outside tuning, there is just one."""
 
     @abstractmethod
     def _prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> MetricBuilder:
         """Do the work that all settings share."""
 
-    def candidate_settings(self, supervision: Supervision) -> list[dict[str, Any]]:
-        return self._settings
-
-    def prepare_fits(
-        self, models: SetModels, supervision: Supervision, ctx: Context
-    ) -> MetricBuilder:
-        build = self._prepare(models, supervision, ctx)
-        return lambda **setting: replace(build(**setting), chosen=setting)
-
     def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> Metric:
-        # Any modeler will do, since the sets are modelled already.
-        pipeline = Pipeline(modeler=MeanModeler(), learner=self, matcher=self.matcher, ctx=ctx)
-        return cast(Metric, pipeline.fit(models, supervision).metric)
+        return next(self._metrics(models, supervision, ctx))
 
-    def refit(
-        self, metric: Metric, models: SetModels, supervision: Supervision, ctx: Context
-    ) -> Metric:
-        return self.prepare_fits(models, supervision, ctx)(**metric.chosen or {})
+    def tune(self, search: Search) -> Variant:
+        def idle_values(variant: Variant) -> list[Any]:
+            return [variant.options.get(f"learner.{name}") for name in idle]
+
+        idle = self._idle_options(search.supervision)
+        first = idle_values(search.variants[0])
+        distinct = search.among(each for each in search.variants if idle_values(each) == first)
+        best = distinct.best(_fit_together)
+        # The metric records its setting, and so the pipeline need not.
+        own = {f"learner.{name}" for name in self._settings[0]}
+        return replace(best, options={n: v for n, v in best.options.items() if n not in own})
+
+    def _metrics(
+        self, models: SetModels, supervision: Supervision, ctx: Context
+    ) -> Iterator[Metric]:
+        build, idle = self._prepare(models, supervision, ctx), self._idle_options(supervision)
+        for whole in self._settings:
+            setting = {name: value for name, value in whole.items() if name not in idle}
+            yield replace(build(**setting), chosen=setting)
+
+    def _idle_options(self, supervision: Supervision) -> Sequence[str]:
+        """Those that play no part under this kind of supervision."""
+        return ()
 
 
-class KernelLearner(TunedLearner):
+def _fit_together(
+    learners: Sequence[TwoStepLearner], models: SetModels, supervision: Supervision, ctx: Context
+) -> Iterator[Metric]:
+    for _, run in groupby(learners, lambda learner: vars(learner) | {"_settings": None}):
+        alike = list(run)
+        together = copy(alike[0])
+        together._settings = [learner._settings[0] for learner in alike]
+        yield from together._metrics(models, supervision, ctx)
+
+
+class KernelLearner(TwoStepLearner):
     """Holds matrices of the training sets by themselves."""
 
     n_kernels = 1
@@ -126,11 +171,11 @@ class KernelLearner(TunedLearner):
     def require_room(self, frame_counts: Sequence[int], dimension: int, ctx: Context) -> None:
         require_room_to_learn(len(frame_counts), self.n_kernels, ctx)
 
-    def prepare_fits(
+    def _metrics(
         self, models: SetModels, supervision: Supervision, ctx: Context
-    ) -> MetricBuilder:
+    ) -> Iterator[Metric]:
         require_room_to_learn(len(models), self.n_kernels, ctx)
-        return super().prepare_fits(models, supervision, ctx)
+        return super()._metrics(models, supervision, ctx)
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +189,7 @@ class Setting(StoredMetric):
         return models.with_fields({self.name: np.full(len(models), self.value)})
 
 
-class SettingLearner(TunedLearner):
+class SettingLearner(TwoStepLearner):
     takes_pairs = True
     metric_type = Setting
 

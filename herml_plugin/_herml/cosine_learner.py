@@ -8,22 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from herml_protocols.hookspecs import (
-    Context,
-    Indices,
-    InnerFold,
-    Metric,
-    SelfTuningLearner,
-    SetModels,
-    Supervision,
-    warn,
-)
+from herml_protocols.hookspecs import Context, Indices, InnerFold, SetModels, Supervision, warn
 
-from .._common.learning import Learner
+from .._common.learning import SelfTunedLearner
 from .embedding import MEAN, EmbeddingMetric, least_spread_of
 from .landmarks import MOST_EXACT
 from .tuning import Tuner
-from .whitening import Whitening, Whitenings, require_room_for_whitening
+from .whitening import Whitenings, require_room_for_whitening
 
 USUAL_SHRINKAGE = 0.5
 _SAMPLED_SETS = 1500
@@ -32,7 +23,7 @@ FEW_SETS, _FEW_DIMENSIONS, _DRAWS_FOR_FEW = 600, 1024, 3
 _FEWEST_SETS, _FEWEST_DIMENSIONS, _DRAWS_FOR_FEWEST = 200, 256, 9
 
 
-class CosineLearner(Learner, SelfTuningLearner):
+class CosineLearner(SelfTunedLearner):
     """Learns a weighted sum of cosines, whose parts and weights are chosen on inner folds."""
 
     takes_pairs = True
@@ -48,11 +39,8 @@ class CosineLearner(Learner, SelfTuningLearner):
     def needs_all_kernels(self, n_sets: int) -> bool:
         return False
 
-    def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> EmbeddingMetric:
-        self.check(supervision)
+    def _choose(self, models: SetModels, supervision: Supervision, ctx: Context) -> None:
         sample = supervision.sample(self._tuned_sets(len(models)), ctx.seed)
-        if self.needs_all_kernels(len(models)):
-            models = models.with_kernels(np.arange(len(models)), ctx)
         split, tuner, whitenings = self._tuner(models, supervision, sample, ctx)
         if tuner.folds:
             if self._split not in ("auto", split):
@@ -69,22 +57,12 @@ class CosineLearner(Learner, SelfTuningLearner):
                 f"There is too little training data to tune on, which takes {need}. "
                 f"Using {fallback}."
             )
-        chosen |= self._settled(len(models))
-        # The host sets a threshold on the same three folds, so their whitenings serve again.
-        for_refits = {
+        self._chosen = chosen | self._settled(len(models))
+        # The host fits on all the sets, and sets a threshold on the same three folds.
+        self._whitenings = {_digest(models, supervision): whitenings.of()} | {
             _digest(models[rest], supervision.take(rest)): whitening
             for rest, whitening in zip(whitenings.subsets, tuner.whitenings, strict=False)
         }
-        metric = self._build(chosen, models, supervision, whitenings.of(), ctx)
-        return replace(metric, for_refits=for_refits)
-
-    def refit(
-        self, metric: Metric, models: SetModels, supervision: Supervision, ctx: Context
-    ) -> EmbeddingMetric:
-        assert isinstance(metric, EmbeddingMetric)
-        whitening = metric.for_refits.get(_digest(models, supervision))
-        whitening = whitening or Whitenings(models, supervision, [], ctx).of()
-        return self._build(metric.chosen, models, supervision, whitening, ctx)
 
     def _tuner(
         self, models: SetModels, supervision: Supervision, sample: Indices, ctx: Context
@@ -113,7 +91,7 @@ class CosineLearner(Learner, SelfTuningLearner):
         return n_sets if n_sets <= MOST_EXACT else _SAMPLED_SETS
 
     def _settled(self, n_sets: int) -> dict[str, Any]:
-        """What the number of sets decides, and `refit` must keep."""
+        """What the number of sets decides, which a fit on fewer must keep."""
         return {}
 
     def _untuned(self, models: SetModels) -> tuple[dict[str, Any], str]:
@@ -126,14 +104,9 @@ class CosineLearner(Learner, SelfTuningLearner):
     def _tune(self, tuner: Tuner, n_sets: int) -> dict[str, Any]:
         """The shrinkages, weights and any bound that do best on the inner folds."""
 
-    def _build(
-        self,
-        chosen: Mapping[str, Any],
-        models: SetModels,
-        supervision: Supervision,
-        whitening: Whitening,
-        ctx: Context,
-    ) -> EmbeddingMetric:
+    def _learn(self, models: SetModels, supervision: Supervision, ctx: Context) -> EmbeddingMetric:
+        chosen, known = self._chosen, self._whitenings.get(_digest(models, supervision))
+        whitening = known or Whitenings(models, supervision, [], ctx).of()
         least_spread = least_spread_of(models)
 
         def with_means(metric: EmbeddingMetric, setting: Mapping[str, Any]) -> EmbeddingMetric:

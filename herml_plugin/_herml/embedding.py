@@ -1,8 +1,8 @@
 """Linear embeddings of a set's statistics, and the metric that joins them into one vector."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -101,8 +101,6 @@ class EmbeddingMetric(StoredMetric):
     cosine: bool
     stills: "EmbeddingMetric | None" = None
     """Takes this one's place where either set is flat, by the `least_spread` of its embeddings."""
-    for_refits: Mapping[str, Any] = field(default_factory=dict)
-    """Work from tuning that `refit` may need again. It is not stored."""
 
     def flat_among(self, models: SetModels) -> Mask:
         return flat_sets(models, max(each.least_spread for each in self.embeddings.values()))
@@ -136,7 +134,7 @@ class EmbeddingMetric(StoredMetric):
         return SetModels({"vector": vectors, "flat": self.flat_among(models), **means})
 
     def state(self) -> State:
-        fields = {name: value for name, value in super().state().items() if name != "for_refits"}
+        fields = dict(super().state())
         embeddings, weights = fields.pop("embeddings"), fields.pop("weights")
         parts = [{"name": n, "weight": weights[n], **vars(each)} for n, each in embeddings.items()]
         return {"parts": parts, **fields, "stills": self.stills and self.stills.state()}

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from herml_protocols.hookspecs import Context, SetModeler, SetModels, Sets, Supervision, warn
+from herml_protocols.hookspecs import Context, Metric, SetModels, Supervision, Variant, warn
+from herml_protocols.pipeline import Search
 
 from .._common.catalogue import MAX_SWEEPS, TOL, count_of, includes
 from .._common.solver import Solver, convergence, warn_if_unsettled
@@ -16,7 +17,7 @@ from .embedding import MEAN, EmbeddingMetric, flat_sets, least_spread_of
 from .joint_space import JointSpace
 from .landmarks import Landmarks
 from .tuning import BOUND_RATIO, FOLDS_A_DRAW, Tuner
-from .weighting_choice import choose_weighting
+from .weighting_choice import with_best_weighting
 from .whitening import DISCRIMINANT, WHITENED
 
 # Later sweeps still move the duals, but hardly any rank.
@@ -53,10 +54,25 @@ class FusionLearner(CosineLearner):
     def needs_all_kernels(self, n_sets: int) -> bool:
         return not self._landmarks.among(n_sets)
 
-    def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> EmbeddingMetric:
+    def tune(self, search: Search) -> Variant:
+        """The frames' weighting is chosen by the whitened mean alone, which needs no kernel."""
+
+        def loss_of(models: SetModels, sampled: Supervision) -> float:
+            _, tuner, _ = self._tuner(models, sampled, np.arange(len(models)), search.ctx)
+            kinds = [each for each in _by_kind(tuner) if each] if tuner.folds else []
+            return sum(each.weigh(each.cosines({WHITENED: USUAL_SHRINKAGE}))[0] for each in kinds)
+
+        return super().tune(with_best_weighting(search, loss_of))
+
+    def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> Metric:
+        if not self._is_tuned and self.needs_all_kernels(len(models)):
+            models = models.with_kernels(np.arange(len(models)), ctx)
+        return super().fit(models, supervision, ctx)
+
+    def _choose(self, models: SetModels, supervision: Supervision, ctx: Context) -> None:
         self._landmarks.require_room(len(models), ctx, len(models.kernel_names))
         self._landmarks.announce(len(models))
-        return super().fit(models, supervision, ctx)
+        super()._choose(models, supervision, ctx)
 
     def _tuned_sets(self, n_sets: int) -> int:
         if not (count := self._landmarks.among(n_sets)):
@@ -73,16 +89,6 @@ class FusionLearner(CosineLearner):
         weights = dict.fromkeys((*models.kernel_names, MEAN), 1 / len(models.kernel_names))
         chosen = {"split": None, "shrinkage": {}, "bound": None, "weights": weights}
         return chosen, "the kernels' cosines, with no learning"
-
-    def choose_modeler(
-        self, modelers: Sequence[SetModeler], sets: Sets, supervision: Supervision, ctx: Context
-    ) -> int | None:
-        def loss_of(models: SetModels, sampled: Supervision) -> float:
-            _, tuner, _ = self._tuner(models, sampled, np.arange(len(models)), ctx)
-            kinds = [each for each in _by_kind(tuner) if each] if tuner.folds else []
-            return sum(each.weigh(each.cosines({WHITENED: USUAL_SHRINKAGE}))[0] for each in kinds)
-
-        return choose_weighting(modelers, sets, supervision, loss_of, ctx)
 
     def _tune(self, tuner: Tuner, n_sets: int) -> dict[str, Any]:
         parts = [DISCRIMINANT, WHITENED] if self._has_mean else []

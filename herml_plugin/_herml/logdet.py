@@ -2,17 +2,10 @@
 
 from collections.abc import Sequence
 
-from herml_protocols.hookspecs import (
-    Context,
-    HermlError,
-    Metric,
-    SelfTuningLearner,
-    SetModels,
-    Supervision,
-)
+from herml_protocols.hookspecs import Context, HermlError, SetModels, Supervision
 
 from .._common.catalogue import count_of
-from .._common.learning import Learner
+from .._common.learning import SelfTunedLearner
 from .._common.solver import Solver, convergence, warn_if_unsettled
 from .embedding import EmbeddingMetric
 from .joint_space import JointSpace
@@ -22,7 +15,7 @@ from .landmarks import Landmarks
 _SMALLEST_BOUND = 0.01
 
 
-class LogDetLearner(Learner, SelfTuningLearner):
+class LogDetLearner(SelfTunedLearner):
     takes_pairs = True
     metric_type = EmbeddingMetric
 
@@ -58,19 +51,12 @@ class LogDetLearner(Learner, SelfTuningLearner):
     def needs_all_kernels(self, n_sets: int) -> bool:
         return not self._landmarks.among(n_sets)
 
-    def fit(self, models: SetModels, supervision: Supervision, ctx: Context) -> EmbeddingMetric:
+    def _choose(self, models: SetModels, supervision: Supervision, ctx: Context) -> None:
         self._landmarks.announce(len(models))
-        return self._learn(self._landmarks.among(len(models)), models, supervision, ctx)
+        self._n_landmarks = self._landmarks.among(len(models))
 
-    def refit(
-        self, metric: Metric, models: SetModels, supervision: Supervision, ctx: Context
-    ) -> EmbeddingMetric:
-        return self._learn((metric.chosen or {}).get("landmarks"), models, supervision, ctx)
-
-    def _learn(
-        self, landmarks: int | None, models: SetModels, supervision: Supervision, ctx: Context
-    ) -> EmbeddingMetric:
-        self.check(supervision)
+    def _learn(self, models: SetModels, supervision: Supervision, ctx: Context) -> EmbeddingMetric:
+        landmarks = self._n_landmarks
         self._landmarks.require_room(len(models), ctx, len(models.kernel_names))
         space = JointSpace(
             models,

@@ -1,7 +1,6 @@
 """The rivals and their parts, declared without importing their code."""
 
 from dataclasses import replace
-from functools import partial
 
 from herml_protocols.hookspecs import Matcher, Method, MetricLearner, Option, Part, SetModeler
 
@@ -62,9 +61,8 @@ MODELERS: tuple[Part[SetModeler], ...] = (
     ),
 )
 
-_learner = partial(Part, takes_candidates=True)
 LEARNERS: tuple[Part[MetricLearner], ...] = (
-    _learner(
+    Part(
         "bandwidth",
         "herml_plugin._rivals.maxmd:BandwidthLearner",
         "Chooses the kernel width for the matcher discrepancy",
@@ -77,13 +75,13 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             )
         ],
     ),
-    _learner(
+    Part(
         "ridge",
         "herml_plugin._rivals.sgm:RidgeLearner",
         "Chooses the ridge for the matcher gaussian-kl",
         [Option.among("ridge", (1e-3, 1e-4, 0.01, 0.1), "the ridge over the trace", at_least=0)],
     ),
-    _learner(
+    Part(
         "ssdml",
         "herml_plugin._rivals.ssdml:SsdmlLearner",
         "A metric on frames, from an SVM on the gaps between hulls",
@@ -94,7 +92,7 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             Option.among("cost", (1.0, 0.1, 10.0), "the SVM's C", above=0),
         ],
     ),
-    _learner(
+    Part(
         "itml",
         "herml_plugin._rivals.itml:ItmlLearner",
         "LogDet metric learning on frames",
@@ -115,7 +113,7 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             ),
         ],
     ),
-    _learner(
+    Part(
         "dcc",
         "herml_plugin._rivals.dcc:DccLearner",
         "A map that raises the canonical correlations within people",
@@ -125,7 +123,7 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             _KEPT,
         ],
     ),
-    _learner(
+    Part(
         "mda",
         "herml_plugin._rivals.mda:MdaLearner",
         "Discriminant analysis of patches",
@@ -135,7 +133,7 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             _KEPT,
         ],
     ),
-    _learner(
+    Part(
         "kda",
         "herml_plugin._rivals.kda:KdaLearner",
         "Kernel discriminant analysis",
@@ -148,13 +146,13 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             _distance("euclidean", "cosine"),
         ],
     ),
-    _learner(
+    Part(
         "pls",
         "herml_plugin._rivals.pls:PlsLearner",
         "Kernel partial least squares; only for the training people",
         [Option.among("factors", (1.0, 2.0, 4.0), "the components, over c - 1", above=0)],
     ),
-    _learner(
+    Part(
         "lmkml",
         "herml_plugin._rivals.lmkml:LmkmlLearner",
         "One projection for three gated kernels",
@@ -166,7 +164,7 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             Option.among("rounds", (20, 1), "the alternations (1: uniform gates)", at_least=1),
         ],
     ),
-    _learner(
+    Part(
         "pca-mixture",
         "herml_plugin._rivals.gmm:MixtureLearner",
         "Global PCA, and then a diagonal mixture for each set",
@@ -179,7 +177,7 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             ),
         ],
     ),
-    _learner(
+    Part(
         "kernel-itml",
         "herml_plugin._rivals.dis_itml:KernelItmlLearner",
         "LogDet metric learning in one kernel's feature space",
@@ -189,7 +187,7 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             Option.among("gamma", (1.0, 0.1, 10.0, 100.0), "how firmly bounds hold", above=0),
         ],
     ),
-    _learner(
+    Part(
         "leml",
         "herml_plugin._rivals.leml:LemlLearner",
         "LogDet metric learning on the logarithms of Gaussians",
@@ -202,7 +200,7 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             _distance("cosine"),
         ],
     ),
-    _learner(
+    Part(
         "pml",
         "herml_plugin._rivals.pml:PmlLearner",
         "A map that shortens the projection distances within people",
@@ -214,7 +212,7 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             Option.among("steps", (3, 0, 8), "the steps of descent", at_least=0),
         ],
     ),
-    _learner(
+    Part(
         "darg",
         "herml_plugin._rivals.darg:DargLearner",
         "Kernel discriminant analysis of the Gaussians of patches",
@@ -226,7 +224,7 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             Option.among("penalty", (0.1, 0.003), "the within-person ridge", at_least=1e-9),
         ],
     ),
-    _learner(
+    Part(
         "spdnet",
         "herml_plugin._rivals.spdnet:SpdNetLearner",
         "A network on covariances, with orthonormal layers",
@@ -250,7 +248,7 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             Option.among("steps", (20,), "the steps of SGD, on 30 sets each", at_least=0),
         ],
     ),
-    _learner(
+    Part(
         "attention",
         "herml_plugin._rivals.nan:NanLearner",
         "Two attention blocks that pool a set's unit frames",

@@ -6,6 +6,7 @@ Each of MDA's patches is one Gaussian of its set's mixture, and one training sam
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -21,9 +22,7 @@ from herml_protocols.hookspecs import (
 )
 
 from .._common.frame_maps import GlobalPca, reduced
-from .._common.frames import NearestFrameMatcher
 from .._common.learning import (
-    Candidates,
     KernelLearner,
     MetricBuilder,
     StoredMetric,
@@ -112,12 +111,11 @@ class GaussianMap(StoredMetric):
 
 class DargLearner(KernelLearner):
     takes_pairs = True
-    matcher = NearestFrameMatcher()
     metric_type = GaussianMap
     n_kernels = 2
 
-    def __init__(self, components: int, **candidates: Candidates) -> None:
-        super().__init__(**candidates)
+    def __init__(self, components: int, **setting: Any) -> None:
+        super().__init__(**setting)
         self._components = components
 
     def _prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> MetricBuilder:

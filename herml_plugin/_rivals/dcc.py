@@ -1,13 +1,14 @@
 """Discriminant canonical correlations (Kim, Kittler and Cipolla, TPAMI 2007)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import eigh
 
 from herml_protocols.hookspecs import Context, Floats, HermlError, Indices, SetModels, Supervision
 
-from .._common.learning import Candidates, MetricBuilder, StoredMetric, TunedLearner
+from .._common.learning import MetricBuilder, StoredMetric, TwoStepLearner
 from .._common.pairwise import require_same_dimension
 from .._common.subspaces import SubspaceMatcher, orthonormalised
 
@@ -36,13 +37,12 @@ class SubspaceMap(StoredMetric):
         return SetModels({"subspace": orthonormalised(subspaces @ self.matrix)})
 
 
-class DccLearner(TunedLearner):
+class DccLearner(TwoStepLearner):
     takes_pairs = True
-    matcher = CanonicalMatcher()
     metric_type = SubspaceMap
 
-    def __init__(self, rank: int, max_pairs: int, **candidates: Candidates) -> None:
-        super().__init__(**candidates)
+    def __init__(self, rank: int, max_pairs: int, **setting: Any) -> None:
+        super().__init__(**setting)
         self._rank, self._max_pairs = rank, max_pairs
 
     def _prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> MetricBuilder:

@@ -1,6 +1,7 @@
 """DIS-ITML: ITML in a kernel's feature space, extended to new sets."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from herml_protocols.hookspecs import Context, Floats, Indices, SetModels, Super
 from .._common.constraints import draw_constraints, histogram_bounds
 from .._common.coordinates import kernel_basis, laplacian, learned_basis
 from .._common.learning import (
-    Candidates,
     KernelLearner,
     MetricBuilder,
     StoredMetric,
@@ -74,11 +74,10 @@ class CorrectedKernelMatcher(ProductMatcher):
 
 class KernelItmlLearner(KernelLearner):
     takes_pairs = True
-    matcher = CorrectedKernelMatcher()
     metric_type = KernelCorrection
 
-    def __init__(self, max_sweeps: int, tol: float, **candidates: Candidates) -> None:
-        super().__init__(**candidates)
+    def __init__(self, max_sweeps: int, tol: float, **setting: Any) -> None:
+        super().__init__(**setting)
         self._max_sweeps, self._tol = max_sweeps, tol
 
     def _prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> MetricBuilder:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from herml_protocols.hookspecs import Context, Floats, HermlError, Ragged, SetMo
 
 from .._common.frame_maps import GlobalPca, mapped
 from .._common.frames import stacked_starts
-from .._common.learning import Candidates, MetricBuilder, StoredMetric, TunedLearner
+from .._common.learning import MetricBuilder, StoredMetric, TwoStepLearner
 from .._common.pairwise import PairwiseMatcher
 from .._numerics.diagonal_mixture import fit_diagonal_mixture
 
@@ -84,13 +85,13 @@ class Mixtures(StoredMetric):
         return SetModels({"mixture": ctx.map_here(fit, sets)})
 
 
-class MixtureLearner(TunedLearner):
+class MixtureLearner(TwoStepLearner):
     takes_pairs = True
     metric_type = Mixtures
 
-    def __init__(self, components: int, samples: int, **candidates: Candidates) -> None:
-        super().__init__(**candidates)
-        self._components, self.matcher = components, MixtureDivergenceMatcher(samples)
+    def __init__(self, components: int, samples: int, **setting: Any) -> None:
+        super().__init__(**setting)
+        self._components = components  # `samples` is the matcher's, and stored models list it here
 
     def check(self, supervision: Supervision) -> None:
         if not len(supervision):

@@ -1,6 +1,7 @@
 """Information-theoretic metric learning on frames (Davis et al., ICML 2007)."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -8,8 +9,8 @@ from herml_protocols.hookspecs import Context, Floats, Indices, Mask, SetModels,
 
 from .._common.constraints import histogram_bounds
 from .._common.frame_maps import FrameMap
-from .._common.frames import NearestFrameMatcher, draw_frames, draw_sets, sampled_distances
-from .._common.learning import Candidates, MetricBuilder, TunedLearner
+from .._common.frames import draw_frames, draw_sets, sampled_distances
+from .._common.learning import MetricBuilder, TwoStepLearner
 from .._numerics.primal import sweep_metrics
 from .._numerics.projection import Constraints
 
@@ -17,12 +18,11 @@ _MOST_PROJECTIONS = 100_000
 _TOLERANCE = 0.01
 
 
-class ItmlLearner(TunedLearner):
-    matcher = NearestFrameMatcher()
+class ItmlLearner(TwoStepLearner):
     metric_type = FrameMap
 
-    def __init__(self, gamma: float, max_constraints: int, **candidates: Candidates) -> None:
-        super().__init__(**candidates)
+    def __init__(self, gamma: float, max_constraints: int, **setting: Any) -> None:
+        super().__init__(**setting)
         self._gamma, self._max_constraints = gamma, max_constraints
 
     def _prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> MetricBuilder:

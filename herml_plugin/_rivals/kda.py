@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 from scipy.linalg import orth
@@ -13,7 +12,7 @@ from herml_protocols.hookspecs import Context, Floats, Indices, Mask, SetModels,
 from .._common.coordinates import laplacian
 from .._common.learning import KernelLearner, MetricBuilder, StoredMetric
 from .._common.one_kernel import anchors_of, centred, kernel_of, warn_if_flat
-from .._common.vectors import EuclideanMatcher, unit_rows
+from .._common.vectors import unit_rows
 
 _RANK_TOLERANCE = 1e-6
 
@@ -32,14 +31,10 @@ class KernelMap(StoredMetric):
 
 class KdaLearner(KernelLearner):
     takes_pairs = True
-    matcher = EuclideanMatcher()
     metric_type = KernelMap
 
-    def candidate_settings(self, supervision: Supervision) -> list[dict[str, Any]]:
-        """Each kind of supervision has its own options."""
-        names = ["penalty"] if supervision.pairs is None else ["pair_penalty", "pair_dimensions"]
-        kept = [{name: s[name] for name in (*names, "distance")} for s in self._settings]
-        return [setting for index, setting in enumerate(kept) if setting not in kept[:index]]
+    def _idle_options(self, supervision: Supervision) -> list[str]:
+        return ["pair_penalty", "pair_dimensions"] if supervision.pairs is None else ["penalty"]
 
     def _prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> MetricBuilder:
         warn_if_flat(models)

@@ -5,6 +5,7 @@ With T the logarithm of a set's Gaussian and D = T_i - T_j, the distance is tr(Q
 
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
@@ -21,8 +22,8 @@ from herml_protocols.hookspecs import (
 
 from .._common.constraints import draw_constraints
 from .._common.frame_maps import GlobalPca, reduced
-from .._common.learning import Candidates, MetricBuilder, StoredMetric, TunedLearner
-from .._common.vectors import EuclideanMatcher, unit_rows
+from .._common.learning import MetricBuilder, StoredMetric, TwoStepLearner
+from .._common.vectors import unit_rows
 
 _STEPS = 15
 _PAIRS_AT_ONCE = 32
@@ -67,13 +68,12 @@ class TangentMap(StoredMetric):
         return SetModels({"vector": unit_rows(vectors) if self.cosine else vectors})
 
 
-class LemlLearner(TunedLearner):
+class LemlLearner(TwoStepLearner):
     takes_pairs = True
-    matcher = EuclideanMatcher()
     metric_type = TangentMap
 
-    def __init__(self, components: int, max_constraints: int, **candidates: Candidates) -> None:
-        super().__init__(**candidates)
+    def __init__(self, components: int, max_constraints: int, **setting: Any) -> None:
+        super().__init__(**setting)
         self._components, self._max_constraints = components, max_constraints
 
     def _prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> MetricBuilder:

@@ -25,7 +25,6 @@ from .._common.learning import KernelLearner, MetricBuilder, StoredMetric
 from .._common.moments import RAGGED_MOMENTS, moments, require_room_for_axes
 from .._common.pairwise import require_same_dimension
 from .._common.tabulate import tabulate
-from .._common.vectors import ProductMatcher
 from .._numerics.assembly import Factors, inner_products
 
 ORDERS = ("first", "second", "third")
@@ -105,7 +104,6 @@ class GatedMap(StoredMetric):
 
 
 class LmkmlLearner(KernelLearner):
-    matcher = ProductMatcher()
     metric_type = GatedMap
     n_kernels = len(ORDERS)
 

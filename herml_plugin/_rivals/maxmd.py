@@ -30,8 +30,6 @@ class DiscrepancyMatcher(PairwiseMatcher):
 
 
 class BandwidthLearner(SettingLearner):
-    matcher = DiscrepancyMatcher()
-
     def _prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> MetricBuilder:
         median = float(np.median(sampled_distances(models, 2000, ctx.seed))) if len(models) else 0.0
         return lambda bandwidth: Setting("width", bandwidth * median)

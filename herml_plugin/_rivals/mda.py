@@ -25,8 +25,8 @@ from herml_protocols.hookspecs import (
 
 from .._common.coordinates import laplacian
 from .._common.frame_maps import GlobalPca, mapped
-from .._common.frames import NearestFrameMatcher, in_standard_order, require_room_for_frames
-from .._common.learning import Candidates, MetricBuilder, StoredMetric, TunedLearner
+from .._common.frames import in_standard_order, require_room_for_frames
+from .._common.learning import MetricBuilder, StoredMetric, TwoStepLearner
 from .._common.tabulate import tabulate
 from .._common.vectors import squared_lengths
 
@@ -135,12 +135,11 @@ class PatchMap(StoredMetric):
         return SetModels({"frames": mapped(means, self.matrix, ctx)})
 
 
-class MdaLearner(TunedLearner):
-    matcher = NearestFrameMatcher()
+class MdaLearner(TwoStepLearner):
     metric_type = PatchMap
 
-    def __init__(self, rivals: int, **candidates: Candidates) -> None:
-        super().__init__(**candidates)
+    def __init__(self, rivals: int, **setting: Any) -> None:
+        super().__init__(**setting)
         self._rivals = rivals
 
     def _prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> MetricBuilder:

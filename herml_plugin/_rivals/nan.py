@@ -26,7 +26,7 @@ from herml_protocols.hookspecs import (
 from .._common.constraints import draw_constraints
 from .._common.coordinates import laplacian
 from .._common.frames import stacked_starts
-from .._common.learning import MetricBuilder, StoredMetric, TunedLearner
+from .._common.learning import MetricBuilder, StoredMetric, TwoStepLearner
 from .._common.pairwise import require_same_dimension
 from .._common.vectors import CosineMatcher, through_unit_rows, unit_rows
 
@@ -110,9 +110,8 @@ class Attention(StoredMetric):
         return SetModels({"vector": Aggregation(frames, parameters).pooled})
 
 
-class NanLearner(TunedLearner):
+class NanLearner(TwoStepLearner):
     takes_pairs = True
-    matcher = CosineMatcher()
     metric_type = Attention
 
     def _prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> MetricBuilder:

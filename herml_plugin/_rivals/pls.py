@@ -15,7 +15,6 @@ from herml_protocols.hookspecs import (
 
 from .._common.learning import KernelLearner, MetricBuilder, StoredMetric
 from .._common.one_kernel import anchors_of, centred, kernel_of, warn_if_flat
-from .._common.vectors import EuclideanMatcher
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +39,6 @@ class ClassScores(StoredMetric):
 
 
 class PlsLearner(KernelLearner):
-    matcher = EuclideanMatcher()
     metric_type = ClassScores
 
     def check(self, supervision: Supervision) -> None:

@@ -8,6 +8,7 @@ directions, so the count of steps is the regulariser.
 
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +16,8 @@ from herml_protocols.hookspecs import Context, Floats, Indices, SetModels, Super
 
 from .._common.constraints import draw_constraints
 from .._common.frame_maps import GlobalPca, reduced
-from .._common.learning import Candidates, MetricBuilder, StoredMetric, TunedLearner
-from .._common.subspaces import SubspaceMatcher, orthonormalised, subspace_of
+from .._common.learning import MetricBuilder, StoredMetric, TwoStepLearner
+from .._common.subspaces import orthonormalised, subspace_of
 
 _PAIRS_AT_ONCE = 64
 _STEP = 0.15  # the spectral norm of a step; W starts with singular values of 1
@@ -40,13 +41,12 @@ class ProjectionMap(StoredMetric):
         return SetModels({"subspace": orthonormalised(subspaces @ self.matrix)})
 
 
-class PmlLearner(TunedLearner):
+class PmlLearner(TwoStepLearner):
     takes_pairs = True
-    matcher = SubspaceMatcher()
     metric_type = ProjectionMap
 
-    def __init__(self, components: int, **candidates: Candidates) -> None:
-        super().__init__(**candidates)
+    def __init__(self, components: int, **setting: Any) -> None:
+        super().__init__(**setting)
         self._components = components
 
     def _prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> MetricBuilder:

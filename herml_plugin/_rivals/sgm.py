@@ -58,7 +58,5 @@ class GaussianDivergenceMatcher(PairwiseMatcher):
 
 
 class RidgeLearner(SettingLearner):
-    matcher = GaussianDivergenceMatcher()
-
     def _prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> MetricBuilder:
         return lambda ridge: Setting("ridge", ridge)

@@ -14,7 +14,7 @@ set. BiMap cannot lower the least eigenvalue, so a second ReEig would change not
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -24,13 +24,12 @@ from herml_protocols.hookspecs import Context, Floats, Indices, SetModels, Super
 
 from .._common.frame_maps import GlobalPca, reduced
 from .._common.learning import (
-    Candidates,
     MetricBuilder,
     StoredMetric,
-    TunedLearner,
+    TwoStepLearner,
     require_room_to_learn,
 )
-from .._common.vectors import CosineMatcher, through_unit_rows, unit_rows
+from .._common.vectors import through_unit_rows, unit_rows
 
 _LAYERS = 3
 _BATCH = 30
@@ -154,12 +153,11 @@ class SpdMap(StoredMetric):
         return SetModels({"vector": vectors})
 
 
-class SpdNetLearner(TunedLearner):
-    matcher = CosineMatcher()
+class SpdNetLearner(TwoStepLearner):
     metric_type = SpdMap
 
-    def __init__(self, components: int, outputs: int, rank: int, **candidates: Candidates) -> None:
-        super().__init__(**candidates)
+    def __init__(self, components: int, outputs: int, rank: int, **setting: Any) -> None:
+        super().__init__(**setting)
         self._components, self._outputs, self._rank = components, outputs, rank
 
     def _prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> MetricBuilder:

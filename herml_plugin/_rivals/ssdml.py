@@ -1,6 +1,7 @@
 """Set-to-set distance metric learning (Zhu, Zhang, Zuo and Zhang, ICCV 2013)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from sklearn.svm import SVC
@@ -9,7 +10,7 @@ from herml_protocols.hookspecs import Context, Floats, Indices, Mask, SetModels,
 
 from .._common.frame_maps import FrameMap
 from .._common.frames import packed_frames, with_grams
-from .._common.learning import Candidates, MetricBuilder, TunedLearner
+from .._common.learning import MetricBuilder, TwoStepLearner
 from .._common.pairwise import PairwiseMatcher
 from .._common.vectors import unit_rows
 from .._numerics.frame_distances import (
@@ -54,25 +55,25 @@ class RegularisedHullMatcher(PairwiseMatcher):
         return gap * float(np.sqrt(norms[first] + norms[second]))
 
 
-class SsdmlLearner(TunedLearner):
+class SsdmlLearner(TwoStepLearner):
     takes_pairs = True
     metric_type = FrameMap
-    matcher: RegularisedHullMatcher
 
     def __init__(
-        self, l1: float, l2: float, positives: int, negatives: int, **candidates: Candidates
+        self, l1: float, l2: float, positives: int, negatives: int, **setting: Any
     ) -> None:
-        super().__init__(**candidates)
-        self.matcher = RegularisedHullMatcher(l1, l2)
+        super().__init__(**setting)
+        self._penalties = l1, l2
         self._counts = {True: positives, False: negatives}
 
     def _prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> MetricBuilder:
-        hulls = self.matcher.enroll(models, ctx)
+        matcher = RegularisedHullMatcher(*self._penalties)
+        hulls = matcher.enroll(models, ctx)
         pairs, same = supervision.pairs, supervision.same
         if pairs is None or same is None:
-            pairs = self._nearest(self.matcher.score(models, hulls, ctx), supervision.people)
+            pairs = self._nearest(matcher.score(models, hulls, ctx), supervision.people)
             same = np.equal(*supervision.people[pairs.T])
-        differences = np.array([self.matcher.difference(hulls, i, j) for i, j in pairs])
+        differences = np.array([matcher.difference(hulls, i, j) for i, j in pairs])
 
         def build(cost: float) -> FrameMap:
             values, vectors = np.linalg.eigh(quadratic_svm(differences, same, cost, ctx)[0])

@@ -29,7 +29,6 @@ from ._contracts.parts import (
     Measure,
     Metric,
     MetricLearner,
-    SelfTuningLearner,
     SetModeler,
     TrainableEncoder,
 )
@@ -37,6 +36,7 @@ from ._contracts.plans import Dataset, Fold, Identification, Plan, SplitRequest,
 from ._contracts.set_models import Kernels, SetModels
 from ._contracts.sets import ImageSet, Sets
 from ._contracts.supervision import InnerFold, Supervision, check_pairs
+from ._contracts.variants import Variant
 from ._runtime.arrays import Array, Floats, Indices, Mask, Ragged, State
 from ._runtime.context import Context, LocalContext
 from ._runtime.extras import device_of, onnx_session, require_extra
@@ -72,7 +72,6 @@ __all__ = [
     "Part",
     "Plan",
     "Ragged",
-    "SelfTuningLearner",
     "SetModeler",
     "SetModels",
     "Sets",
@@ -82,6 +81,7 @@ __all__ = [
     "Supervision",
     "TrainableEncoder",
     "UnsuitedError",
+    "Variant",
     "Verification",
     "check_pairs",
     "device_of",

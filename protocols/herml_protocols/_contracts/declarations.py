@@ -4,7 +4,7 @@ import math
 import pkgutil
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -14,11 +14,16 @@ OptionValue: TypeAlias = bool | int | float | str
 Built = TypeVar("Built", covariant=True)
 
 TRUTH_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_BETWEEN_CANDIDATES = re.compile(r"(?<=.)(?<![\d.][eE])\+")  # a + that is no number's sign
 
 
 @dataclass(frozen=True)
 class Option:
-    """A typed setting of a part. Its type is the type of its default."""
+    """A typed setting of a part. Its type is the type of its default.
+
+    For a number of a modeler, learner or matcher, the user may give candidates, as in `gamma=1+10`.
+    The best is chosen on inner folds or, with too little data, the first.
+    """
 
     name: str
     default: OptionValue
@@ -33,10 +38,9 @@ class Option:
 
     @classmethod
     def among(cls, name: str, values: Sequence[Any], help: str, **limits: Any) -> "Option":
-        """An option of a modeler, learner or matcher whose best value is chosen on inner folds.
+        """An option of a modeler, learner or matcher that has candidates by default, of any type.
 
-        The user may fix it with one value, or give other candidates, as in `floor=0.1+1`. With too
-        little data, the first is used. `limits` are the keywords of `Option`.
+        `limits` are the keywords of `Option`.
         """
         single = cls(name, values[0], help, **limits)
         default = "+".join(map(str, values)) if len(values) > 1 else values[0]
@@ -95,7 +99,7 @@ class Candidates(Option):
         return "+".join(str(each).replace("e+", "e") for each in values)
 
     def values(self, value: object) -> tuple[OptionValue, ...]:
-        return tuple(map(self.single.parse, re.split(r"(?<![\d.][eE])\+", str(value))))
+        return tuple(map(self.single.parse, _BETWEEN_CANDIDATES.split(str(value))))
 
 
 def by_option_name(
@@ -130,9 +134,6 @@ class Part(Generic[Built]):
     factory: str | Callable[..., Built]
     summary: str = ""
     options: Sequence[Option] = ()
-    takes_candidates: bool = False
-    """Whether `factory` gets a tuple of all the candidates of each `Option.among`, to give as its
-    `candidate_settings`. Otherwise it is called once for each."""
 
     def settle(self, given: Mapping[str, object]) -> dict[str, OptionValue]:
         """Every option's value: the given one, checked, or else its default."""
@@ -140,16 +141,32 @@ class Part(Generic[Built]):
         return {o.name: o.parse(given.get(o.name, o.default)) for o in self.options}
 
     def create(self, **options: Any) -> Built:
-        """Build the part with these options."""
+        """Build the part with these options, and with the first of any candidates."""
         factory: Callable[..., Built] = (
             pkgutil.resolve_name(self.factory) if isinstance(self.factory, str) else self.factory
         )
-        values: dict[str, Any] = self.settle(options)
-        for option in self.options:
-            if isinstance(option, Candidates):
-                candidates = option.values(values[option.name])
-                values[option.name] = candidates if self.takes_candidates else candidates[0]
-        return factory(**values)
+        first = {name: values[0] for name, values in self.candidates(options).items()}
+        return factory(**first)
+
+    def tunable(self) -> "Part[Built]":
+        """The same part, with every numeric option open to candidates."""
+        return replace(self, options=list(map(_open_to_candidates, self.options)))
+
+    def candidates(self, given: Mapping[str, object]) -> dict[str, tuple[OptionValue, ...]]:
+        """Every option's values: its candidates, or just one."""
+        values = self.settle(given)
+        return {
+            o.name: o.values(values[o.name]) if isinstance(o, Candidates) else (values[o.name],)
+            for o in self.options
+        }
+
+
+def _open_to_candidates(option: Option) -> Option:
+    if isinstance(option, Candidates) or isinstance(option.default, bool | str):
+        return option
+    return Candidates(
+        option.name, option.default, option.help, choices=option.choices, single=option
+    )
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,21 @@
 """The base classes of all parts. Members that are not abstract have working defaults."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._runtime.arrays import Array, Floats, Indices, Mask, State
 from .._runtime.context import Context
 from .._runtime.messages import HermlError
 from .plans import Plan, SplitRequest
 from .set_models import Kernels, SetModels
-from .sets import Sets
 from .supervision import Supervision
+
+if TYPE_CHECKING:
+    from .._tuning import Search
+    from .variants import Variant
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,39 +198,14 @@ class MetricLearner(ABC):
         computes once for a dataset. A learner that chooses landmarks asks for its own."""
         return True
 
-    def choose_modeler(
-        self, modelers: Sequence[SetModeler], sets: Sets, supervision: Supervision, ctx: Context
-    ) -> int | None:
-        """The position of the best of a modeler's variants, if it can tell cheaply from the
-        training sets. With None, the pipeline tries each in full on inner folds."""
-        return None
+    def tune(self, search: "Search") -> "Variant":
+        """The best of `search.variants`. Define it only if you can find that faster.
 
-    def candidate_settings(self, supervision: Supervision) -> Sequence[Mapping[str, Any]]:
-        """The settings for `prepare_fits` that the pipeline tries on inner folds.
-
-        Only a learner whose settings share costly work needs this; see `Option.among`.
+        It is asked of the first variant's learner before each fit, and before that if a modeler is
+        to be chosen. The variant's `learner` is then fitted, on all the training sets and on parts
+        of them to set thresholds. So settings that a learner chooses by itself are fixed here.
         """
-        return [{}]
-
-    def prepare_fits(
-        self, models: SetModels, supervision: Supervision, ctx: Context
-    ) -> Callable[..., Metric]:
-        """Do the shared work, and give a function from a setting, as keywords, to its metric."""
-        return lambda: self.fit(models, supervision, ctx)
-
-
-class SelfTuningLearner(MetricLearner):
-    """A learner whose `fit` chooses its own settings.
-
-    To set a threshold, the host scores training sets that a second fit held out. `refit` keeps
-    those scores on the scale of the first fit.
-    """
-
-    @abstractmethod
-    def refit(
-        self, metric: Metric, models: SetModels, supervision: Supervision, ctx: Context
-    ) -> Metric:
-        """A metric for other training sets, with the settings that were chosen for `metric`."""
+        return search.best()
 
 
 class Matcher(ABC):

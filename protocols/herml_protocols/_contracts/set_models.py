@@ -189,3 +189,13 @@ class SetModels:
             for name, field in state.items()
         }
         return cls(fields, kernels)
+
+
+def require_models(models: object, count: int, maker: str) -> SetModels:
+    """What a part gave for `count` sets, checked."""
+    if not isinstance(models, SetModels) or len(models) != count:
+        given = f"{len(models)} entries" if isinstance(models, SetModels) else type(models).__name__
+        raise HermlError(
+            f"The {maker} must give SetModels with one entry for each of {count} sets, not {given}."
+        )
+    return models

@@ -12,10 +12,11 @@ import numpy as np
 
 from .._media.clips import digest_dataset, digest_sets
 from .._media.reader import Reader, ReadSets
-from .._plugins.recipes import Recipe, Variant
+from .._plugins.recipes import Recipe
 from .._runtime.memory import release_mapped_pages
 from .._runtime.messages import inform
 from .._runtime.store import digest_state
+from .._tuning import choose_modeler, has_modeler_to_choose, narrowed
 from ..hookspecs import (
     Fold,
     HermlError,
@@ -47,9 +48,8 @@ Kept = TypeVar("Kept")
 _MATRICES_A_KERNEL = 8
 _BYTES_A_SCORE = 8.0
 _BYTES_A_PAIR = 3 * 2 * 8  # three kernels, and their working copies
-
-_MOST_PROBES = 500
-_ROUNDS = 2  # the first may still compile
+_MOST_TIMED_PROBES = 500
+_ROUNDS = 2  # of timing; the first may still compile
 
 
 def _with_keys(fold: Fold, keys: Sequence[str]) -> Fold:
@@ -156,9 +156,9 @@ class Experiment:
         results: dict[Fold, State] = {}
         seconds = {"reading": self._seconds["reading"]}
         with ctx.caching_for(choices.values()):
-            groups, choosing = self._folds_by_variant(recipe, read, key)
-            for variant, group in groups:
-                score, size, stages = self._fold_scorer(recipe, variant, group, read)
+            groups, choosing = self._folds_by_modeler(recipe, read, key)
+            for pipeline, group in groups:
+                score, size, stages = self._fold_scorer(recipe, pipeline, group, read)
                 seconds |= {stage: seconds.get(stage, 0) + self._seconds[stage] for stage in stages}
                 scored = self._score_folds(recipe.name, score, group, size, key)
                 results |= zip(group, scored, strict=True)
@@ -195,19 +195,19 @@ class Experiment:
         encoder = reader.built_encoder()
         return pipeline_of(recipe, encoder=encoder, normalize=reader.normalize, ctx=self._ctx)
 
-    def _folds_by_variant(
+    def _folds_by_modeler(
         self, recipe: Recipe, read: ReadSets, key: str
-    ) -> tuple[list[tuple[Variant | None, list[Fold]]], dict[str, float]]:
-        """The folds that choose the same modeler, and so share models; and the seconds spent."""
+    ) -> tuple[list[tuple[Pipeline, list[Fold]]], dict[str, float]]:
+        """The folds that choose alike, and so share models; and the seconds spent choosing."""
         pipeline, positions = self._pipeline(recipe), np.array(read.positions)
-        if pipeline.shares_models or isinstance(pipeline.encoder, TrainableEncoder):
-            return [(None, self._folds)], {}
-        vectors, variants = self._vectors(recipe, read), recipe.variants()
+        if isinstance(pipeline.encoder, TrainableEncoder) or not has_modeler_to_choose(pipeline):
+            return [(pipeline, self._folds)], {}
+        vectors = self._vectors(recipe, read)
 
         def choose(fold: Fold) -> State:
             train, supervision = readable_training(fold, positions)
             training = vectors.take(np.searchsorted(positions, train))
-            return {"options": pipeline.choose_modeler(training, supervision).state()["options"]}
+            return dict(choose_modeler(pipeline, training, supervision, self._ctx))
 
         def options_for(digest: str) -> State:
             fold = self._folds[digests.index(digest)]
@@ -216,45 +216,43 @@ class Experiment:
         began, digests = time.perf_counter(), list(map(_training_digest, self._folds))
         distinct = list(dict.fromkeys(digests))
         chosen = dict(zip(distinct, self._ctx.map_here(options_for, distinct), strict=True))
-        groups: list[tuple[Variant | None, list[Fold]]] = []
-        for variant in variants:
-            chose_it = [chosen[digest]["options"] == variant.options for digest in digests]
-            if any(chose_it):
-                groups.append((variant, list(compress(self._folds, chose_it))))
+        alike: dict[frozenset[tuple[str, Any]], list[Fold]] = {}
+        for fold, digest in zip(self._folds, digests, strict=True):
+            alike.setdefault(frozenset(chosen[digest].items()), []).append(fold)
+        groups = [(narrowed(pipeline, dict(options)), folds) for options, folds in alike.items()]
         return groups, {"choosing the modeler": time.perf_counter() - began}
 
     def _fold_scorer(
-        self, recipe: Recipe, variant: Variant | None, folds: Sequence[Fold], read: ReadSets
+        self, recipe: Recipe, pipeline: Pipeline, folds: Sequence[Fold], read: ReadSets
     ) -> tuple[Callable[[Fold], State], float, list[str]]:
         """Do the work that folds share. Gives the rest, the bytes that it takes, and the stages."""
-        whole, positions = self._pipeline(recipe), np.array(read.positions)
+        positions = np.array(read.positions)
         contents = np.unique([self._digests[i] for i in read.positions], return_inverse=True)[1]
 
         def anywhere(score: Callable[[Fold], State]) -> Callable[[Fold], State]:
             return lambda fold: self._ctx.map(score, [fold])[0]
 
-        if isinstance(whole.encoder, TrainableEncoder):
+        if isinstance(pipeline.encoder, TrainableEncoder):
             each_fold = partial(
                 prepare_and_score_fold,
-                pipeline=whole,
+                pipeline=pipeline,
                 sets=read.sets,
                 keys=read.keys,
                 positions=positions,
                 contents=contents,
             )
             return anywhere(each_fold), 0, []
-        pipeline = replace(whole, encoder=None, normalize=False)  # which a worker can be sent
-        modeler = recipe.modeler
-        if variant:
-            pipeline = pipeline.restore({"options": variant.options, "metric": None})
-            modeler = variant.plain_modeler({name for each in read.sets for name in each.columns})
-        key = self._sets_key(recipe) + modeler.key()
+        pipeline = replace(pipeline, encoder=None, normalize=False)  # which a worker can be sent
+        columns = {name for each in read.sets for name in each.columns}
+        options = {**recipe.modeler.options, **pipeline.variants[0].plain_modeler_options(columns)}
+        key = self._sets_key(recipe) + replace(recipe.modeler, options=options).key()
 
         largest = max(len(fold.train) for fold in folds)
         anchors = np.flatnonzero(np.isin(positions, np.concatenate([f.train for f in folds])))
         # Kernels that would crowd the memory are left for each fold to compute, a part at a time.
         fit = _BYTES_A_PAIR * len(positions) * len(anchors) < self._ctx.memory_limit
-        anchors = anchors if fit and pipeline.needs_all_kernels(largest) else anchors[:0]
+        if not (fit and pipeline.learner and pipeline.learner.needs_all_kernels(largest)):
+            anchors = anchors[:0]
         models = self._shared_models(pipeline, partial(self._vectors, recipe, read), anchors, key)
         table, stages = ModelsByPosition(positions, models, contents), ["set models", "kernels"]
         if _train_alike(*folds):  # then they take turns, and the first trains for all
@@ -327,7 +325,7 @@ def time_method(
     probes, gallery = (
         [sets[i] for i in np.flatnonzero(np.isin(positions, s)).tolist()] for s in sides
     )
-    probes = probes[:_MOST_PROBES]
+    probes = probes[:_MOST_TIMED_PROBES]
 
     def once() -> list[float]:
         began = time.perf_counter()

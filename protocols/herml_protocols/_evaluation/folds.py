@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._contracts.supervision import SAMPLED
 from .._scoring.roc import Roc
-from .._scoring.thresholds import accuracy_threshold
+from .._scoring.thresholds import HeldOut, accuracy_threshold
 from ..hookspecs import (
     Array,
     Floats,
@@ -95,16 +94,16 @@ class Trained:
 
     @classmethod
     def of(cls, pipeline: Pipeline, table: ModelsByPosition, *folds: Fold) -> "Trained":
-        """For folds that all train alike."""
+        """For folds that all train alike. A trained encoder's threshold is left to the caller."""
         began, ctx = time.perf_counter(), pipeline.ctx or LocalContext()
         train, supervision = readable_training(folds[0], table.positions)
         fitted, threshold = pipeline.fit(table.take(train), supervision), None
-        if any(_needs_threshold(fold) and not fold.threshold_pairs for fold in folds):
+        encoder_learns = isinstance(pipeline.encoder, TrainableEncoder)
+        if any(map(_sets_own_threshold, folds)) and not encoder_learns:
             if supervision.has_both_kinds:
-                contents = table.contents[table.rows(train)]
-                threshold = accuracy_threshold(
-                    fitted, table.take(train), supervision, contents, ctx
-                )
+                groups = supervision.folds_by_person(ctx.seed)
+                held_out = HeldOut.of_metric(fitted, table.take(train), supervision, groups)
+                threshold = accuracy_threshold(held_out, table.contents[table.rows(train)], ctx)
             else:
                 warn("Accuracy is not measured: there are no training pairs to set a threshold on.")
         trained = time.perf_counter()
@@ -145,6 +144,11 @@ def _needs_threshold(fold: Fold) -> bool:
     return any(isinstance(t, Verification) and t.with_accuracy for t in fold.tests.values())
 
 
+def _sets_own_threshold(fold: Fold) -> bool:
+    """Whether it needs one, and the protocol lists no pairs for it."""
+    return _needs_threshold(fold) and not fold.threshold_pairs
+
+
 def score_fold(pipeline: Pipeline, table: ModelsByPosition, fold: Fold) -> State:
     return Trained.of(pipeline, table, fold).score(fold)
 
@@ -159,43 +163,22 @@ def prepare_and_score_fold(
 ) -> State:
     """As `score_fold`, where the encoder learns from the fold's training part."""
     began, (train, supervision) = time.perf_counter(), readable_training(fold, positions)
-    prepared, models = pipeline.prepare(sets, supervision, np.searchsorted(positions, train), keys)
-    threshold = None
-    if _needs_threshold(fold) and not fold.threshold_pairs:
-        training = [sets[row] for row in np.searchsorted(positions, train)]
-        copies = contents[np.searchsorted(positions, train)]
-        threshold = _threshold_on_unseen_people(pipeline, training, supervision, copies)
-        fold = replace(fold, tests={name: _without_accuracy(t) for name, t in fold.tests.items()})
+    rows, ctx, threshold = np.searchsorted(positions, train), pipeline.ctx or LocalContext(), None
+    if _sets_own_threshold(fold):
+        if groups := supervision.folds_by_person(ctx.seed):
+            training, names = [sets[row] for row in rows], [keys[row] for row in rows]
+            held_out = HeldOut.of_encoder(pipeline, training, names, supervision, groups[0])
+            threshold = accuracy_threshold(held_out, contents[rows], ctx)
+            del held_out  # and its models, before the next are made
+        else:
+            warn("There are too few training people to hold some out, so accuracy is not measured.")
+    prepared, models = pipeline.prepare(sets, supervision, rows, keys)
     seconds = time.perf_counter() - began
     trained = Trained.of(prepared, ModelsByPosition(positions, models, contents), fold)
     scored = replace(trained, threshold=threshold).score(fold)
     assert isinstance(prepared.encoder, TrainableEncoder)
     losses = prepared.encoder.state().get("losses")
     return {**scored, "losses": losses, "seconds": {"encoder": seconds, **scored["seconds"]}}
-
-
-def _without_accuracy(test: Identification | Verification) -> Identification | Verification:
-    return replace(test, with_accuracy=False) if isinstance(test, Verification) else test
-
-
-def _threshold_on_unseen_people(
-    pipeline: Pipeline, sets: Sequence[Any], supervision: Supervision, contents: Indices
-) -> float | None:
-    """An encoder parts its own training pairs too cleanly, so a second is trained without some."""
-    seed = (pipeline.ctx or LocalContext()).seed
-    if not (groups := supervision.folds_by_person(seed)):
-        warn("There are too few training people to hold some out, so accuracy is not measured.")
-        return None
-    held, rest = groups[0], np.sort(np.concatenate(groups[1:]))
-    held = held[supervision.take(held).sample(SAMPLED, seed)]
-    fitted = pipeline.fit([sets[i] for i in rest], supervision.take(rest)).symmetric()
-    pairs, same = supervision.take(held).as_pairs()
-    if len(set(same[distinct := np.not_equal(*contents[held][pairs].T)])) == 2:
-        pairs, same = pairs[distinct], same[distinct]  # a pair of copies is no evidence
-    roc = Roc.of(fitted.score([sets[i] for i in held], pairs=pairs), same)
-    # Holding people out drops more different-person pairs than same, so restore their shares.
-    share = 0.5 if supervision.same is None else float(supervision.same.mean())
-    return roc.most_accurate_threshold(share)
 
 
 def _score_matrix(

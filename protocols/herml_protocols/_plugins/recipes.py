@@ -1,15 +1,13 @@
 """From `name:key=value,...` to parts with their options settled, and to methods made of them."""
 
 import json
-import math
 import re
 import uuid
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from inspect import get_annotations
-from itertools import product
 from typing import Any, Generic
 
 from .._contracts.declarations import Built, Candidates, OptionValue
@@ -22,9 +20,9 @@ from ..hookspecs import (
     Measure,
     MetricLearner,
     Part,
-    SelfTuningLearner,
     SetModeler,
     TrainableEncoder,
+    Variant,
     warn,
 )
 from .code_version import module_of, stamp_files
@@ -32,7 +30,7 @@ from .code_version import module_of, stamp_files
 _ONNX_FILE = re.compile(r"((?![\w-]+:\w+=).+?\.onnx)(:.*)?", re.I)  # and not NAME:key=FILE.onnx
 
 ROLES = ("encoder", "modeler", "learner", "matcher")
-_MOST_VARIANTS = 1000
+TUNED_ROLES = ROLES[1:]
 _BASES: dict[str, type] = {
     "detector": Detector,
     "encoder": Encoder,
@@ -42,7 +40,6 @@ _BASES: dict[str, type] = {
     "measure": Measure,
     "protocol": EvaluationProtocol,
 }
-_RICHEST: dict[str, type] = {"encoder": TrainableEncoder, "learner": SelfTuningLearner}
 
 
 def parse_spec(text: str) -> tuple[str, dict[str, str]]:
@@ -53,9 +50,8 @@ def parse_spec(text: str) -> tuple[str, dict[str, str]]:
         key, equals, value = item.partition("=")
         key = key.strip().replace("-", "_")
         role, dot, own = key.rpartition(".")
-        key = (
-            role.lower() + dot + (own.lower() if len(own) > 1 else own)
-        )  # C and c may be two options
+        # One letter keeps its case, since C and c may be two options.
+        key = role.lower() + dot + (own.lower() if len(own) > 1 else own)
         if not equals or not key:
             hint = " A value cannot contain a comma; join candidates with +." if options else ""
             raise HermlError(f"In {text!r}, write {item.strip()!r} as key=value.{hint}")
@@ -87,9 +83,8 @@ class Choice(Generic[Built]):
             warn(f"The {self.kind} {self.part.name} declares {name} twice. The last one counts.")
         built = self.part.create(**{o.name: self.options[o.name] for o in self.part.options})
         require_base(built, _BASES[self.kind], f"The {self.kind} {self.part.name}")
-        for name, meant in misspellings(
-            built, _RICHEST.get(self.kind, _BASES[self.kind]), self.options
-        ).items():
+        base = TrainableEncoder if self.kind == "encoder" else _BASES[self.kind]
+        for name, meant in misspellings(built, base, self.options).items():
             warn(f"The {self.kind} {self.part.name} has a member {name}. Is {meant} meant?")
         return built
 
@@ -120,32 +115,6 @@ class Choice(Generic[Built]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Variant:
-    """A method's modeler, learner and matcher, with one value for each option that was open."""
-
-    options: Mapping[str, OptionValue]
-    choices: Mapping[str, Choice[Any]]
-
-    def parts(self) -> dict[str, Any]:
-        return {role: choice.built for role, choice in self.choices.items()}
-
-    def plain_modeler(self, columns: Collection[str]) -> Choice[SetModeler]:
-        """The plainest modeler that gives the same models, where sets have only these columns."""
-        modeler = self.choices["modeler"]
-        plainer = modeler.built.plainer_options(columns)
-        return replace(modeler, options={**modeler.options, **plainer})
-
-
-def distinct_variants(variants: Iterable[Variant], columns: Collection[str]) -> list[Variant]:
-    """Without those that would do just what an earlier one does."""
-    first: dict[str, Variant] = {}
-    for variant in variants:
-        choices = {**variant.choices, "modeler": variant.plain_modeler(columns)}
-        first.setdefault(json.dumps([each.describe() for each in choices.values()]), variant)
-    return list(first.values())
-
-
-@dataclass(frozen=True, kw_only=True)
 class Recipe:
     """A method as the user gave it, with its parts chosen."""
 
@@ -168,30 +137,16 @@ class Recipe:
         return {role: choice.describe() for role, choice in self.choices().items()}
 
     def variants(self) -> list[Variant]:
-        """One for each combination of the candidates that the parts do not try by themselves."""
-        candidates = {
-            (role, option.name): values
-            for role, choice in self.choices().items()
-            for option in choice.part.options
-            if isinstance(option, Candidates) and not choice.part.takes_candidates
-            if len(values := option.values(choice.options[option.name])) > 1
-        }
-        if any(role == "encoder" for role, _ in candidates):
+        """The parts that tuning chooses among. There is one at least."""
+        choices = self.choices()
+        if (encoder := choices.pop("encoder", None)) and any(
+            isinstance(option, Candidates) and option.values(encoder.options[option.name])[1:]
+            for option in encoder.part.options
+        ):
             raise HermlError(f"In {self.name}, an encoder's option takes one value, not several.")
-        if (count := math.prod(map(len, candidates.values()))) > _MOST_VARIANTS:
-            raise HermlError(
-                f"{self.name} has {count:,} settings; the limit is {_MOST_VARIANTS:,}."
-            )
-        variants = []
-        for values in product(*candidates.values()):
-            choices, options = replace(self, encoder=None).choices(), {}
-            for (role, name), value in zip(candidates, values, strict=True):
-                choices[role] = replace(
-                    choices[role], options={**choices[role].options, name: value}
-                )
-                options[f"{role}.{name}"] = value
-            variants.append(Variant(options=options, choices=choices))
-        return variants
+        for choice in choices.values():
+            choice.built  # noqa: B018  (this checks the part's class)
+        return Variant.grid(self.name, **{r: (c.part, c.options) for r, c in choices.items()})
 
 
 def require_base(part: object, base: type, called: str) -> None:

@@ -12,18 +12,12 @@ import pluggy
 
 from .. import hookspecs
 from .._contracts.declarations import OptionValue, by_option_name
-from ..hookspecs import (
-    HermlError,
-    Method,
-    Option,
-    Part,
-    warn,
-)
+from ..hookspecs import HermlError, Method, Option, Part, warn
 from . import builtin
 from .builtin import SAMPLING
 from .code_version import module_of
 from .plugin_files import PluginFile
-from .recipes import ROLES, Choice, Recipe, parse_part, parse_spec
+from .recipes import ROLES, TUNED_ROLES, Choice, Recipe, parse_part, parse_spec
 
 DISTRIBUTION = "herml-plugin"
 HOOKS = {
@@ -121,6 +115,7 @@ class Registry:
         defaults: Mapping[str, OptionValue] | None = None,
     ) -> Choice[Any]:
         part = self.find(kind, name)
+        part = part.tunable() if kind in TUNED_ROLES else part
         options = self.options_of(kind, part)
         values = {**(defaults or {}), **by_option_name(given, options, part.name)}
         return Choice(kind, part, {o.name: o.parse(values.get(o.name, o.default)) for o in options})

@@ -92,7 +92,7 @@ def _unseen_by_metric(
     """Groups of at least two people or, below 6 people, of one; and the sets to draw from."""
     count = int(supervision.people.max()) + 1
     groups = supervision.deal_people(min(_FOLDS, count // 2) if count >= 6 else count, seed)
-    held_out = HeldOut.of(fitted, models, supervision, groups)
+    held_out = HeldOut.of_metric(fitted, models, supervision, groups)
     is_ample = len(models) > MOST_COMPARED and count >= _FOLDS * _ENOUGH_PEOPLE
     return held_out, groups[0] if held_out.groups and is_ample else np.arange(len(models))
 
@@ -104,10 +104,7 @@ def _unseen_by_encoder(unfitted: Pipeline, training: TrainingSets, seed: int) ->
     if len(np.unique(supervision.people[held])) < 2 or not can_spare(unfitted, supervision, held):
         return None
     inform("To set thresholds, the encoder is trained again without a third of the people.")
-    rest = np.setdiff1d(np.arange(len(supervision)), held)
-    prepared, models = unfitted.prepare(training.sets, supervision.take(rest), rest, training.keys)
-    fitted = prepared.fit(models[rest], supervision.take(rest))
-    return HeldOut(replace(fitted.symmetric(), encoder=None), models, supervision, [held])
+    return HeldOut.of_encoder(unfitted, training.sets, training.keys, supervision, held)
 
 
 def _scores(held_out: HeldOut, kept: Indices, ctx: Context) -> tuple[Floats, Mask]:

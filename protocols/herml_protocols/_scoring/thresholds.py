@@ -6,7 +6,7 @@ A metric scores its own training sets far too cleanly, and test sets must play n
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class HeldOut:
     """The sets to hold out in turn: none if nothing is learned, or if none can be spared."""
 
     @classmethod
-    def of(
+    def of_metric(
         cls,
         fitted: Pipeline,
         models: SetModels,
@@ -39,6 +39,24 @@ class HeldOut:
         fitted = replace(fitted.symmetric(), encoder=None)
         is_possible = fitted.learner and all(can_spare(fitted, supervision, g) for g in groups)
         return cls(fitted, models, supervision, groups if is_possible else [])
+
+    @classmethod
+    def of_encoder(
+        cls,
+        unfitted: Pipeline,
+        sets: Sequence[Any],
+        names: Sequence[str],
+        supervision: Supervision,
+        held: Indices,
+    ) -> "HeldOut":
+        """An encoder parts its own training sets too cleanly, so a second is trained without some.
+
+        That is costly, so only one group is held out.
+        """
+        rest = np.setdiff1d(np.arange(len(supervision)), held)
+        prepared, models = unfitted.prepare(sets, supervision.take(rest), rest, names)
+        fitted = prepared.fit(models[rest], supervision.take(rest))
+        return cls(replace(fitted.symmetric(), encoder=None), models, supervision, [held])
 
     @property
     def is_too_clean(self) -> bool:
@@ -90,14 +108,12 @@ def threshold_at(far: float, wrong: Floats, what: str, remedy: str) -> float:
     return least
 
 
-def accuracy_threshold(
-    fitted: Pipeline, models: SetModels, supervision: Supervision, contents: Indices, ctx: Context
-) -> float:
+def accuracy_threshold(held_out: HeldOut, contents: Indices, ctx: Context) -> float:
     """The threshold that is most accurate on held-out training pairs.
 
     Sets with equal `contents` are copies, and a pair of them is no evidence.
     """
-    held_out = HeldOut.of(fitted, models, supervision, supervision.folds_by_person(ctx.seed))
+    models, supervision = held_out.models, held_out.supervision
     if held_out.is_too_clean:
         warn(
             "There are too few training people to hold some out, so the threshold is set on the "

@@ -15,7 +15,7 @@ from ..hookspecs import (
     LocalContext,
     Matcher,
     Metric,
-    SelfTuningLearner,
+    MetricLearner,
     SetModeler,
     SetModels,
     State,
@@ -24,7 +24,7 @@ from ..hookspecs import (
 )
 from .trial import STEPS, Backwards, Outcome, Trial, with_flat_sets
 
-_BASES = dict(zip(STEPS, (TrainableEncoder, SetModeler, SelfTuningLearner, Matcher), strict=True))
+_BASES = dict(zip(STEPS, (TrainableEncoder, SetModeler, MetricLearner, Matcher), strict=True))
 _WORSE_THAN_CHANCE = 0.25  # an area under the ROC that guessing does not reach on the samples
 
 
