@@ -17,7 +17,7 @@ from torch.nn.functional import normalize
 from compare_dcrl import print_tables, rank_1_rows, read_folds, write_folds
 from compare_methods import TASKS
 from herml_plugin._dcrl import losses
-from herml_plugin._dcrl.log_layer import log_vector
+from herml_plugin._dcrl.losses import log_vector
 from herml_plugin._dcrl.network import FEATURES
 from herml_plugin._dcrl.objectives import SetObjective, _links
 from herml_plugin._dcrl.standardising import _THRESHOLD, standardised

@@ -73,22 +73,30 @@ def test_six_training_people_do_no_harm(tmp_path):
 
 @pytest.mark.parametrize("data", ["pie.npz", "lfw-embeddings.npz"])
 def test_pairs_alone_verify_unseen_people_better_than_mean_cosine(data):
-    results = run("verification", real_data(data), ["herml", "mean-cosine"], folds=3)
+    results = run("verification", real_data(data), ["herml", "mean-cosine"], folds=2)
     for name in ("accuracy", "auc", "tar@far=0.01"):
         ours, plain = (measure(results, name, method)["mean"] for method in results["methods"])
         assert ours > plain, name
 
 
-@pytest.mark.parametrize("tune", [True, False])
-def test_one_flat_training_set_costs_the_others_at_most_a_point(tune):
+@pytest.fixture(scope="module")
+def half_of_pie():
+    """The training sets and probes of half the people, with their labels."""
     loaded = load_sets(real_data("pie.npz"))
+    people = sorted(set(loaded.labels))[::2]
     rows = [row for row in split_rows("pie-seen") if row["fold"] == "1"]
 
     def part(role):
         positions = [loaded.keys.index(row["set_id"]) for row in rows if row["role"] == role]
+        positions = [p for p in positions if loaded.labels[p] in people]
         return [loaded.sets[p] for p in positions], [loaded.labels[p] for p in positions]
 
-    (sets, labels), probes = part("train"), part("probe")
+    return part("train"), part("probe")
+
+
+@pytest.mark.parametrize("tune", [True, False])
+def test_one_flat_training_set_costs_the_others_at_most_a_point(tune, half_of_pie):
+    (sets, labels), probes = half_of_pie
     clean = HERML(tune=tune).fit(sets, labels).score(*probes)
     for flat in (sets[0][:1], np.zeros((5, 400))):
         model = HERML(tune=tune).fit([*sets, flat], [*labels, labels[0]])

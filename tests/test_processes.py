@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import pytest
 from numpy.testing import assert_array_equal
@@ -20,20 +21,23 @@ def fit_and_score(seed=0):
     return HERML().fit(sets, labels).similarity(sets)
 
 
+undisturbed = cache(fit_and_score)
+
+
 def blas_threads():
     return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
 
 
 def test_python_threads_get_the_same_results_and_leave_blas_as_it_was():
-    expected = [fit_and_score(seed) for seed in range(4)]
+    expected = [undisturbed(seed) for seed in (0, 1, 0, 1)]
     before = blas_threads()
     with ThreadPoolExecutor(4) as pool:
-        assert_array_equal(list(pool.map(fit_and_score, range(4))), expected)
+        assert_array_equal(list(pool.map(fit_and_score, (0, 1, 0, 1))), expected)
     assert blas_threads() == before
 
 
 def test_a_changed_thread_count_changes_no_result():
-    expected = fit_and_score()
+    expected = undisturbed(0)
     for count in (1, 3):
         with threadpool_limits(count):
             assert_array_equal(fit_and_score(), expected)
@@ -41,7 +45,7 @@ def test_a_changed_thread_count_changes_no_result():
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_worker_gets_the_same_results():
-    expected = fit_and_score()
+    expected = undisturbed(0)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert_array_equal(pool.apply_async(fit_and_score).get(timeout=120), expected)
 

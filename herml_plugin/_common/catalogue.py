@@ -36,7 +36,7 @@ def count_of(statistics: str) -> int:
     return sum(includes(statistics, name) for name in ("mean", "covariance", "gaussian"))
 
 
-MEAN: Part[SetModeler] = Part("mean", "herml_plugin._common.mean:MeanModeler", "The mean frame")
+MEAN: Part[SetModeler] = Part("mean", "herml_plugin._common.vectors:MeanModeler", "The mean frame")
 MOMENTS: Part[SetModeler] = Part(
     "moments", "herml_plugin._common.moments:MomentsModeler", "The mean and covariance"
 )

@@ -13,18 +13,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from herml_protocols.hookspecs import Context, Floats, SetModeler, SetModels, Sets, device_of, warn
+from herml_protocols.hookspecs import (
+    Context,
+    Floats,
+    Indices,
+    SetModeler,
+    SetModels,
+    Sets,
+    warn,
+)
 
 from .._numerics.logm import gaussian_coupling, principal_axes
-from .components import DIRECTIONS, split_into_components
+from .._numerics.mixture import fit_mixture
 from .log_kernels import LogKernels
-from .moments import RAGGED_MOMENTS, require_room_for_axes
-from .tabulate import tabulate_in_batches
+from .moments import RAGGED_MOMENTS, require_room_for_axes, tabulate_in_batches
 from .weighting import WeightedFrames, Weighting
 
 # The share of |mean|^2 below which a trace is no spread: under half a level of 8-bit grey.
 _FLAT = 1e-5
 _SMALLEST_RIDGE = 1e-12
+
+# With full covariances in hundreds of dimensions, MDL would reflect the ridge and not the data.
+DIRECTIONS = 3
+_FEWEST_FRAMES = 2 * (DIRECTIONS + 1)
+_MIXTURE_RIDGE = 1e-3
 
 _Moments = tuple[Floats, Floats, Floats]  # the mean, the axes, and the variances along them
 _AxesOf = Callable[[Sequence[Floats]], list[_Moments]]
@@ -80,7 +92,7 @@ class GaussianModeler(SetModeler):
         ):
             warn("Frames are weighted by quality, but some sets have no such column.")
         ragged = (*RAGGED_MOMENTS, "covariance.core", "gaussian.core")
-        if device_of(ctx) == "cpu":
+        if ctx.device == "cpu":
             describe = partial(self._describe, _principal_axes, partial(map, gaussian_coupling))
             return tabulate_in_batches(describe, sets, ctx, ragged, self.kernels)
         from .._gpu import logm
@@ -185,3 +197,29 @@ def _mixed(axes: Floats, mixture: list[WeightedFrames], logs: list[_Log]) -> _Lo
     _, shifts, _, edges, corners = zip(*logs, strict=True)
     core = np.tensordot(shares, cores, 1)
     return _Log(axes, shares @ shifts, core, shares @ edges, shares @ corners)
+
+
+def split_into_components(coordinates: Floats, max_components: int) -> list[Indices]:
+    """Groups of frames, by the mixture of minimum description length.
+
+    `coordinates` are the frames along the set's principal axes, largest variance first.
+    """
+    points = coordinates[:, :DIRECTIONS] - coordinates[:, :DIRECTIONS].mean(axis=0)
+    n_frames, dimension = points.shape
+    ridge = _MIXTURE_RIDGE * points.var(axis=0).mean()
+    # Start from equal runs along the first axis. Its sign is set by the skew, so that neither
+    # the order of the frames nor the LAPACK build matters.
+    first = points[:, 0] * np.copysign(1.0, np.sum(points[:, 0] ** 3))
+    places = np.argsort(np.argsort(first, kind="stable"))
+    parameters = 1 + dimension + dimension * (dimension + 1) // 2
+
+    best, shortest = [np.arange(n_frames)], np.inf
+    for count in range(1, min(max_components, n_frames // _FEWEST_FRAMES) + 1):
+        shares = (places * count // n_frames == np.arange(count)[:, None]).astype(float)
+        likelihood = fit_mixture(points, shares, ridge)
+        length = 0.5 * (count * parameters - 1) * np.log(points.size) - likelihood
+        owners = shares.argmax(axis=0)
+        groups = [np.flatnonzero(owners == component) for component in range(count)]
+        if length < shortest and min(map(len, groups)) >= _FEWEST_FRAMES:
+            best, shortest = groups, length
+    return best

@@ -1,4 +1,4 @@
-"""The bases of all learners, and of the metrics that they store."""
+"""The bases of all learners and of their metrics, and what learners on one kernel share."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,6 +11,7 @@ import numpy as np
 
 from herml_protocols.hookspecs import (
     Context,
+    Floats,
     HermlError,
     Metric,
     MetricLearner,
@@ -19,6 +20,7 @@ from herml_protocols.hookspecs import (
     Supervision,
     Variant,
     require_memory,
+    warn,
 )
 from herml_protocols.pipeline import Search
 
@@ -195,3 +197,29 @@ class SettingLearner(TwoStepLearner):
 
     def check(self, supervision: Supervision) -> None:
         """Any training sets will do, or none."""
+
+
+def kernel_of(rows: SetModels, columns: SetModels, ctx: Context) -> Floats:
+    if len(rows.kernel_names) != 1:
+        raise HermlError(
+            f"The learner takes one kernel, and the set modeler has {list(rows.kernel_names)}. "
+            "Choose another modeler, or set its option statistics."
+        )
+    matrix: Floats = rows.kernels(columns, ctx)[0]
+    return matrix
+
+
+def warn_if_flat(models: SetModels) -> None:
+    if models.kernel_names == ("covariance",) and not np.median(models.floats("spread")):
+        warn("Most training sets have one frame, or no spread, so their covariances tell nothing.")
+
+
+def anchors_of(models: SetModels) -> SetModels:
+    return models.for_kernels(models.kernel_names)
+
+
+def centred(kernel: Floats) -> Floats:
+    """H K H: the kernel of the sets about their mean."""
+    columns: Floats = kernel - kernel.mean(axis=0)
+    columns -= columns.mean(axis=1, keepdims=True)
+    return columns

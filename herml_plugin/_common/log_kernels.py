@@ -9,7 +9,6 @@ from herml_protocols.hookspecs import (
     Floats,
     HermlError,
     SetModels,
-    device_of,
     require_memory,
 )
 
@@ -49,7 +48,7 @@ class LogKernels:
         row_factors = _factors(rows, logs)
         column_factors = row_factors if columns is rows else _factors(columns, logs)
         multiply = inner_products
-        if device_of(ctx) != "cpu":
+        if ctx.device != "cpu":
             from .._gpu import assembly
 
             multiply = assembly.inner_products

@@ -1,4 +1,8 @@
-"""Algorithm 1: LogDet metric learning over several kernels, by cyclic Bregman projection."""
+"""Algorithm 1: its constraints, its cyclic Bregman projections, and the metric that they give.
+
+K is often singular, so it is never inverted. With coordinates F, F F' = K B0 K, and the Laplacian L
+of the signed duals, the learned metric on those coordinates is (I + F' L F)^-1.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,15 +10,61 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dpstrf
+from scipy.sparse import csr_array
 
-from herml_protocols.hookspecs import Context, Floats, Indices, Mask, warn
+from herml_protocols.hookspecs import Context, Floats, Indices, Mask, Supervision, warn
 
-from .._numerics.blas import mirror_upper
+from .._numerics.blas import mirror_upper, solve_lower
 from .._numerics.primal import sweep_metrics
 from .._numerics.projection import Constraints, sweep
 
+_PAIRS_PER_SET = 10
+
 # Full convergence can take hundreds of sweeps and gains little, so only a large change is news.
 _WORRYING_CHANGE = 0.1
+
+_RANK_TOLERANCE = 1e-11
+
+
+def draw_constraints(supervision: Supervision, seed: int) -> tuple[Indices, Mask]:
+    """The listed pairs or, from labels, the similar pairs and 10 dissimilar ones a set; shuffled.
+
+    A person with more than 21 sets gives a sample of about 10 similar pairs a set.
+    """
+    random = np.random.default_rng(seed)
+    pairs, same = supervision.pairs, supervision.same
+    if pairs is None or same is None:
+        people = supervision.people
+        drawn = np.concatenate([_similar(people, random), _dissimilar(people, random)])
+        pairs = np.unique(np.sort(drawn, axis=1), axis=0)
+        same = people[pairs[:, 0]] == people[pairs[:, 1]]
+    order = random.permutation(len(pairs))
+    return pairs[order], same[order]
+
+
+def _similar(people: Indices, random: np.random.Generator) -> Indices:
+    groups = []
+    for person in np.unique(people):
+        members = np.flatnonzero(people == person)
+        pairs = members[np.column_stack(np.triu_indices(len(members), 1))]
+        groups.append(random.permutation(pairs)[: _PAIRS_PER_SET * len(members)])
+    return np.concatenate(groups)
+
+
+def _dissimilar(people: Indices, random: np.random.Generator) -> Indices:
+    groups = []
+    for index, person in enumerate(people):
+        others = np.flatnonzero(people != person)
+        partners = random.choice(others, min(_PAIRS_PER_SET, len(others)), replace=False)
+        groups.append(np.column_stack([np.full_like(partners, index), partners]))
+    return np.concatenate(groups)
+
+
+def histogram_bounds(distances: Floats) -> tuple[float, float]:
+    """The release's bounds: the centres of bins 5 and 95 in a histogram of 100."""
+    low, span = float(distances.min()), float(np.ptp(distances))
+    return (low + 0.045 * span, low + 0.945 * span) if low + span else (1.0, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,3 +171,31 @@ def warn_of_conflicts(grams: Floats, different: Indices, names: Sequence[str]) -
             f"Sets {names[pairs[0, 0]]} and {names[pairs[0, 1]]} are identical but marked as "
             f"different people{more}. No metric can part them, so the constraint is dropped."
         )
+
+
+def kernel_basis(kernel: Floats) -> Floats:
+    """A root of K^-1: it turns kernel rows into coordinates."""
+    # By pivoted Cholesky, K[p, p] = R R' for sets p that span all the others.
+    tolerance = _RANK_TOLERANCE * kernel.diagonal().max()
+    factor, pivots, rank, _ = dpstrf(kernel, tol=tolerance, lower=1)
+    inverse = np.eye(rank)
+    solve_lower(np.ascontiguousarray(factor[:rank, :rank]), inverse)
+    basis = np.zeros((len(kernel), rank))
+    basis[pivots[:rank] - 1] = inverse.T
+    return basis
+
+
+def laplacian(pairs: Indices, weights: Floats, size: int) -> csr_array:
+    """The sum of weight (e_i - e_j)(e_i - e_j)' over the pairs."""
+    i, j = pairs.T
+    entries = np.concatenate([weights, weights, -weights, -weights])
+    places = np.concatenate([i, j, i, j]), np.concatenate([i, j, j, i])
+    return csr_array((entries, places), shape=(size, size))
+
+
+def learned_basis(basis: Floats, coordinates: Floats, signed_duals: csr_array) -> Floats:
+    """The basis under which the learned metric is Euclidean."""
+    precision = np.eye(coordinates.shape[1]) + coordinates.T @ (signed_duals @ coordinates)
+    matrix = basis.T.copy()
+    solve_lower(np.linalg.cholesky(precision), matrix)
+    return matrix.T

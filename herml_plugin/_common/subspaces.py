@@ -17,9 +17,8 @@ from herml_protocols.hookspecs import (
     require_memory,
 )
 
-from .moments import SMALLER_FRAMES
+from .moments import SMALLER_FRAMES, tabulate
 from .pairwise import require_same_dimension
-from .tabulate import tabulate
 
 # Singular values below this share of the largest are rounding, as float32 features have it.
 _NOISE = 1e-6

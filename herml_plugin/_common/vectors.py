@@ -1,11 +1,22 @@
-"""Matchers for sets that are each one vector.
+"""Sets that are each one vector: the mean frame, and the matchers of vectors.
 
 Where a metric gives a field `template` too, that is what an enrolled set is compared by.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from herml_protocols.hookspecs import Context, Floats, Indices, Mask, Matcher, SetModels
+from herml_protocols.hookspecs import (
+    Context,
+    Floats,
+    Indices,
+    Mask,
+    Matcher,
+    SetModeler,
+    SetModels,
+    Sets,
+)
 
 from .pairwise import require_same_dimension
 
@@ -14,6 +25,11 @@ _BLOCK = 1024
 # A listed pair costs about as much as this many entries of a matrix product.
 _ENTRIES_A_PAIR = 50
 _ROWS_OF_PAIRS = 256
+
+
+class MeanModeler(SetModeler):
+    def model(self, sets: Sequence[Floats], ctx: Context) -> SetModels:
+        return SetModels({"mean": np.array([frames.mean(axis=0) for frames in Sets(sets)])})
 
 
 def unit_rows(vectors: Floats) -> Floats:

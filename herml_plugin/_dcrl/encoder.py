@@ -15,7 +15,6 @@ from herml_protocols.hookspecs import (
     Supervision,
     TrainableEncoder,
     UnsuitedError,
-    device_of,
     onnx_session,
     require_extra,
 )
@@ -51,7 +50,7 @@ class DcrlEncoder(Options, TrainableEncoder):  # type: ignore[override]
         from .network import as_onnx
         from .training import Trainer
 
-        options = self if device_of(ctx) == "cpu" else replace(self, device=device_of(ctx))
+        options = self if ctx.device == "cpu" else replace(self, device=ctx.device)
         network, histories = Trainer(options, sets, supervision, ctx).train()
         curves = {}
         for stage, history in histories.items():
@@ -98,7 +97,7 @@ class DcrlEncoder(Options, TrainableEncoder):  # type: ignore[override]
     def encode(self, frames: Array, ctx: Context) -> Array:
         def features(some: Array) -> Any:
             images = some.transpose(0, 3, 1, 2).astype(np.float32) / _MID_LEVEL - 1
-            return self._session_on(device_of(ctx)).run(None, {"images": images})[0]
+            return self._session_on(ctx.device).run(None, {"images": images})[0]
 
         starts = range(0, len(frames), _FRAMES_AT_ONCE)
         return np.vstack([features(frames[start : start + _FRAMES_AT_ONCE]) for start in starts])

@@ -21,9 +21,8 @@ from herml_protocols.hookspecs import (
 
 from .._common.gaussian import ridge_for
 from .._common.learning import StoredMetric
-from .._common.moments import SMALLER_FRAMES, moments
+from .._common.moments import SMALLER_FRAMES, moments, tabulate
 from .._common.pairwise import require_same_dimension
-from .._common.tabulate import tabulate
 from .._common.vectors import unit_rows
 
 

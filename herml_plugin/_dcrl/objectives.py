@@ -9,8 +9,8 @@ from torch import Tensor
 
 from herml_protocols.hookspecs import Array, Indices, Mask, Supervision
 
-from .augmentation import draw_warps
 from .losses import affinities, graph_loss, set_vectors, softmax_loss, squared_distances
+from .network import draw_warps
 
 _FRAMES_A_BATCH = 64
 _PAIRS_A_BATCH = 12

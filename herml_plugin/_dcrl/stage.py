@@ -12,11 +12,10 @@ from torch import Tensor
 
 from herml_protocols.hookspecs import Array, Context, State
 
-from .augmentation import as_input, warped
-from .network import Network
+from .network import Network, as_input, warped
 from .objectives import Batch, FrameObjective, SetObjective
+from .repeatable import in_threads
 from .standardising import standardised
-from .threads import in_threads
 
 _FRAMES_A_THREAD = 32
 _EPOCHS_A_CHECKPOINT = 5

@@ -14,9 +14,8 @@ from torch.nn.functional import relu
 
 from herml_protocols.hookspecs import Array, Context, HermlError
 
-from .augmentation import as_input
-from .network import Network
-from .threads import in_threads
+from .network import Network, as_input
+from .repeatable import in_threads
 
 # In deviations. About a fifth of the units fire: covariances of sparse features match better.
 _THRESHOLD = 0.7

@@ -10,15 +10,13 @@ from torch.nn.functional import normalize, relu
 
 from herml_protocols.hookspecs import Array, Context, HermlError, Indices, State, Supervision, warn
 
-from .cudnn import repeatable_convolutions
-from .log_layer import log_vector
+from .losses import log_vector
 from .network import FEATURES, Network
 from .objectives import FrameObjective, SetObjective
-from .options import Options
+from .options import Options, read_stills
+from .repeatable import one_thread, repeatable_convolutions
 from .stage import Schedule, Stage
 from .standardising import responses_of, settled
-from .stills import read_stills
-from .threads import one_thread
 
 _HELD_OUT = 5  # one person in five
 _MOST_JUDGED_SETS = 200

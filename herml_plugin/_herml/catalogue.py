@@ -36,7 +36,10 @@ LOGDET: Part[MetricLearner] = Part(
     ],
 )
 LDA: Part[MetricLearner] = Part(
-    "lda", "herml_plugin._herml.mean_lda:DiscriminantLearner", "Shrinkage LDA on frames", [_SPLIT]
+    "lda",
+    "herml_plugin._herml.cosine_learner:DiscriminantLearner",
+    "Shrinkage LDA on frames",
+    [_SPLIT],
 )
 LEARNERS = (FUSION, LOGDET, LDA)
 METHODS = (

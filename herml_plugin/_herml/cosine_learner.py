@@ -1,4 +1,4 @@
-"""The base of the learners that tune a weighted sum of cosines."""
+"""The learners that tune a weighted sum of cosines: their base, and shrinkage LDA."""
 
 import hashlib
 from abc import abstractmethod
@@ -12,9 +12,9 @@ from herml_protocols.hookspecs import Context, Indices, InnerFold, SetModels, Su
 
 from .._common.learning import SelfTunedLearner
 from .embedding import MEAN, EmbeddingMetric, least_spread_of
-from .landmarks import MOST_EXACT
+from .joint_space import MOST_EXACT
 from .tuning import Tuner
-from .whitening import Whitenings, require_room_for_whitening
+from .whitening import DISCRIMINANT, Whitenings, require_room_for_whitening
 
 USUAL_SHRINKAGE = 0.5
 _SAMPLED_SETS = 1500
@@ -142,3 +142,13 @@ def _digest(models: SetModels, supervision: Supervision) -> str:
     spreads = [models.floats("variances").stacked()] if "variances" in models else []
     arrays = models.floats(MEAN), *spreads, supervision.people
     return hashlib.sha256(b"".join(each.tobytes() for each in arrays)).hexdigest()
+
+
+class DiscriminantLearner(CosineLearner):
+    """Shrinkage LDA on frames, applied to set means."""
+
+    _untuned_part = DISCRIMINANT
+
+    def _tune(self, tuner: Tuner, n_sets: int) -> dict[str, Any]:
+        shrinkage, _ = tuner.choose_shrinkages([DISCRIMINANT])
+        return {"shrinkage": shrinkage, "weights": {DISCRIMINANT: 1.0}}

@@ -8,8 +8,7 @@ from .._common.catalogue import count_of
 from .._common.learning import SelfTunedLearner
 from .._common.solver import Solver, convergence, warn_if_unsettled
 from .embedding import EmbeddingMetric
-from .joint_space import JointSpace
-from .landmarks import Landmarks
+from .joint_space import JointSpace, Landmarks
 
 # rho - zeta tau can be negative, and a bound must be positive.
 _SMALLEST_BOUND = 0.01

@@ -15,8 +15,8 @@ from herml_protocols.hookspecs import (
     require_memory,
 )
 
-from .._common.coordinates import kernel_basis
 from .._common.moments import SMALLER_FRAMES
+from .._common.solver import kernel_basis
 from .embedding import MEAN, Embedding
 
 WHITENED, DISCRIMINANT = "whitened", "discriminant"

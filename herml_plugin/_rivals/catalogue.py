@@ -35,12 +35,12 @@ MODELERS: tuple[Part[SetModeler], ...] = (
     Part("frames", "herml_plugin._common.frames:FramesModeler", "All the frames"),
     Part(
         "media-mean",
-        "herml_plugin._rivals.media_pool:MediaPoolModeler",
+        "herml_plugin._rivals.pooling:MediaPoolModeler",
         "The mean of each medium's mean frame, scaled by quality",
     ),
     Part(
         "quality-mean",
-        "herml_plugin._rivals.quality_pool:QualityPoolModeler",
+        "herml_plugin._rivals.pooling:QualityPoolModeler",
         "The mean of unit frames, weighted by their quality or else their length",
         [Option.among("power", (1.0, 0.0, 2.0, 4.0, 6.0, 8.0), "the weights' power", at_least=0)],
     ),
@@ -265,13 +265,13 @@ MATCHERS: tuple[Part[Matcher], ...] = (
     ),
     Part(
         "affine-hull",
-        "herml_plugin._rivals.ahisd:AffineHullMatcher",
+        "herml_plugin._rivals.hulls:AffineHullMatcher",
         "The distance of affine hulls",
         [Option("energy", 0.95, "The share of variance that a hull keeps", above=0, at_most=1)],
     ),
     Part(
         "convex-hull",
-        "herml_plugin._rivals.chisd:ConvexHullMatcher",
+        "herml_plugin._rivals.hulls:ConvexHullMatcher",
         "The distance of convex hulls",
         [Option("cap", 1.0, "The most weight on one frame", above=0, at_most=1)],
     ),

@@ -21,7 +21,7 @@ from herml_protocols.hookspecs import (
     Supervision,
 )
 
-from .._common.frame_maps import GlobalPca, reduced
+from .._common.frames import GlobalPca, reduced
 from .._common.learning import (
     KernelLearner,
     MetricBuilder,

@@ -7,16 +7,22 @@ import numpy as np
 
 from herml_protocols.hookspecs import Context, Floats, Indices, SetModels, Supervision
 
-from .._common.constraints import draw_constraints, histogram_bounds
-from .._common.coordinates import kernel_basis, laplacian, learned_basis
 from .._common.learning import (
     KernelLearner,
     MetricBuilder,
     StoredMetric,
+    anchors_of,
+    kernel_of,
 )
-from .._common.one_kernel import anchors_of, kernel_of
 from .._common.pairwise import pairs_by_probe
-from .._common.solver import Solver
+from .._common.solver import (
+    Solver,
+    draw_constraints,
+    histogram_bounds,
+    kernel_basis,
+    laplacian,
+    learned_basis,
+)
 from .._common.vectors import ProductMatcher, squared_lengths
 
 

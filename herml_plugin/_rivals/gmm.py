@@ -8,8 +8,7 @@ import numpy as np
 
 from herml_protocols.hookspecs import Context, Floats, HermlError, Ragged, SetModels, Supervision
 
-from .._common.frame_maps import GlobalPca, mapped
-from .._common.frames import stacked_starts
+from .._common.frames import GlobalPca, mapped, stacked_starts
 from .._common.learning import MetricBuilder, StoredMetric, TwoStepLearner
 from .._common.pairwise import PairwiseMatcher
 from .._numerics.diagonal_mixture import fit_diagonal_mixture

@@ -7,10 +7,9 @@ import numpy as np
 
 from herml_protocols.hookspecs import Context, Floats, Indices, Mask, SetModels, Supervision
 
-from .._common.constraints import histogram_bounds
-from .._common.frame_maps import FrameMap
-from .._common.frames import draw_frames, draw_sets, sampled_distances
+from .._common.frames import FrameMap, draw_frames, draw_sets, sampled_distances
 from .._common.learning import MetricBuilder, TwoStepLearner
+from .._common.solver import histogram_bounds
 from .._numerics.primal import sweep_metrics
 from .._numerics.projection import Constraints
 

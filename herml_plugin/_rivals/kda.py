@@ -9,9 +9,16 @@ from scipy.linalg import orth
 
 from herml_protocols.hookspecs import Context, Floats, Indices, Mask, SetModels, Supervision
 
-from .._common.coordinates import laplacian
-from .._common.learning import KernelLearner, MetricBuilder, StoredMetric
-from .._common.one_kernel import anchors_of, centred, kernel_of, warn_if_flat
+from .._common.learning import (
+    KernelLearner,
+    MetricBuilder,
+    StoredMetric,
+    anchors_of,
+    centred,
+    kernel_of,
+    warn_if_flat,
+)
+from .._common.solver import laplacian
 from .._common.vectors import unit_rows
 
 _RANK_TOLERANCE = 1e-6

@@ -20,9 +20,9 @@ from herml_protocols.hookspecs import (
     require_memory,
 )
 
-from .._common.constraints import draw_constraints
-from .._common.frame_maps import GlobalPca, reduced
+from .._common.frames import GlobalPca, reduced
 from .._common.learning import MetricBuilder, StoredMetric, TwoStepLearner
+from .._common.solver import draw_constraints
 from .._common.vectors import unit_rows
 
 _STEPS = 15

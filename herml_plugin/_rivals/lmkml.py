@@ -22,9 +22,8 @@ from herml_protocols.hookspecs import (
 )
 
 from .._common.learning import KernelLearner, MetricBuilder, StoredMetric
-from .._common.moments import RAGGED_MOMENTS, moments, require_room_for_axes
+from .._common.moments import RAGGED_MOMENTS, moments, require_room_for_axes, tabulate
 from .._common.pairwise import require_same_dimension
-from .._common.tabulate import tabulate
 from .._numerics.assembly import Factors, inner_products
 
 ORDERS = ("first", "second", "third")

@@ -23,11 +23,10 @@ from herml_protocols.hookspecs import (
     Supervision,
 )
 
-from .._common.coordinates import laplacian
-from .._common.frame_maps import GlobalPca, mapped
-from .._common.frames import in_standard_order, require_room_for_frames
+from .._common.frames import GlobalPca, in_standard_order, mapped, require_room_for_frames
 from .._common.learning import MetricBuilder, StoredMetric, TwoStepLearner
-from .._common.tabulate import tabulate
+from .._common.moments import tabulate
+from .._common.solver import laplacian
 from .._common.vectors import squared_lengths
 
 _RIDGE = 1e-4

@@ -23,11 +23,10 @@ from herml_protocols.hookspecs import (
     Supervision,
 )
 
-from .._common.constraints import draw_constraints
-from .._common.coordinates import laplacian
 from .._common.frames import stacked_starts
 from .._common.learning import MetricBuilder, StoredMetric, TwoStepLearner
 from .._common.pairwise import require_same_dimension
+from .._common.solver import draw_constraints, laplacian
 from .._common.vectors import CosineMatcher, through_unit_rows, unit_rows
 
 _RATE = 0.1

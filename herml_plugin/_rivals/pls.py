@@ -13,8 +13,15 @@ from herml_protocols.hookspecs import (
     UnsuitedError,
 )
 
-from .._common.learning import KernelLearner, MetricBuilder, StoredMetric
-from .._common.one_kernel import anchors_of, centred, kernel_of, warn_if_flat
+from .._common.learning import (
+    KernelLearner,
+    MetricBuilder,
+    StoredMetric,
+    anchors_of,
+    centred,
+    kernel_of,
+    warn_if_flat,
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,9 +14,9 @@ import numpy as np
 
 from herml_protocols.hookspecs import Context, Floats, Indices, SetModels, Supervision
 
-from .._common.constraints import draw_constraints
-from .._common.frame_maps import GlobalPca, reduced
+from .._common.frames import GlobalPca, reduced
 from .._common.learning import MetricBuilder, StoredMetric, TwoStepLearner
+from .._common.solver import draw_constraints
 from .._common.subspaces import orthonormalised, subspace_of
 
 _PAIRS_AT_ONCE = 64

@@ -22,7 +22,7 @@ from scipy.special import softmax
 
 from herml_protocols.hookspecs import Context, Floats, Indices, SetModels, Supervision
 
-from .._common.frame_maps import GlobalPca, reduced
+from .._common.frames import GlobalPca, reduced
 from .._common.learning import (
     MetricBuilder,
     StoredMetric,

@@ -8,8 +8,7 @@ from sklearn.svm import SVC
 
 from herml_protocols.hookspecs import Context, Floats, Indices, Mask, SetModels, Supervision
 
-from .._common.frame_maps import FrameMap
-from .._common.frames import packed_frames, with_grams
+from .._common.frames import FrameMap, packed_frames, with_grams
 from .._common.learning import MetricBuilder, TwoStepLearner
 from .._common.pairwise import PairwiseMatcher
 from .._common.vectors import unit_rows

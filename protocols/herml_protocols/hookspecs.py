@@ -35,15 +35,18 @@ from ._contracts.parts import (
 from ._contracts.plans import Dataset, Fold, Identification, Plan, SplitRequest, Verification
 from ._contracts.set_models import Kernels, SetModels
 from ._contracts.sets import ImageSet, Sets
-from ._contracts.supervision import InnerFold, Supervision, check_pairs
+from ._contracts.supervision import InnerFold as InnerFold
+from ._contracts.supervision import Supervision
 from ._contracts.variants import Variant
 from ._runtime.arrays import Array, Floats, Indices, Mask, Ragged, State
 from ._runtime.context import Context, LocalContext
-from ._runtime.extras import device_of, onnx_session, require_extra
+from ._runtime.extras import onnx_session as onnx_session
+from ._runtime.extras import require_extra as require_extra
 from ._runtime.memory import Spool, in_waves, require_memory
 from ._runtime.messages import HermlError, HermlWarning, UnsuitedError, warn
 from ._runtime.threads import single_threaded_blas
 
+# The names imported with `as` serve the built-in methods alone, and may change.
 __all__ = [
     "Array",
     "Context",
@@ -59,7 +62,6 @@ __all__ = [
     "Identification",
     "ImageSet",
     "Indices",
-    "InnerFold",
     "Kernels",
     "LocalContext",
     "Mask",
@@ -83,12 +85,8 @@ __all__ = [
     "UnsuitedError",
     "Variant",
     "Verification",
-    "check_pairs",
-    "device_of",
     "hookimpl",
     "in_waves",
-    "onnx_session",
-    "require_extra",
     "require_memory",
     "single_threaded_blas",
     "warn",

@@ -6,7 +6,7 @@ from scipy.linalg import hadamard
 
 from harness import create
 from herml_plugin._dcrl import losses
-from herml_plugin._dcrl.log_layer import _MatrixLog, log_covariance, log_vector
+from herml_plugin._dcrl.losses import _MatrixLog, log_covariance, log_vector
 from herml_plugin._dcrl.network import Network
 
 RANDOM = np.random.default_rng(0)

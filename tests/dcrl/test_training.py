@@ -9,8 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from torch.backends import cudnn
 
 from harness import create
-from herml_plugin._dcrl.augmentation import as_input
-from herml_plugin._dcrl.network import Network, as_onnx
+from herml_plugin._dcrl.network import Network, as_input, as_onnx
 from herml_plugin._dcrl.stage import Stage
 from herml_protocols import HermlError, HermlWarning, run
 from herml_protocols.hookspecs import LocalContext, Supervision
@@ -55,20 +54,14 @@ def test_losses_fall_and_no_feature_dies(scheme, ctx):
     assert np.mean(encoder.encode(np.concatenate(SETS), ctx).std(axis=0) > 0) > 0.95
 
 
-def test_the_seed_decides_the_network_and_the_cores_do_not():
-    threads, generator = torch.get_num_threads(), torch.get_rng_state()
-    one, three, other = (
-        fit(LocalContext(jobs=jobs, seed=seed)).to_onnx() for jobs, seed in ((1, 0), (3, 0), (1, 1))
-    )
-    assert one == three != other
+def test_the_seed_decides_the_network_and_not_the_cores_or_what_trains_beside_it():
+    threads, generator, ctx = torch.get_num_threads(), torch.get_rng_state(), LocalContext(jobs=3)
+    alone, other = (fit(LocalContext(jobs=1, seed=seed)).to_onnx() for seed in (0, 1))
+    beside = ctx.map_here(lambda epochs: fit(ctx, epochs=epochs).to_onnx(), [1, 0, 1])
+    assert beside[0] == beside[2] == alone
+    assert alone not in (other, beside[1])
     assert torch.get_num_threads() == threads
     assert_array_equal(torch.get_rng_state(), generator)
-
-
-def test_a_network_does_not_depend_on_what_trains_beside_it():
-    ctx = LocalContext(jobs=3)
-    beside = ctx.map_here(lambda epochs: fit(ctx, epochs=epochs).to_onnx(), [0, 1, 0])
-    assert beside[0] == beside[2] == fit(epochs=0).to_onnx() != beside[1]
 
 
 def test_training_holds_rounding_still_and_then_restores_the_settings(monkeypatch):
@@ -180,15 +173,12 @@ def test_pairs_train_graph_embedding_alone(tree):
     assert list(results["methods"]) == [f"dcrl-ge:{TINY}"]
 
 
-def test_vectors_are_skipped(npz):
-    with pytest.warns(HermlWarning, match="dcrl-ge is skipped. DCRL learns from images"):
-        run("identification", npz, ["dcrl-ge", "mean-cosine"], folds=1)
-
-
-def test_flags_that_a_methods_own_encoder_overrules_are_named(npz):
-    with pytest.warns(HermlWarning, match="has its own encoder|vectors already") as caught:
+def test_vectors_are_skipped_and_flags_that_a_methods_own_encoder_overrules_are_named(npz):
+    with pytest.warns(HermlWarning) as caught:
         run("identification", npz, ["dcrl-ge", "msm"], folds=1, encoder="pixels")
-    assert "dcrl-ge has its own encoder" in str(caught[0].message)
+    said = " ".join(str(each.message) for each in caught)
+    assert "dcrl-ge has its own encoder" in said
+    assert "dcrl-ge is skipped. DCRL learns from images" in said
 
 
 def test_changed_stills_meet_no_stale_cache(tree, tmp_path):

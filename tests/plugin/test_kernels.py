@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import oracles
 from herml_plugin import set_kernels
-from herml_plugin._common.components import split_into_components
-from herml_plugin._common.gaussian import GaussianModeler
+from herml_plugin._common.gaussian import GaussianModeler, split_into_components
 from herml_plugin._common.log_kernels import _factors
 from herml_plugin._numerics import assembly
 from herml_protocols import HermlError

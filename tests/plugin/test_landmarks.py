@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from harness import Fitted
 from herml_plugin import HERML
 from herml_plugin._common.solver import Solver
-from herml_plugin._herml import cosine_learner, fusion, landmarks
+from herml_plugin._herml import cosine_learner, fusion, joint_space
 from herml_plugin._herml.joint_space import JointSpace
 from herml_protocols import Pipeline, run
 from herml_protocols.hookspecs import HermlError, HermlWarning, LocalContext, Supervision
@@ -85,9 +85,9 @@ def test_approximation_is_announced_and_recorded_and_the_same_for_any_jobs(tune)
 @pytest.mark.parametrize("from_pairs", [False, True])
 def test_a_large_fit_takes_no_kernel_of_all_sets_yet_whitens_with_all(from_pairs, monkeypatch):
     for module, name, size in [
-        (landmarks, "MOST_EXACT", 100),
-        (landmarks, "_USUAL_LANDMARKS", 10),
-        (landmarks, "_FEWEST_CONSTRAINED", 100),
+        (joint_space, "MOST_EXACT", 100),
+        (joint_space, "_USUAL_LANDMARKS", 10),
+        (joint_space, "_FEWEST_CONSTRAINED", 100),
         (cosine_learner, "MOST_EXACT", 100),
         (cosine_learner, "_SAMPLED_SETS", 90),
     ]:
@@ -116,8 +116,8 @@ def test_a_large_fit_takes_no_kernel_of_all_sets_yet_whitens_with_all(from_pairs
 
 
 def test_a_refit_on_fewer_sets_keeps_to_landmarks(monkeypatch):
-    monkeypatch.setattr(landmarks, "MOST_EXACT", 70)
-    monkeypatch.setattr(landmarks, "_USUAL_LANDMARKS", 20)
+    monkeypatch.setattr(joint_space, "MOST_EXACT", 70)
+    monkeypatch.setattr(joint_space, "_USUAL_LANDMARKS", 20)
     sets, labels = moving_people(20, seed=1)
     supervision, some = Supervision.from_labels(labels), np.arange(60)
     with pytest.warns(HermlWarning, match="approximate"):

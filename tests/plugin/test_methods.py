@@ -1,4 +1,4 @@
-"""One contract for every method."""
+"""What every method keeps, beyond the rules of `check_method`."""
 
 import functools
 import json
@@ -13,7 +13,6 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from harness import METHODS, Fitted, create
 from herml_plugin._herml.whitening import Whitenings
-from herml_protocols._runtime.store import load_state, save_state
 from herml_protocols.hookspecs import HermlError, LocalContext, SetModels, Supervision
 from herml_protocols.pipeline import Pipeline
 from synthetic import all_pairs, people_sets
@@ -105,20 +104,20 @@ def test_pairs_alone_are_enough_for_new_people(name):
 
 
 @pytest.mark.parametrize("name", LEARNING)
-def test_a_stored_metric_scores_as_it_did(name, tmp_path):
+def test_a_restored_metric_scores_as_it_did(name):
     fitted = trained(name)
     json.dumps(fitted.chosen, allow_nan=False)
-    save_state(tmp_path / "state", fitted.state())
-    restored = Pipeline.of(name).restore(load_state(tmp_path / "state"))
+    restored = Pipeline.of(name).restore(fitted.state())
     assert_array_equal(restored.score(PROBES, TRAIN), fitted.scores(PROBES, TRAIN))
 
 
-@pytest.mark.parametrize("name", ["sgm", "gda", "mda", "lmkml"])
-def test_a_learner_called_directly_tunes_itself_as_the_pipeline_does(name):
+@pytest.mark.parametrize("name", ["sgm", "gda", "mda", "lmkml", "herml"])
+def test_a_learner_called_directly_learns_as_in_the_pipeline(name):
     fitted = trained(name)
-    learner = create("metric_learners", METHODS[name].learner)
+    setting = {} if name == "herml" else fitted.chosen
+    learner = create("metric_learners", METHODS[name].learner, **setting)
     metric = learner.fit(fitted.model(TRAIN), Supervision.from_labels(TRUTH), fitted.ctx)
-    assert metric.chosen == fitted.chosen
+    assert metric.chosen == fitted.metric.chosen
     direct = replace(fitted.pipeline, metric=metric)
     assert_allclose(direct.score(PROBES, TRAIN), fitted.scores(PROBES, TRAIN), atol=1e-9)
 

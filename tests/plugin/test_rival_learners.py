@@ -13,8 +13,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.svm import SVC
 
 from harness import Fitted, create
-from herml_plugin._common.constraints import draw_constraints
-from herml_plugin._common.one_kernel import centred
+from herml_plugin._common.learning import centred
+from herml_plugin._common.solver import draw_constraints
 from herml_plugin._rivals import dcc, itml, kda, lmkml, mda, pls, ssdml
 from herml_protocols.hookspecs import HermlError, LocalContext, Matcher, Ragged, Supervision
 from herml_protocols.pipeline import Pipeline

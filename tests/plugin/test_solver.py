@@ -6,9 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import oracles
 from herml_plugin import learn_metric, set_kernels
-from herml_plugin._common.constraints import draw_constraints
 from herml_plugin._common.gaussian import GaussianModeler
-from herml_plugin._common.solver import Solver
+from herml_plugin._common.solver import Solver, draw_constraints
 from herml_plugin._herml.embedding import embed, inputs_of
 from herml_plugin._herml.joint_space import JointSpace
 from herml_protocols import HermlError, HermlWarning

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.special import softmax
 
 from harness import Fitted
-from herml_plugin._common.frame_maps import GlobalPca
+from herml_plugin._common.frames import GlobalPca
 from herml_plugin._common.subspaces import subspace_of
 from herml_plugin._common.vectors import unit_rows
 from herml_plugin._rivals import darg, leml, nan, pml, spdnet

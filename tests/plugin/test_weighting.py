@@ -1,6 +1,8 @@
 """Frames of unequal worth, and stills beside clips."""
 
 from contextlib import nullcontext
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -197,7 +199,9 @@ def test_a_refit_that_reuses_an_inner_folds_whitening_equals_one_that_does_not(m
     fitted, supervision = Fitted("herml", SETS, LABELS), Supervision.from_labels(LABELS)
     rest = np.setdiff1d(range(len(SETS)), supervision.folds_by_person(0)[1])
     training = fitted.model(SETS)[rest], supervision.take(rest)
-    anew = Pipeline.of("herml").restore(fitted.state()).refit(*training).score(SETS)
+    forgetful = copy(fitted.learner)
+    forgetful._whitenings = {}
+    anew = replace(fitted.pipeline, learner=forgetful).refit(*training).score(SETS)
     monkeypatch.setattr(Whitenings, "of", None)
     assert_allclose(fitted.refit(*training).score(SETS), anew, atol=1e-8)
 
@@ -207,5 +211,11 @@ def test_the_papers_method_can_choose_zeta():
     tuned = Fitted("herml-sgm", sets, labels, zeta="1000+0.5")
     assert tuned.chosen["learner.zeta"] == 0.5
     assert_allclose(tuned.scores(sets), Fitted("herml-sgm", sets, labels, zeta=0.5).scores(sets))
-    with pytest.raises(HermlError, match="GridSearchCV"):
-        HERML(tune=False, zeta="0.5+1").fit(sets, labels)
+    assert HERML(tune=False, zeta="1000+0.5").fit(sets, labels).chosen_["learner.zeta"] == 0.5
+
+
+def test_herml_searches_its_other_candidates_after_the_weighting():
+    # A ridge this large hides the covariances, which alone tell these people apart.
+    chosen = Fitted("herml", *people_sets(noise=3), ridge="1e+6+0.001").chosen
+    assert chosen["modeler.ridge"] == 0.001
+    assert Fitted("herml", SETS, LABELS, gamma="1+10").chosen["modeler.weighting"] != "media"

@@ -18,10 +18,25 @@ from herml_protocols.hookspecs import (
 )
 from herml_protocols.testing import check_method
 
+# Each rule fits again, so two candidates stand for all.
+FEWER = {
+    "itml": {"max_constraints": 300, "sampling": "balanced"},
+    "ssdml": {"cost": "1+10", "positives": 2, "negatives": 3},
+    "dcc": {"kept": "1+0.5"},
+    "mda": {"energy": 0.95, "kept": "1+0.5"},
+    "lmkml": {"balance": "1+100", "outputs": 1, "rounds": 3},
+    "gmm": {"energy": 0.95, "floor": "1e-5+1", "samples": 100},
+    "maxmd": {"bandwidth": "0+1"},
+    "sgm": {"ridge": "1e-3+0.1"},
+    "dis-itml": {"gamma": "1+10"},
+    "gda": {"penalty": 0.1, "pair_penalty": 1e-3, "pair_dimensions": 30},
+    "cdl": {"penalty": 0, "pair_penalty": 1e-3, "pair_dimensions": 30},
+}
+
 
 @pytest.mark.parametrize("method", [*METHODS, "cdl:learner=pls", "herml:landmarks=12"])
 def test_our_methods_pass(method):
-    check_method("itml:max_constraints=300" if method == "itml" else quick(method))  # for speed
+    check_method(quick(method, **FEWER.get(method, {})))
 
 
 def test_dcrl_passes():

@@ -63,7 +63,7 @@ def test_a_large_array_is_sent_once_for_all_tasks_and_maps(remote, monkeypatch):
     )
     for _ in range(2):
         assert remote.map(lambda k: large[k], range(8)) == list(range(8))
-    assert [freight.array is large for freight in sent] == [True]
+    assert [each.array is large for each in sent] == [True]
 
 
 def test_the_context_warnings_and_errors_cross_over(remote):

@@ -3,7 +3,6 @@
 import re
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pluggy
@@ -13,18 +12,29 @@ from harness import create, plugin
 from herml_protocols import HermlError, HermlWarning, Model, run
 from herml_protocols.hookspecs import (
     Dataset,
+    Encoder,
+    EvaluationProtocol,
     Fold,
     Identification,
+    Matcher,
     Method,
+    MetricLearner,
     Option,
     Part,
     Plan,
+    SetModeler,
     SetModels,
     Supervision,
     TrainableEncoder,
     Verification,
 )
 from synthetic import REPOSITORY, measure, people_sets, write_tree
+
+
+def part(base, **members):
+    """An instance of a subclass with these members. Its functions take no `self`."""
+    members = {name: staticmethod(m) if callable(m) else m for name, m in members.items()}
+    return type(f"Strangers{base.__name__}", (base,), members)()
 
 
 def test_the_example_package_installs_and_its_parts_mix_with_ours(tmp_path, monkeypatch):
@@ -98,7 +108,7 @@ def test_a_strangers_protocol_gives_a_row_for_each_experiment():
         fold = Fold(name="1", train=nothing, supervision=Supervision.from_labels([]), tests=tests)
         return Plan(dataset=dataset, folds=[fold])
 
-    stranger = plugin(protocols=[Part("toy", lambda: SimpleNamespace(plan=make_plan))])
+    stranger = plugin(protocols=[Part("toy", lambda: part(EvaluationProtocol, plan=make_plan))])
     rows = run("toy", "", "mean-cosine", plugins=[stranger])["results"]
     ranks = {
         row["experiment"]: (row["mean"], row["std"]) for row in rows if row["measure"] == "rank1"
@@ -107,9 +117,9 @@ def test_a_strangers_protocol_gives_a_row_for_each_experiment():
 
 
 def test_wrong_output_and_parts_that_do_not_fit_are_named(npz):
-    short = SimpleNamespace(model=lambda sets, ctx: SetModels({"mean": np.ones((1, 2))}))
-    undefined = SimpleNamespace(
-        enroll=lambda models, ctx: models,
+    short = part(SetModeler, model=lambda sets, ctx: SetModels({"mean": np.ones((1, 2))}))
+    undefined = part(
+        Matcher,
         score=lambda probes, templates, ctx, pairs: np.full((len(probes), len(templates)), np.nan),
     )
     stranger = plugin(
@@ -184,9 +194,13 @@ def test_in_fit_a_check_sees_the_real_people(role, clips, tmp_path):
             raise HermlError("It takes three people.")
 
     lda, encoded = create("metric_learners", "lda"), []
-    flat = SimpleNamespace(size=(4, 4), colour=False)
-    flat.encode = lambda frames, ctx: encoded.append(1) or frames.reshape(len(frames), -1)
-    picky = SimpleNamespace(takes_pairs=True, fit=lda.fit, restore=lda.restore)
+
+    def encode(frames, ctx):
+        encoded.append(1)
+        return frames.reshape(len(frames), -1)
+
+    flat = part(Encoder, size=(4, 4), encode=encode)
+    picky = part(MetricLearner, takes_pairs=True, fit=lda.fit, restore=lda.restore)
     (flat if role == "encoder" else picky).check = check
     stranger = plugin(
         encoders=[Part("flat", lambda: flat)], metric_learners=[Part("picky", lambda: picky)]
@@ -217,7 +231,7 @@ def test_copies_do_not_move_the_threshold_of_a_run():
         }
         supervision = Supervision.from_labels(dataset.people)
         fold = Fold(name="1", train=np.arange(16 * times), supervision=supervision, tests=tests)
-        protocol = SimpleNamespace(plan=lambda data, splits: Plan(dataset=dataset, folds=[fold]))
+        protocol = part(EvaluationProtocol, plan=lambda *_: Plan(dataset=dataset, folds=[fold]))
         stranger = plugin(protocols=[Part("toy", lambda: protocol)])
         results = run("toy", "", "mean-cosine", plugins=[stranger])
         return results["methods"]["mean-cosine"]["folds"][0]["threshold"]

@@ -89,7 +89,7 @@ class Encoder(ABC):
         return
 
     def runs_on(self, device: str) -> bool:
-        """Whether it computes on this GPU device when `device_of(ctx)` names it.
+        """Whether it computes on this GPU device when `ctx.device` names it.
 
         It is asked before any frame is read, and raises `HermlError` if it lacks what that takes.
         Any other part of a method may define it too. If none says yes, the host tells the user.

@@ -18,12 +18,11 @@ from pathlib import Path
 
 from .plugin_files import LOADED
 
+_MOST_FILES = 1_000_000  # that an option may name, for its results to be cached
 _STARTED = time.time()
 _SUFFIXES = (".py", *EXTENSION_SUFFIXES)
 _SEEN_BEFORE_IMPORT: set[tuple[Path, str]] = set()
 _IMPORTS: dict[int, tuple[object, str]] = {}  # holds each spec, so that its id is not used again
-
-_MOST_FILES = 1_000_000
 
 
 def module_of(factory: object) -> str | None:

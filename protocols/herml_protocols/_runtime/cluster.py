@@ -1,8 +1,8 @@
 """`ctx.map` on a Dask cluster.
 
-Dask's own pickling would put a copy of all set models in every task, and cannot pickle the
-context's threads. Dask replaces a scattered array only where it is a task's direct argument, and a
-plugin's function may hold it anywhere, such as in a closure.
+A call travels as a `Parcel`, since Dask's own pickling would put a copy of all set models in every
+task, and cannot pickle the context's threads. Dask replaces a scattered array only where it is a
+task's direct argument, and a plugin's function may hold it anywhere, such as in a closure.
 """
 
 import io
@@ -26,8 +26,7 @@ from .extras import require_extra
 from .messages import HermlError, HermlWarning, recording_warnings, warn
 from .threads import Item, Result, single_threaded_blas
 
-_LARGE = 2**16  # bytes
-
+_LARGE = 2**16  # bytes; an array of this size is sent once for all tasks
 _CONNECTING = 10  # seconds
 _PATIENCE = 60  # seconds without any worker
 _LOOK_EVERY = 1  # seconds

@@ -25,13 +25,13 @@ _MOST_SPOOLED = 8  # times the limit; working buffers grow with what is spooled
 _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _MEMORY_FILES = {"": ("memory.max", "memory.high"), "memory": ("memory.limit_in_bytes",)}  # v2, v1
 
-Item = TypeVar("Item")
-
 _SHARE_IN_MEMORY = 1 / 16
 _WORTH_THREADS = 2**24  # bytes; touching fresh memory is slow
 _RELEASE_ABOVE = 0.8  # of the limit
 _WATCH_EVERY = 0.01  # seconds
 _MAPS: weakref.WeakValueDictionary[int, mmap.mmap] = weakref.WeakValueDictionary()
+
+Item = TypeVar("Item")
 
 
 def usable_cores() -> int:

@@ -12,7 +12,6 @@ from typing import Any, Generic, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-
 _Failures = dict[int, BaseException]  # by the item's position
 # Those of every map that the running code is nested in.
 _ENCLOSING_FAILURES: ContextVar[tuple[_Failures, ...]] = ContextVar(

@@ -1,12 +1,14 @@
-"""The usual baseline on IJB: the mean of each photo's or video's mean frame."""
+"""Weighted means of frames: by medium, as is usual on IJB, and by quality."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from herml_protocols.hookspecs import Array, Context, Floats, SetModeler, SetModels, Sets
 
-from .._common.weighting import media_sizes
+from .._common.vectors import unit_rows
+from .._common.weighting import media_sizes, powers
 
 
 class MediaPoolModeler(SetModeler):
@@ -22,3 +24,16 @@ def _pooled(frames: Floats, columns: Mapping[str, Array]) -> Floats:
     # The shares add up to the number of media.
     shares = 1 / media_sizes(columns.get("media", np.arange(len(frames))))
     return np.asarray(shares * columns.get("quality", 1.0) / shares.sum() @ frames)
+
+
+@dataclass(frozen=True)
+class QualityPoolModeler(SetModeler):
+    power: float
+
+    def model(self, sets: Sequence[Floats], ctx: Context) -> SetModels:
+        sets = Sets(sets)
+        means = np.empty((len(sets), sets.dimension))
+        for position, frames in enumerate(sets):
+            quality = sets.columns(position).get("quality", np.linalg.norm(frames, axis=1))
+            means[position] = np.average(unit_rows(frames), 0, powers(quality, self.power))
+        return SetModels({"mean": means})

@@ -1,4 +1,4 @@
-"""The distance between affine hulls (Cevikalp and Triggs, CVPR 2010)."""
+"""The distances between affine hulls and between convex hulls (Cevikalp and Triggs, CVPR 2010)."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,10 @@ import numpy as np
 
 from herml_protocols.hookspecs import Context, Floats, SetModels
 
+from .._common.frames import packed_frames, with_grams
 from .._common.pairwise import PairwiseMatcher
 from .._numerics.affine import affine_distances
+from .._numerics.frame_distances import convex_distances
 from .._numerics.packed import packed
 
 
@@ -30,3 +32,16 @@ class AffineHullMatcher(PairwiseMatcher):
 
     def distances(self, probe: SetModels, templates: SetModels, ctx: Context) -> Floats:
         return affine_distances(probe.field("hull")[0], packed(templates.field("hull")))
+
+
+@dataclass(frozen=True)
+class ConvexHullMatcher(PairwiseMatcher):
+    cap: float
+
+    vectors_field = "frames"
+
+    def enroll(self, models: SetModels, ctx: Context) -> SetModels:
+        return with_grams(models.floats("frames"), ctx)
+
+    def distances(self, probe: SetModels, templates: SetModels, ctx: Context) -> Floats:
+        return convex_distances(packed_frames(probe), packed_frames(templates), self.cap)
