@@ -168,7 +168,7 @@ class OpenVideo:
         self._av, self._container, self._file, self._stream = av, container, file, stream
         sound = container.streams.best("audio")
         self.sound = sound if sound and sound.codec_context else None
-        flags = av.format.Mask
+        flags = av.format.Flags
         self._may_jump = bool(container.format.flags & flags.ts_discont.value)
         is_raw = container.format.flags & flags.no_timestamps.value  # its average is always 25
         self.rate = float((not is_raw and stream.average_rate) or stream.guessed_rate or 25)
