@@ -25,9 +25,7 @@ LOGDET: Part[MetricLearner] = Part(
     "The paper's Algorithm 1",
     [
         STATISTICS,
-        Option.among(
-            "zeta", (1.0,), "the margin, in deviations of the starting distances", at_least=0
-        ),
+        Option("zeta", 1.0, "The margin, in deviations of the starting distances", at_least=0),
         Option("prior", "inverse", "B0: K^-1 or I", choices=("inverse", "identity")),
         GAMMA,
         MAX_SWEEPS,

@@ -249,7 +249,7 @@ class Experiment:
 
         largest = max(len(fold.train) for fold in folds)
         anchors = np.flatnonzero(np.isin(positions, np.concatenate([f.train for f in folds])))
-        # Kernels that would crowd the memory are left for each fold to compute, a part at a time.
+        # Kernels that would crowd the memory are left for each fold to compute by itself.
         fit = _BYTES_A_PAIR * len(positions) * len(anchors) < self._ctx.memory_limit
         if not (fit and pipeline.learner and pipeline.learner.needs_all_kernels(largest)):
             anchors = anchors[:0]
