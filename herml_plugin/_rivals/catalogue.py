@@ -1,7 +1,6 @@
 """The rivals and their parts, declared without importing their code."""
 
 from dataclasses import replace
-from functools import partial
 
 from herml_protocols.hookspecs import Matcher, Method, MetricLearner, Option, Part, SetModeler
 
@@ -36,12 +35,12 @@ MODELERS: tuple[Part[SetModeler], ...] = (
     Part("frames", "herml_plugin._common.frames:FramesModeler", "All the frames"),
     Part(
         "media-mean",
-        "herml_plugin._rivals.media_pool:MediaPoolModeler",
+        "herml_plugin._rivals.pooling:MediaPoolModeler",
         "The mean of each medium's mean frame, scaled by quality",
     ),
     Part(
         "quality-mean",
-        "herml_plugin._rivals.quality_pool:QualityPoolModeler",
+        "herml_plugin._rivals.pooling:QualityPoolModeler",
         "The mean of unit frames, weighted by their quality or else their length",
         [Option.among("power", (1.0, 0.0, 2.0, 4.0, 6.0, 8.0), "the weights' power", at_least=0)],
     ),
@@ -62,9 +61,8 @@ MODELERS: tuple[Part[SetModeler], ...] = (
     ),
 )
 
-_learner = partial(Part, takes_candidates=True)
 LEARNERS: tuple[Part[MetricLearner], ...] = (
-    _learner(
+    Part(
         "bandwidth",
         "herml_plugin._rivals.maxmd:BandwidthLearner",
         "Chooses the kernel width for the matcher discrepancy",
@@ -77,13 +75,13 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             )
         ],
     ),
-    _learner(
+    Part(
         "ridge",
         "herml_plugin._rivals.sgm:RidgeLearner",
         "Chooses the ridge for the matcher gaussian-kl",
         [Option.among("ridge", (1e-3, 1e-4, 0.01, 0.1), "the ridge over the trace", at_least=0)],
     ),
-    _learner(
+    Part(
         "ssdml",
         "herml_plugin._rivals.ssdml:SsdmlLearner",
         "A metric on frames, from an SVM on the gaps between hulls",
@@ -94,7 +92,7 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             Option.among("cost", (1.0, 0.1, 10.0), "the SVM's C", above=0),
         ],
     ),
-    _learner(
+    Part(
         "itml",
         "herml_plugin._rivals.itml:ItmlLearner",
         "LogDet metric learning on frames",
@@ -115,7 +113,7 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             ),
         ],
     ),
-    _learner(
+    Part(
         "dcc",
         "herml_plugin._rivals.dcc:DccLearner",
         "A map that raises the canonical correlations within people",
@@ -125,7 +123,7 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             _KEPT,
         ],
     ),
-    _learner(
+    Part(
         "mda",
         "herml_plugin._rivals.mda:MdaLearner",
         "Discriminant analysis of patches",
@@ -135,7 +133,7 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             _KEPT,
         ],
     ),
-    _learner(
+    Part(
         "kda",
         "herml_plugin._rivals.kda:KdaLearner",
         "Kernel discriminant analysis",
@@ -148,13 +146,13 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             _distance("euclidean", "cosine"),
         ],
     ),
-    _learner(
+    Part(
         "pls",
         "herml_plugin._rivals.pls:PlsLearner",
         "Kernel partial least squares; only for the training people",
         [Option.among("factors", (1.0, 2.0, 4.0), "the components, over c - 1", above=0)],
     ),
-    _learner(
+    Part(
         "lmkml",
         "herml_plugin._rivals.lmkml:LmkmlLearner",
         "One projection for three gated kernels",
@@ -166,7 +164,7 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             Option.among("rounds", (20, 1), "the alternations (1: uniform gates)", at_least=1),
         ],
     ),
-    _learner(
+    Part(
         "pca-mixture",
         "herml_plugin._rivals.gmm:MixtureLearner",
         "Global PCA, and then a diagonal mixture for each set",
@@ -179,7 +177,7 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             ),
         ],
     ),
-    _learner(
+    Part(
         "kernel-itml",
         "herml_plugin._rivals.dis_itml:KernelItmlLearner",
         "LogDet metric learning in one kernel's feature space",
@@ -189,7 +187,7 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             Option.among("gamma", (1.0, 0.1, 10.0, 100.0), "how firmly bounds hold", above=0),
         ],
     ),
-    _learner(
+    Part(
         "leml",
         "herml_plugin._rivals.leml:LemlLearner",
         "LogDet metric learning on the logarithms of Gaussians",
@@ -198,35 +196,35 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
             Option("max_constraints", 2000, "Caps the pairs of sets", at_least=2),
             Option.among("ridge", (1.0, 100.0), _SHARED_RIDGE, at_least=1e-6),
             Option.among("zeta", (0.5, 2.0), "the bounds' offset, in deviations", at_least=0),
-            Option.among("gamma", (1.0,), "how firmly bounds hold", above=0),
+            Option("gamma", 1.0, "How firmly bounds hold", above=0),
             _distance("cosine"),
         ],
     ),
-    _learner(
+    Part(
         "pml",
         "herml_plugin._rivals.pml:PmlLearner",
         "A map that shortens the projection distances within people",
         [
             *_global_pca(100, 0.75),
             Option.among("dimensions", (10, 1), "a subspace's dimension", at_least=1),
-            Option.among("kept", (1.0,), "the share of directions", above=0, at_most=1),
-            Option.among("alpha", (1.0,), "the weight of different-person pairs", at_least=0),
+            Option("kept", 1.0, "The share of directions", above=0, at_most=1),
+            Option("alpha", 1.0, "The weight of different-person pairs", at_least=0),
             Option.among("steps", (3, 0, 8), "the steps of descent", at_least=0),
         ],
     ),
-    _learner(
+    Part(
         "darg",
         "herml_plugin._rivals.darg:DargLearner",
         "Kernel discriminant analysis of the Gaussians of patches",
         [
             *_global_pca(100, 0.5, 1.0),
-            Option.among("ridge", (0.3,), _SHARED_RIDGE, at_least=1e-6),
-            Option.among("width", (4.0,), "2 t^2, over the mean squared distance", above=0),
+            Option("ridge", 0.3, _SHARED_RIDGE.capitalize(), at_least=1e-6),
+            Option("width", 4.0, "2 t^2, over the mean squared distance", above=0),
             Option.among("balance", (2.0, 0.1), "the covariance kernel's weight", at_least=0),
             Option.among("penalty", (0.1, 0.003), "the within-person ridge", at_least=1e-9),
         ],
     ),
-    _learner(
+    Part(
         "spdnet",
         "herml_plugin._rivals.spdnet:SpdNetLearner",
         "A network on covariances, with orthonormal layers",
@@ -246,16 +244,16 @@ LEARNERS: tuple[Part[MetricLearner], ...] = (
                 "the least eigenvalue, over the frames' variance",
                 at_least=1e-6,
             ),
-            Option.among("rate", (0.3,), "the length of a step", above=0, at_most=1),
-            Option.among("steps", (20,), "the steps of SGD, on 30 sets each", at_least=0),
+            Option("rate", 0.3, "The length of a step", above=0, at_most=1),
+            Option("steps", 20, "The steps of SGD, on 30 sets each", at_least=0),
         ],
     ),
-    _learner(
+    Part(
         "attention",
         "herml_plugin._rivals.nan:NanLearner",
         "Two attention blocks that pool a set's unit frames",
         [
-            Option.among("margin", (1.0,), "the margin, over impostors' mean distance", above=0),
+            Option("margin", 1.0, "The margin, over impostors' mean distance", above=0),
             Option.among("steps", (8, 0, 3, 20), "the steps (0: the plain mean)", at_least=0),
         ],
     ),
@@ -267,13 +265,13 @@ MATCHERS: tuple[Part[Matcher], ...] = (
     ),
     Part(
         "affine-hull",
-        "herml_plugin._rivals.ahisd:AffineHullMatcher",
+        "herml_plugin._rivals.hulls:AffineHullMatcher",
         "The distance of affine hulls",
         [Option("energy", 0.95, "The share of variance that a hull keeps", above=0, at_most=1)],
     ),
     Part(
         "convex-hull",
-        "herml_plugin._rivals.chisd:ConvexHullMatcher",
+        "herml_plugin._rivals.hulls:ConvexHullMatcher",
         "The distance of convex hulls",
         [Option("cap", 1.0, "The most weight on one frame", above=0, at_most=1)],
     ),
@@ -347,7 +345,10 @@ METHODS = (
         ),
         defaults={"statistics": "gaussian"},
     ),
-    _method("quality-pool", "Pooling that favours good frames", "quality-mean", None, "cosine"),
+    replace(
+        _method("quality-pool", "Pooling that favours good frames", "quality-mean", None, "cosine"),
+        is_default_for_galleries=True,
+    ),
     _method("leml", "Log-Euclidean metric learning", "frames", "leml", "euclidean"),
     _method("pml", "Projection metric learning", "frames", "pml", "correlation"),
     _method("darg", "Discriminant analysis of Gaussians", "patches", "darg", "nearest-frame"),

@@ -23,11 +23,10 @@ from herml_protocols.hookspecs import (
     Supervision,
 )
 
-from .._common.coordinates import laplacian
-from .._common.frame_maps import GlobalPca, mapped
-from .._common.frames import NearestFrameMatcher, in_standard_order, require_room_for_frames
-from .._common.learning import Candidates, MetricBuilder, StoredMetric, TunedLearner
-from .._common.tabulate import tabulate
+from .._common.frames import GlobalPca, in_standard_order, mapped, require_room_for_frames
+from .._common.learning import MetricBuilder, StoredMetric, TwoStepLearner
+from .._common.moments import tabulate
+from .._common.solver import laplacian
 from .._common.vectors import squared_lengths
 
 _RIDGE = 1e-4
@@ -135,12 +134,11 @@ class PatchMap(StoredMetric):
         return SetModels({"frames": mapped(means, self.matrix, ctx)})
 
 
-class MdaLearner(TunedLearner):
-    matcher = NearestFrameMatcher()
+class MdaLearner(TwoStepLearner):
     metric_type = PatchMap
 
-    def __init__(self, rivals: int, **candidates: Candidates) -> None:
-        super().__init__(**candidates)
+    def __init__(self, rivals: int, **setting: Any) -> None:
+        super().__init__(**setting)
         self._rivals = rivals
 
     def _prepare(self, models: SetModels, supervision: Supervision, ctx: Context) -> MetricBuilder:
