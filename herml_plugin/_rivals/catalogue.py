@@ -347,7 +347,10 @@ METHODS = (
         ),
         defaults={"statistics": "gaussian"},
     ),
-    _method("quality-pool", "Pooling that favours good frames", "quality-mean", None, "cosine"),
+    replace(
+        _method("quality-pool", "Pooling that favours good frames", "quality-mean", None, "cosine"),
+        is_default_for_galleries=True,
+    ),
     _method("leml", "Log-Euclidean metric learning", "frames", "leml", "euclidean"),
     _method("pml", "Projection metric learning", "frames", "pml", "correlation"),
     _method("darg", "Discriminant analysis of Gaussians", "patches", "darg", "nearest-frame"),

@@ -175,6 +175,7 @@ class Method:
     """Whether `herml demo` runs it."""
     is_fallback: bool = False
     """Whether `herml fit` may use it, as it needs no training, on clips that can train no other."""
+    is_default_for_galleries: bool = False
     published: Mapping[tuple[str, str], float] = field(default_factory=dict)
     """Its published rates, by experiment and measure. They are shown beside a full official run."""
     published_in: str = ""
