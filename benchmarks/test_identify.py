@@ -5,8 +5,6 @@ import numpy as np
 import pytest
 
 from herml_protocols import Gallery, Model
-from herml_protocols._recognition.model import fitted_of
-from herml_protocols._recognition.naming import Namer
 from herml_protocols.hookspecs import single_threaded_blas
 from synthetic import people_sets
 from videos import signers
@@ -35,14 +33,12 @@ def test_matching_10_000_sets_costs_at_most_twice_one_product(race, tiny):
     model = Model.fit(dict(list(clips.items())[:20]))
     gallery = Gallery(model)
     gallery.enroll(clips)
-    probe = fitted_of(model).describe_clips([sets[-1]])
-    matrix, vector = gallery._roster.described.field("vector"), probe.field("vector")[0]
-
-    namer = Namer(fitted_of(model), gallery._roster, gallery._now().templates, -np.inf, "")
+    probe, watchlist = model._describe_clips([sets[-1]]), gallery._watchlist()
+    matrix, vector = watchlist.references.described.field("vector"), probe.field("vector")[0]
 
     def ours():
         with single_threaded_blas():  # as within `identify`
-            return [namer.nearest(probe) for _ in range(100)]
+            return [watchlist.nearest(probe) for _ in range(100)]
 
     found, scores = race(ours, lambda: [matrix @ vector for _ in range(100)], target=0.5, rounds=7)
     assert found[0] == (str(labels[-1]), pytest.approx(scores[0].max()))

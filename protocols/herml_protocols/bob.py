@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from bob.bio.base.pipelines import BioAlgorithm
 
-from ._recognition.fitted import Fitted
-from ._recognition.model import Model, fitted_of
+from ._recognition.model import Model
 from ._runtime.store import load_state, save_state
 from .hookspecs import Array, Floats, HermlError, SetModels, State, single_threaded_blas
 
@@ -44,14 +43,14 @@ class HermlAlgorithm(BioAlgorithm):  # type: ignore[misc]
     def _more_tags(self) -> dict[str, Any]:
         # Bob reuses any checkpoint that it finds, so each model's templates get their own names.
         return {
-            "bob_enrolled_extension": f".{self._loaded.state['id'][:16]}.npz",
+            "bob_enrolled_extension": f".{self._loaded._stored.id[:16]}.npz",
             "bob_enrolled_save_fn": _save_template,
             "bob_enrolled_load_fn": _load_template,
         }
 
     @cached_property
-    def _loaded(self) -> Fitted:
-        return fitted_of(Model.load(self.model))
+    def _loaded(self) -> Model:
+        return Model.load(self.model)
 
     @single_threaded_blas()
     def create_templates(
@@ -65,7 +64,7 @@ class HermlAlgorithm(BioAlgorithm):  # type: ignore[misc]
         }
         templates: list[State | None] = [None] * len(list_of_feature_sets)
         if clips:
-            described = self._loaded.describe_clips(clips.values())
+            described = self._loaded._describe_clips(clips.values())
             for row, position in enumerate(clips):
                 templates[position] = described[[row]].state()
         return templates
@@ -76,14 +75,15 @@ class HermlAlgorithm(BioAlgorithm):  # type: ignore[misc]
     ) -> Floats:
         if not len(probe_templates):
             return np.empty((len(enroll_templates), 0))
+        pipeline = self._loaded._pipeline
         probes, enrolled = (
-            SetModels.join([self._loaded.pipeline.restore_models(state) for state in templates])
+            SetModels.join([pipeline.restore_models(state) for state in templates])
             for templates in (probe_templates, enroll_templates)
         )
-        return self._loaded.compare(probes, enrolled).T
+        return pipeline.match(probes, pipeline.enroll(enrolled)).T
 
     def _frames(self, sample: Array) -> Array:
-        if not self._loaded.state["reading"]["from_images"]:
+        if not self._loaded._reading.from_images:
             return np.atleast_2d(sample)
         colour = sample.ndim == 4 or (sample.ndim == 3 and len(sample) == 3 and self.colour)
         if colour is None:

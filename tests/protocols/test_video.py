@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from herml_protocols import HermlError, HermlWarning, load_sets
-from herml_protocols._media.video import sample_video
+from herml_protocols._media.sampling import sample_video
 from portraits import tracks_of
 from synthetic import real_data
 from videos import pattern_frames, read_video, signers, write_video

@@ -2,6 +2,7 @@ import pytest
 from PIL import Image
 
 import squares
+from harness import plugin
 from herml_protocols import Gallery, Model
 from synthetic import people_sets
 from videos import write_video
@@ -35,6 +36,12 @@ def known(of_squares, tmp_path):
     gallery.enroll(photos)
     gallery.save(tmp_path / "g")
     return gallery
+
+
+@pytest.fixture
+def reopened(known, tmp_path):
+    """Opens `g` with other parts under the names of its own."""
+    return lambda **offers: Gallery.load(tmp_path / "g", plugins=[plugin(**offers)])
 
 
 @pytest.fixture

@@ -7,6 +7,8 @@ from herml_protocols import Gallery, HermlWarning, Model
 from herml_protocols._scoring import calibration
 from synthetic import people_sets
 
+pytestmark = pytest.mark.filterwarnings("ignore:Held-out accuracy is poor")
+
 
 def crowd(people, seed=0):
     sets, _ = people_sets(people, frames=(4, 4), dimension=8, noise=0.5, seed=seed)
@@ -17,11 +19,6 @@ def enrolled(model, clips):
     gallery = Gallery(model)
     gallery.enroll(clips)
     return gallery
-
-
-@pytest.fixture(autouse=True)
-def any_accuracy(monkeypatch):
-    monkeypatch.setattr("herml_protocols._recognition.training._POOR_ACCURACY", 0)
 
 
 def test_thresholds_from_a_sample_of_the_training_sets_hold_for_strangers(monkeypatch):

@@ -14,9 +14,23 @@ import pytest
 
 import squares
 from herml_protocols import HermlError
-from herml_protocols._media import tracking
+from herml_protocols.hookspecs import Part
 from squares import film, picture
 from videos import write_video
+
+STOPS_AT_THE_YELLOW_FACE = """
+import sys
+from herml_protocols.hookspecs import Part, hookimpl
+from squares import Squares, herml_encoders
+
+class Stopping(Squares):
+    def find(self, image):
+        return sys.exit(130) if image[80, 240, :2].min() > 200 else super().find(image)
+
+@hookimpl
+def herml_detectors():
+    return [Part("squares", Stopping)]
+"""
 
 
 def final(rows):
@@ -47,11 +61,16 @@ def test_watch_refuses_what_is_no_video(known):
         list(known.watch(picture("red")))
 
 
-def test_a_long_track_encodes_five_faces(known, monkeypatch):
-    counts, hues = [], type(known._fitted.reader.encoder.built)
-    encode = hues.encode
-    monkeypatch.setattr(hues, "encode", lambda *a: counts.append(len(a[1])) or encode(*a))
-    assert len(list(known.watch(film((12, "red")), fps=10))) == 2
+def test_a_long_track_encodes_five_faces(reopened):
+    counts = []
+
+    class Counting(squares.Hues):
+        def encode(self, frames, ctx):
+            counts.append(len(frames))
+            return super().encode(frames, ctx)
+
+    gallery = reopened(encoders=[Part("hues", Counting)], detectors=squares.herml_detectors())
+    assert len(list(gallery.watch(film((12, "red")), fps=10))) == 2
     assert counts == [5, 5]  # for the provisional name, and for the last
 
 
@@ -100,11 +119,7 @@ def test_stdin_is_read_as_it_comes_and_ctrl_c_keeps_the_rows(known, tmp_path):
     assert len((tmp_path / "out/timeline.csv").read_text().splitlines()) == 3
 
 
-def test_ctrl_c_prints_the_rows_so_far_without_jsonl(identify, show, monkeypatch):
-    samples = iter(range(100))
-    monkeypatch.setattr(tracking, "raise_if_cancelled", lambda: next(samples) < 20 or sys.exit(130))
-    done = identify(show, "--json")
-    assert (done.status, [row["subject"] for row in json.loads(done.out)]) == (
-        130,
-        ["red", None, None],
-    )
+def test_ctrl_c_prints_the_rows_so_far_without_jsonl(known, herml, show, tmp_path):
+    (tmp_path / "stopping.py").write_text(STOPS_AT_THE_YELLOW_FACE)
+    done = herml("identify", "g", show, "--json", "--plugin", "stopping.py")
+    assert (done.status, [row["subject"] for row in json.loads(done.out)]) == (130, ["red", None])

@@ -1,3 +1,4 @@
+import json
 import stat
 from pathlib import Path
 
@@ -6,11 +7,22 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from herml_protocols import Gallery, HermlError, HermlWarning, Model
-from herml_protocols._runtime.store import save_state
 from synthetic import people_sets, write_tree
 from videos import pattern_frames
 
 STORED = Path(__file__).parent / "stored"
+
+
+def content_of(model, path):
+    """The arrays of its file, and the description as `outline`."""
+    model.save(path)
+    with np.load(path) as arrays:
+        return {**arrays, "outline": json.loads(arrays["outline"].tobytes())}
+
+
+def write_content(path, outline, **arrays):
+    with path.open("wb") as file:
+        np.savez(file, outline=np.frombuffer(json.dumps(outline).encode(), np.uint8), **arrays)
 
 
 @pytest.mark.filterwarnings("ignore:Held-out accuracy is poor")
@@ -55,20 +67,36 @@ def test_a_damaged_file_is_refused_or_still_whole(tmp_path):
         whole[:at] + bytes([whole[at] ^ 1 << random.integers(8)]) + whole[at + 1 :]
         for at in [*random.integers(len(whole), size=100), *range(-300, -1, 3)]
     ]
-    refused = 0
+    refused, expected = 0, content_of(Model.load(STORED / "format-1.herml"), tmp_path / "again")
     for content in cut + flipped:
         (tmp_path / "m").write_bytes(content)
         try:
-            np.testing.assert_equal(
-                Model.load(tmp_path / "m")._state, Model.load(STORED / "format-1.herml")._state
-            )
+            loaded = Model.load(tmp_path / "m")
+            np.testing.assert_equal(content_of(loaded, tmp_path / "again"), expected)
         except HermlError as error:
             refused += "is damaged, or is not a model file" in str(error)
     assert refused > 100
 
 
+@pytest.mark.parametrize(
+    ("spoil", "fault"),
+    [
+        (lambda outline: outline["reading"].pop("dimension"), "dimension"),
+        (lambda outline: outline["reading"].update(normalize="yes"), "normalize"),
+        (lambda outline: outline.update(training=[1]), "damaged"),
+        (lambda outline: outline["parts"].pop("matcher"), "parts"),
+    ],
+)
+def test_a_faulty_description_is_refused_by_its_key(spoil, fault, model, tmp_path):
+    content = content_of(model, path := tmp_path / "m")
+    spoil(content["outline"])
+    write_content(path, **content)
+    with pytest.raises(HermlError, match=f"m is (damaged: .*)?{fault}"):
+        Model.load(path)
+
+
 def test_a_newer_file_and_one_of_the_other_kind_say_so(tmp_path):
-    save_state(tmp_path / "m", {"kind": "model", "format": 99})
+    write_content(tmp_path / "m", {"kind": "model", "format": 99})
     with pytest.raises(HermlError, match=r"has format 99.*Upgrade"):
         Model.load(tmp_path / "m")
     with pytest.raises(HermlError, match="is a gallery, and a model is needed"):
@@ -84,11 +112,11 @@ def test_saving_never_replaces_another_kind_of_file(model, tmp_path):
     assert (tmp_path / "notes").read_text() == "mine"
 
 
-def test_no_statistic_of_weight_zero_and_no_needless_name_is_stored(clips):
+def test_no_statistic_of_weight_zero_and_no_needless_name_is_stored(clips, tmp_path):
     with pytest.warns(HermlWarning, match="whitened mean"):
         model = Model.fit({person: clips[person][:2] for person in ("p0", "p1", "p2")})
-    assert model._state["metric"]["anchors"] is None
-    assert "p0" not in repr(Model.fit(clips, "mean-cosine")._state)
+    assert content_of(model, tmp_path / "m")["outline"]["metric"]["anchors"] is None
+    assert "p0" not in repr(content_of(Model.fit(clips, "mean-cosine"), tmp_path / "m"))
 
 
 @pytest.mark.filterwarnings("ignore:Each person has one clip")
@@ -139,8 +167,9 @@ def test_clips_of_another_kind_are_refused(model):
         model.verify(np.ones((3, 5)), np.ones((3, 5)))
 
 
-def test_fitting_twice_gives_one_model_for_any_jobs(clips):
-    assert len({Model.fit(clips, jobs=jobs)._state["id"] for jobs in (1, 3)}) == 1
+def test_fitting_twice_gives_one_model_for_any_jobs(clips, tmp_path):
+    one, three = (content_of(Model.fit(clips, jobs=jobs), tmp_path / "m") for jobs in (1, 3))
+    np.testing.assert_equal(one, three)
 
 
 @pytest.mark.filterwarnings("ignore::herml_protocols.HermlWarning")

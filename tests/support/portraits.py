@@ -5,8 +5,7 @@ from functools import cache
 import numpy as np
 from PIL import Image
 
-from herml_protocols._media.clips import as_clip
-from herml_protocols._media.read_log import ReadLog
+from herml_protocols._media.clips import Clip, ReadLog
 from herml_protocols._media.reader import Reader
 from herml_protocols._plugins.host import Host
 from herml_protocols._plugins.registry import Registry
@@ -19,7 +18,7 @@ def built(kind, spec):
 
 def tracks_of(source, **flags):
     reader = Reader.of(Host.of(flags))
-    return sorted(reader.tracks(as_clip("clip", source), ReadLog()), key=lambda track: track.start)
+    return sorted(reader.tracks(Clip("clip", source), ReadLog()), key=lambda track: track.start)
 
 
 def real_network():

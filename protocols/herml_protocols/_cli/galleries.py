@@ -1,7 +1,6 @@
 """The commands that make and change a gallery."""
 
 import json
-from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -79,26 +78,26 @@ def list_people(
     as_json: AsJson = False,
 ) -> None:
     """Show who is enrolled, or one person's clips."""
-    from .._recognition.files import read_outline
-    from .._recognition.roster import clips_of, entries_of
+    from .._recognition.references import clip_names, people_of
+    from .._recognition.storage import read_gallery_outline
     from .printing import print_rows
 
-    stored = read_outline(gallery, "gallery")
-    entries = entries_of(stored["roster"]) if stored["roster"] else []
+    stored = read_gallery_outline(gallery)
+    entries = stored.enrolled.entries if stored.enrolled else []
     if person is not None:
-        clips = clips_of(person, entries)
+        clips = clip_names(person, entries)
         typer.echo(json.dumps(clips, indent=2)) if as_json else print_rows(("clip",), zip(clips))
         return
-    people = dict(Counter(entry.person for entry in entries))
+    people = people_of(entries)
     if as_json:
         typer.echo(json.dumps(people, indent=2))
         return
     print_rows(("person", "sets"), sorted(people.items()))
-    method, reading = stored["model"]["method"], stored["model"]["reading"]
-    source = f"encoder {reading['encoder']['name']}" if reading["from_images"] else "on features"
+    method, reading = stored.model.method, stored.model.reading
+    source = f"encoder {reading.encoder.name}" if reading.from_images else "on features"
     echo(f"{_count(people)}; method {method}, {source}.")
-    if strangers := stored.get("strangers"):
-        echo(f"As strangers: {_count(Counter(entry['person'] for entry in strangers['entries']))}.")
+    if stored.strangers:
+        echo(f"As strangers: {_count(people_of(stored.strangers.entries))}.")
 
 
 def rename(

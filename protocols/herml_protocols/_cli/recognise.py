@@ -48,8 +48,8 @@ def fit(
     **options: Any,
 ) -> None:
     """Train a model on labelled clips."""
-    from .._recognition.files import check_target
-    from .._recognition.model import Model, fitted_of
+    from .._recognition.model import Model
+    from .._recognition.storage import check_target
 
     check_target(out, "model")
     model = Model.fit(data, method, seed=seed, cache=cache, **options)
@@ -59,7 +59,7 @@ def fit(
     if model.summary["accuracy"] is None:
         shown = "cannot be measured on these clips"
     echo(f"Held-out accuracy: {shown.format(**model.summary)}")
-    if fitted_of(model).takes_pixels:
+    if model._takes_pixels:
         echo("Pixels suit only one camera and room. For other footage, fit with a deep --encoder.")
     echo(f"Saved to {out}")
 
@@ -105,13 +105,13 @@ def identify(
     **options: Any,
 ) -> None:
     """Name each face track of the clips."""
-    from .._recognition.gallery import Gallery, identification_of
-    from .._recognition.timeline_folder import PAGE
+    from .._recognition.gallery import Gallery
+    from .._recognition.timeline import PAGE
     from .printing import print_tracks
 
     if as_json and as_lines:
         raise HermlError("Give --json or --jsonl, not both.")
-    job = identification_of(Gallery.load(gallery, **options), clips, far, threshold)
+    job = Gallery.load(gallery, **options)._identification(clips, far, threshold)
     print_all = _print_json if as_json else print_tracks
     try:
         with time_to_tidy(_SECONDS_TO_KEEP_ROWS):
@@ -127,7 +127,7 @@ def identify(
     if not as_lines:
         print_all(job.rows())
     echo(
-        f"Scores below {job.namer.threshold:.4g} are unknown, {job.namer.basis}.",
+        f"Scores below {job.threshold.score:.4g} are unknown, {job.threshold.basis}.",
         err=as_json or as_lines,
     )
     if out:

@@ -1,48 +1,205 @@
-"""The kinds of clip. Each can be outlined and digested without decoding, and read as tracks."""
+"""`Clip`: where frames come from. Also what users may give as one, and what was met in it."""
 
 import hashlib
 import json
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from statistics import mode
+from typing import Any, TypeAlias
 
 import numpy as np
 from PIL import Image
 
 from .._contracts.plans import Loader, Source
-from .._runtime.messages import some_of
+from .._runtime.messages import leave_out, some_of
 from .._runtime.store import mapped
-from ..hookspecs import Array, Context, Dataset, HermlError, ImageSet, warn
+from ..hookspecs import Array, Context, Dataset, HermlError, ImageSet, Sets, warn
 from .detection import FaceSearch
-from .faces import Framing
-from .files import is_image, is_video
-from .images import ImageFaults, declared_pixels
-from .loaders import ImageFaces
-from .read_log import ReadLog
-from .sampling import Sample, sampled, timed_pictures
-from .stills import Pictures, StillReader
-from .tracking import Track, follow_faces, spread_evenly
-from .video import UnreadableVideoError, count_samples, is_stream, sample_video
+from .files import clip_source, is_image, is_video
+from .images import ImageFaults, declared_pixels, holds_images, picture_of
+from .sampling import Sample, count_samples, sample_pictures, sample_video
+from .video import UnreadableVideoError, declared_seconds, is_stream
+
+ClipLike: TypeAlias = (
+    str | Path | Array | ImageSet | Image.Image | Sequence[str | Path | Array | Image.Image]
+)
+"""A video, a photo, a folder of frames, an `.npy`, what an `.npy` would hold, or pictures."""
 
 _LEAST_PHOTO_SIDE = 8
 
 
-def as_clip(key: str, source: Source) -> "Clip":
-    """The one place where a source is told apart."""
-    if isinstance(source, ImageFaces):
-        return Located(key, source.files, source)
-    if isinstance(source, Loader):
-        return Listed(key, source.files, source)
-    if isinstance(source, Path) and (is_video(source) or is_stream(source)):
-        return Video(key, [source])
-    if not isinstance(source, Path | np.ndarray | ImageSet):
-        return Stills(key, [each for each in source if isinstance(each, Path)], source)
-    array = load_array(key, source) if isinstance(source, Path) else np.asarray(source)
-    kind = HeldVectors if array.ndim <= 2 or array.size == 0 else HeldImages
-    return kind(key, (), source if isinstance(source, Path | ImageSet) else ImageSet(array))
+@dataclass(frozen=True, eq=False)
+class Feed:
+    """A video that the caller decodes."""
+
+    pictures: Iterable[Any]
+    rate: float
+
+
+@dataclass(eq=False)
+class Clip:
+    """A video, still pictures, an array, or a protocol's `Loader`. Making one reads nothing."""
+
+    key: str
+    """Its name in messages and rows."""
+    source: Source | Feed
+    on_time: Callable[[float], object] | None = None
+    """Is told how many seconds of a video have been read."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.source, np.ndarray):
+            self.source = ImageSet(self.source)
+        source = self.source
+        self.is_stream = isinstance(source, Path) and is_stream(source)
+        self.files: Sequence[Path] = ()
+        """The image or video files that it decodes."""
+        if isinstance(source, Path) and (self.is_stream or is_video(source)):
+            self.files = [source]
+        elif isinstance(source, Loader):
+            self.files = source.files
+        else:
+            self.files = [picture for picture in self.stills if isinstance(picture, Path)]
+
+    @property
+    def is_video(self) -> bool:
+        return isinstance(self.source, Feed) or (isinstance(self.source, Path) and bool(self.files))
+
+    @property
+    def is_array(self) -> bool:
+        """Whether it is an `.npy` or an array in memory, of vectors or of images."""
+        return isinstance(self.source, Path | ImageSet) and not self.files
+
+    @property
+    def is_known_to_be_empty(self) -> bool:
+        return isinstance(self.source, Loader) and not self.files
+
+    @property
+    def stills(self) -> Sequence[Path | Image.Image]:
+        """Its image files and Pillow images, if it is a list of those."""
+        return self.source if isinstance(self.source, Sequence) else ()
+
+    def array(self) -> ImageSet:
+        """A file is mapped anew each time, since a process can keep only so many open."""
+        source = self.source
+        held = ImageSet(load_array(self.key, source)) if isinstance(source, Path) else source
+        assert isinstance(held, ImageSet)
+        shape = held.frames.shape
+        # No frame is four pixels wide, so such an axis holds the colours of one photo.
+        is_photo = len(shape) == 3 and 0 < shape[2] <= 4 and min(shape[:2]) >= _LEAST_PHOTO_SIDE
+        return ImageSet(held.frames[None]) if is_photo and not held.columns else held
+
+    def vectors(self) -> Array | None:
+        """Its array, unless it has none or that holds images."""
+        if not self.is_array or holds_images(frames := self.array().frames):
+            return None
+        return frames
+
+    def samples(self, fps: float, notes: list[str]) -> Iterator[Sample]:
+        """About `fps` frames a second of a video. Damage is described in `notes`."""
+        if isinstance(self.source, Feed):
+            samples = sample_pictures(self.key, self.source.pictures, self.source.rate, fps)
+        else:
+            samples = sample_video(self.files[0], fps, notes)
+        for sample in samples:
+            if self.on_time:
+                self.on_time(sample.time)
+            yield sample
+
+    def outline(self, search: FaceSearch) -> tuple[int, int]:
+        """About how many frames it will give, and their dimension, or 0 for images."""
+        count, dimension = len(self.stills), 0
+        if self.is_video:
+            with suppress(UnreadableVideoError):  # a fault is named on reading
+                return min(count_samples(self.files[0], search.fps), search.kept_a_track), 0
+        elif isinstance(self.source, Loader):
+            count, dimension = self.source.outline()
+        elif self.is_array:
+            if holds_images(frames := self.array().frames):
+                count = len(frames)
+            elif frames.ndim == 2:
+                count, dimension = frames.shape
+        return search.crops_kept(count), dimension
+
+    def seconds(self) -> float:
+        """A video's length, or 0 if that is unknown."""
+        return declared_seconds(self.files[0]) if self.is_video and self.files else 0.0
+
+    def longest_side(self) -> int:
+        """Of its first picture, in pixels; 0 for vectors, and for what cannot be read."""
+        if self.is_video:
+            with suppress(UnreadableVideoError):
+                return int(max(next(self.samples(0, [])).image.shape[:2]))
+        elif self.is_array and holds_images(frames := self.array().frames):
+            return int(max(frames.shape[1:3]))
+        elif self.stills:
+            first = self.stills[0]
+            picture = ImageFaults([]).open(first) if isinstance(first, Path) else first
+            return max(picture.size) if isinstance(picture, Image.Image) else 0
+        return 0
+
+    def pixels(self) -> int:
+        """Of the largest photo that it decodes, by the files' headers."""
+        return max((declared_pixels(file) for file in self.files if is_image(file)), default=0)
+
+    def digest(self) -> str:
+        """Of its content, whatever its files are called."""
+        digest = hashlib.sha256()
+
+        def add(array: Array) -> None:
+            digest.update(f"{array.dtype}{array.shape}".encode())
+            digest.update(array.tobytes())
+
+        if isinstance(self.source, Loader):
+            digest.update(self.source.settings.encode())
+        elif self.is_array:
+            add((held := self.array()).frames)
+            for name, column in held.columns.items():
+                digest.update(name.encode())
+                add(column)
+        for picture in self.stills:
+            if isinstance(picture, Image.Image):
+                add(np.asarray(picture.convert("RGBA")))
+        for path in self.files:
+            with suppress(OSError), path.open("rb") as file:  # a fault is named on reading
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+
+class Cropping(StrEnum):
+    """How small pictures, which may be cropped or not, were judged."""
+
+    TINY = "tiny"
+    CROPPED = "cropped"
+    UNALIGNED = "unaligned"
+    LOOSE = "loose"
+    FACELESS = "faceless"
+
+
+@dataclass
+class ReadLog:
+    """What was met as one clip was read."""
+
+    notes: list[str] = field(default_factory=list)
+    unreadable: list[Path] = field(default_factory=list)
+    searched: bool = False
+    """Whether any image of it was searched for faces."""
+    is_video: bool = False
+    has_tracks: bool = False
+    has_failed: bool = False
+    glimpses: int = 0
+    """Faces that were seen too briefly to be told from false alarms."""
+    cropping: str | None = None
+    face_width: float | None = None
+    """Of its dominant track, in pixels, if a detector found it."""
+    is_ambiguous: bool = False
+    """Whether a face beside the dominant one is about as prominent."""
+
+    @property
+    def shows_no_face(self) -> bool:
+        return self.searched and not (self.has_tracks or self.has_failed)
 
 
 def load_array(key: str, path: Path) -> Array:
@@ -54,229 +211,91 @@ def load_array(key: str, path: Path) -> Array:
         ) from None
 
 
-@dataclass(frozen=True, eq=False)
-class Clip(ABC):
-    key: str
-    files: Sequence[Path]
-    """The image or video files that it decodes."""
-
-    is_held = False
-    """Whether it is an array already, which no file of features can stand for."""
-
-    @abstractmethod
-    def outline(self, search: FaceSearch) -> tuple[int, int]:
-        """About how many frames it will give, and their dimension, or 0 for images."""
-
-    @abstractmethod
-    def tracks(self, search: FaceSearch, framing: Framing, log: ReadLog) -> Iterator[Track]:
-        """A video or one photo gives a track for each face; other clips give one track."""
-
-    @property
-    def is_known_to_be_empty(self) -> bool:
-        return False
-
-    def longest_side(self) -> int:
-        """Of its first picture, in pixels; 0 for vectors, and for what cannot be read."""
-        return 0
-
-    def pixels(self) -> int:
-        """Of the largest photo that it decodes, by the files' headers."""
-        return max((declared_pixels(file) for file in self.files if is_image(file)), default=0)
-
-    def holds(self, frames: Array) -> bool:
-        """Whether the dataset keeps these very frames anyway, so that they need no copy."""
-        return False
-
-    def digest(self) -> str:
-        """Of its content, whatever its files are called."""
-        digest = hashlib.sha256()
-        for piece in self.content():
-            digest.update(piece)
-        for path in self.files:
-            with suppress(OSError), path.open("rb") as file:  # a fault is named on reading
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        return digest.hexdigest()
-
-    def content(self) -> Iterable[bytes]:
-        """All but the files."""
-        return ()
+def named(clips: ClipLike | Iterable[ClipLike]) -> list[tuple[str, Any]]:
+    """One clip or several, each with its key: its path as given, or else its position."""
+    is_one = isinstance(clips, str | Path | np.ndarray | ImageSet | Image.Image)
+    listed: Any = [clips] if is_one else clips
+    return [
+        (str(clip if isinstance(clip, str | Path) else position), clip)
+        for position, clip in enumerate(listed)
+    ]
 
 
-@dataclass(frozen=True, eq=False)
-class Video(Clip):
-    previews: bool = False
-    """Whether tracks that go on are given too."""
-    on_time: Callable[[float], object] | None = None
-    """Is told the seconds that have been read."""
+def source_of(key: str, clip: Any, streams: bool = False) -> Source:
+    """Of a `ClipLike`. `streams` admits `-` and named pipes, for a caller that reads it once."""
+    if isinstance(clip, str | Path):
+        if not is_stream(path := Path(clip)):
+            return clip_source(path)
+        if not streams:
+            raise HermlError(f"{path} is a stream, and here a clip must be a file.")
+        return path
+    if isinstance(clip, ImageSet):
+        return clip
+    if isinstance(clip, Image.Image):
+        return [clip]
+    if isinstance(clip, list | tuple) and any(
+        isinstance(f, str | Path | Image.Image) for f in clip
+    ):
+        return [_picture(key, frame) for frame in clip]
+    try:
+        return np.asarray(clip)
+    except ValueError:  # frames of unequal size
+        if any(np.ndim(frame) < 2 for frame in clip):
+            raise HermlError(f"Set {key!r} has frames of unequal length.") from None
+        return [_picture(key, frame) for frame in clip]
 
-    def outline(self, search: FaceSearch) -> tuple[int, int]:
-        with suppress(UnreadableVideoError):  # a fault is named on reading
-            return min(count_samples(self.files[0], search.fps), search.kept_a_track), 0
-        return 0, 0
 
-    def longest_side(self) -> int:
-        with suppress(UnreadableVideoError):
-            return int(max(next(self.samples(0, [])).image.shape[:2]))
-        return 0
+def _picture(key: str, frame: Any) -> Path | Image.Image:
+    if isinstance(frame, str | Path):
+        return Path(frame)
+    return frame if isinstance(frame, Image.Image) else picture_of(key, np.asarray(frame))
 
-    def samples(self, fps: float, notes: list[str]) -> Iterator[Sample]:
-        return sample_video(self.files[0], fps, notes)
 
-    def tracks(self, search: FaceSearch, framing: Framing, log: ReadLog) -> Iterator[Track]:
-        def samples() -> Iterator[Sample]:
-            for sample in self.samples(search.fps, log.notes):
-                if self.on_time:
-                    self.on_time(sample.time)
-                yield sample
+def usable_clips(
+    given: Iterable[tuple[str, Any]], make: Callable[[str, Any], Clip] = Clip, dimension: int = 0
+) -> dict[int, Clip]:
+    """The clips that `make` gives for these keys and inputs, by position.
 
+    An input that is no clip is named and left out, if others remain. So is an `.npy` that is
+    damaged, or whose vectors lack this `dimension` or, with 0, the usual one.
+    """
+    clips, widths, faults = dict[int, Clip](), dict[int, int](), dict[int, HermlError]()
+    for position, (key, each) in enumerate(given):
         try:
-            for track in follow_faces(samples(), search, framing, self.previews):
-                log.glimpses += track is None
-                yield from [track] if track else []
-            log.searched = log.is_video = True
-        except UnreadableVideoError as error:
-            log.unreadable.append(self.files[0])
-            log.notes.append(f"it cannot be read as video: {error}")
+            clip = make(key, each)
+            if isinstance(clip.source, Path) and (vectors := clip.vectors()) is not None:
+                widths[position] = Sets([vectors], [key]).dimension
+            clips[position] = clip
+        except HermlError as error:
+            faults[position] = error
+    usual = dimension or mode(widths.values() or [0])
+    for position, width in widths.items():
+        if width != usual:
+            faults[position] = HermlError(
+                f"{clips.pop(position).key} has {width} values a frame, and the model takes "
+                f"{usual}."
+            )
+    if faults and not clips:
+        raise faults[0]
+    for position in sorted(faults):
+        leave_out(f"{faults[position]} It is left out.")
+    return clips
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Frames(Video):
-    """A video that the caller decodes."""
-
-    pictures: Iterable[Any]
-    rate: float
-
-    def samples(self, fps: float, notes: list[str]) -> Iterator[Sample]:
-        frames = timed_pictures(self.key, self.pictures, self.rate)
-        return sampled(frames, self.rate, 1 / fps if fps else 0.0)
+def usable_part(
+    dataset: Dataset, make: Callable[[str, Any], Clip] = Clip, dimension: int = 0
+) -> Dataset:
+    """The sets of its `usable_clips`."""
+    clips = usable_clips(zip(dataset.keys, dataset.sources, strict=True), make, dimension)
+    sources: list[Any] = [clip.source for clip in clips.values()]
+    keys, people = ([each[i] for i in clips] for each in (dataset.keys, dataset.people))
+    return Dataset(keys=keys, people=people, sources=sources)
 
 
-@dataclass(frozen=True, eq=False)
-class Stills(Clip):
-    pictures: Pictures
-
-    def outline(self, search: FaceSearch) -> tuple[int, int]:
-        return search.crops_kept(len(self.pictures)), 0
-
-    def tracks(self, search: FaceSearch, framing: Framing, log: ReadLog) -> Iterator[Track]:
-        return StillReader(self.key, self.pictures, {}, search, framing, log).tracks()
-
-    def longest_side(self) -> int:
-        first = self.pictures[0]
-        picture = ImageFaults([]).open(first) if isinstance(first, Path) else first
-        return max(picture.size) if isinstance(picture, Image.Image) else 0
-
-    def each_face(
-        self, search: FaceSearch, framing: Framing, log: ReadLog, most: int
-    ) -> Iterator[tuple[int, Track]]:
-        return StillReader(self.key, self.pictures, {}, search, framing, log).each_face(most)
-
-    def content(self) -> Iterable[bytes]:
-        for picture in self.pictures:
-            if isinstance(picture, Image.Image):
-                yield from _pieces(np.asarray(picture.convert("RGBA")))
-
-
-@dataclass(frozen=True, eq=False)
-class HeldVectors(Clip):
-    source: ImageSet | Path
-
-    is_held = True
-
-    @property
-    def held(self) -> ImageSet:
-        """A file is mapped anew each time, since a process can keep only so many open."""
-        source = self.source
-        return ImageSet(load_array(self.key, source)) if isinstance(source, Path) else source
-
-    def holds(self, frames: Array) -> bool:
-        return isinstance(self.source, ImageSet) and frames is self.source.frames
-
-    def outline(self, search: FaceSearch) -> tuple[int, int]:
-        frames = self.held.frames
-        count, dimension = frames.shape if frames.ndim == 2 else (0, 0)
-        return search.crops_kept(count), dimension
-
-    def tracks(self, search: FaceSearch, framing: Framing, log: ReadLog) -> Iterator[Track]:
-        held = self.held
-        if held.frames.ndim == 2:  # any other shape is explained by `Sets`
-            held = thinned_set(held, search.max_crops)
-        yield Track(ImageSet(np.array(held.frames)) if isinstance(self.source, Path) else held)
-
-    def content(self) -> Iterable[bytes]:
-        yield from _pieces(self.held.frames)
-        for name, column in self.held.columns.items():
-            yield name.encode()
-            yield from _pieces(column)
-
-
-class HeldImages(HeldVectors):
-    @property
-    def held(self) -> ImageSet:
-        given = super().held
-        shape = given.frames.shape
-        # No frame is four pixels wide, so such an axis holds the colours of one photo.
-        is_photo = len(shape) == 3 and shape[2] <= 4 and min(shape[:2]) >= _LEAST_PHOTO_SIDE
-        return ImageSet(given.frames[None]) if is_photo and not given.columns else given
-
-    def outline(self, search: FaceSearch) -> tuple[int, int]:
-        return search.crops_kept(len(self.held)), 0
-
-    def longest_side(self) -> int:
-        return int(max(self.held.frames.shape[1:3]))
-
-    def tracks(self, search: FaceSearch, framing: Framing, log: ReadLog) -> Iterator[Track]:
-        frames, columns = self.held.frames, self.held.columns
-        return StillReader(self.key, frames, columns, search, framing, log).tracks()
-
-
-@dataclass(frozen=True, eq=False)
-class Listed(Clip):
-    """One that its protocol reads. Its faces are cut out already, and at most need aligning."""
-
-    loader: Loader
-
-    @property
-    def is_known_to_be_empty(self) -> bool:
-        return not self.files
-
-    def outline(self, search: FaceSearch) -> tuple[int, int]:
-        count, dimension = self.loader.outline()
-        return search.crops_kept(count), dimension
-
-    def tracks(self, search: FaceSearch, framing: Framing, log: ReadLog) -> Iterator[Track]:
-        frames = list(
-            self.loader.load(framing.size[0] / framing.size[1], log.unreadable, log.notes)
-        )
-        log.searched = self.is_known_to_be_empty
-        if frames and frames[0].ndim > 1:
-            reader = StillReader(self.key, frames, {}, search, framing, log)
-            yield from reader.as_crops(align=framing.crop == "aligned" and search.name == "yunet")
-        elif frames:
-            yield Track(thinned_set(ImageSet(frames), search.max_crops))
-
-    def content(self) -> Iterable[bytes]:
-        return [self.loader.settings.encode()]
-
-
-@dataclass(frozen=True, eq=False)
-class Located(Listed):
-    """Images whose faces a dataset lists, and so need no detector."""
-
-    loader: ImageFaces
-
-    def tracks(self, search: FaceSearch, framing: Framing, log: ReadLog) -> Iterator[Track]:
-        kept = spread_evenly(len(self.files), search.crops_kept(len(self.files)))
-        if faces := self.loader.cut(kept, framing, log.unreadable, log.notes):
-            yield Track(faces)
-
-
-def thinned_set(frames: ImageSet, most: int) -> ImageSet:
-    return frames.take(spread_evenly(len(frames), most)) if 0 < most < len(frames) else frames
-
-
-def _pieces(array: Array) -> Iterable[bytes]:
-    return f"{array.dtype}{array.shape}".encode(), array.tobytes()
+def clips_of(dataset: Dataset, used: Iterable[int] | None = None) -> list[Clip]:
+    """Those at these positions, or all."""
+    positions = range(len(dataset.keys)) if used is None else used
+    return [Clip(dataset.keys[position], dataset.sources[position]) for position in positions]
 
 
 def digest_sets(dataset: Dataset, used: Sequence[int], ctx: Context) -> dict[int, str]:
@@ -284,7 +303,7 @@ def digest_sets(dataset: Dataset, used: Sequence[int], ctx: Context) -> dict[int
     with ctx.progress("Checking files", len(used)) as advance:
 
         def digest_one(position: int) -> tuple[str, bool]:
-            clip = as_clip(dataset.keys[position], dataset.sources[position])
+            clip = Clip(dataset.keys[position], dataset.sources[position])
             advance(1)
             return clip.digest(), clip.is_known_to_be_empty
 

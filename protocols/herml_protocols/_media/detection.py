@@ -1,7 +1,4 @@
-"""Finding faces: Haar's cascade, YuNet, and the settings that the host applies around them.
-
-It is reliable on faces of about 20 to 200 pixels, so a thorough search looks at several scales.
-"""
+"""Finding faces: Haar's cascade, YuNet, and the settings that the host applies around them."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -30,9 +27,8 @@ _SMALLEST_PIXELS = 38.4
 _WINDOW = 160  # pixels
 _LEAST_SIDE = 33  # in a thinner image, OpenCV reports faces that are not there, some at infinity
 
-_FAINT = (
-    0.3  # YuNet gives crops of 14 pixels 0.7 or more, and blanks, noise and objects less than this
-)
+# YuNet gives crops of 14 pixels 0.7 or more, and blanks, noise and objects less than this.
+_FAINT = 0.3
 
 
 class PerThread(threading.local):
@@ -132,6 +128,8 @@ class HaarDetector(Detector):
 
 @dataclass(eq=False, kw_only=True)
 class YuNetDetector(Detector):
+    """Reliable on faces of about 20 to 200 pixels, so a thorough search takes several scales."""
+
     smallest: float
     thorough: bool
     confidence: float

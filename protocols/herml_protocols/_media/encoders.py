@@ -1,7 +1,4 @@
-"""The built-in encoders: pixels, any ONNX network, SFace and dlib's ResNet.
-
-Both are key-value entries, which protobuf writes as field 1 and field 2, each after its length.
-"""
+"""The built-in encoders: pixels, any ONNX network, SFace and dlib's ResNet."""
 
 import re
 import threading
@@ -23,6 +20,8 @@ _LONGEST_SIDE = 4096
 CROP_KEY = "herml.crop"
 FIRST_VECTOR = "first-vector"  # as the option `output`: the first that has several values
 _EXPORT_KEY = "herml.export"  # the first exports lack it
+# An ONNX file's metadata and the places of its side files are key-value entries, which protobuf
+# writes as field 1 and field 2, each after its length.
 _LOCATION = re.compile(rb"\x0a\x08location\x12(?:([\x01-\x7f])|([\x80-\xff])([\x01-\x7f]))")
 _METADATA_FIELD = 14
 

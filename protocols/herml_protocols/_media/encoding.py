@@ -9,7 +9,7 @@ import numpy as np
 from .._runtime.store import digest_state
 from ..hookspecs import Array, Context, Encoder, ImageSet, Sets, Spool, Supervision, in_waves
 from .faces import Framing
-from .images import picture_of
+from .images import holds_images, picture_of
 
 SETS_A_WAVE = 32
 
@@ -27,7 +27,7 @@ def encode_sets(
         listed = [ImageSet(sets[i], **sets.columns(i)) for i in range(len(sets)) if normalize]
     else:
         sets = listed = list(sets)
-    if not normalize and not (encoder and any(map(_holds_images, listed))):
+    if not normalize and not (encoder and any(map(holds_images, listed))):
         return Sets(sets, names)
     names, spool = names or list(map(str, range(len(listed)))), Spool(ctx)
     with ctx.progress("Encoding", len(listed)) as advance:
@@ -35,7 +35,7 @@ def encode_sets(
         def encode_one(position: int) -> Array:
             vectors: Any = listed[position]
             name = names[position]
-            if encoder and _holds_images(vectors):
+            if encoder and holds_images(vectors):
                 vectors = encoder.encode(framed(name, np.asarray(vectors), encoder), ctx)
             checked = Sets([vectors], [name])
             advance(1)
@@ -56,13 +56,6 @@ def framed(name: str, images: Array, encoder: Encoder) -> Array:
     return np.array([framing.of_whole(picture_of(name, image)) for image in images])
 
 
-def _holds_images(frames: Any) -> bool:
-    try:
-        return np.ndim(frames) > 2 and np.size(frames) > 0
-    except ValueError:  # frames of unequal length, which `Sets` explains
-        return False
-
-
 def unit_length(vectors: Array) -> Array:
     """One vector, or each row. A zero vector stays zero."""
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
@@ -76,7 +69,7 @@ class CachedEncoder(Encoder):
     def __init__(self, encoder: Encoder, key: str) -> None:
         self._encoder, self._key = encoder, key
         self.size, self.colour, self.face_crop = vars(Framing.of(encoder)).values()
-        self.output_size = self._encoder.output_size
+        self.output_size = encoder.output_size
 
     def encode(self, frames: Array, ctx: Context) -> Array:
         key = digest_state({"frames": frames, "reading": self._key})

@@ -33,6 +33,7 @@ _CROPS = ("any", "aligned", "loose")
 LOOSE_MARGIN = 0.3  # of the face's side, all round
 NARROW_ASPECT = 96 / 112  # SphereFace's and CosFace's crop: the middle of the aligned square
 
+# A clear face:
 _NARROWEST = 40  # pixels
 _LEAST_CONFIDENCE = 0.9  # YuNet gives less to a profile, or to a face that is partly hidden
 # `_detail` is 0.25 to 0.5 in LFW's photos. Blur lowers it, and noise raises it.
@@ -175,7 +176,6 @@ class Framing:
 
     @classmethod
     def of(cls, encoder: Encoder) -> "Framing":
-        encoder = encoder
         if encoder.face_crop not in _CROPS:
             raise HermlError(
                 f"An encoder's face_crop is one of {_CROPS}, not {encoder.face_crop!r}."

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -203,6 +203,13 @@ def picture_of(key: str, array: Array) -> Image.Image:
     levels = array[..., 0] if array.shape[2:] == (1,) else array
     picture = Image.fromarray(levels.astype(np.uint8, copy=False))
     return as_shown(picture) if picture.mode == "RGBA" else picture
+
+
+def holds_images(frames: Any) -> bool:
+    try:
+        return np.ndim(frames) > 2 and np.size(frames) > 0
+    except ValueError:  # frames of unequal length, which `Sets` explains
+        return False
 
 
 def holds_levels(array: Array) -> bool:

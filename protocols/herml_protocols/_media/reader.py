@@ -1,17 +1,17 @@
-"""`Reader`: from any clip to the frames that an encoder takes, for every command."""
+"""`ReadConfig`, the settings for reading clips, and `Reader`, which makes tracks by them."""
 
-import heapq
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import Struct, structs
 
 from .._contracts.declarations import OptionValue
+from .._contracts.plans import Loader
 from .._plugins.host import Host
 from .._plugins.recipes import Choice, Recipe, parse_part, parse_spec
 from .._runtime.messages import some_of
@@ -24,17 +24,19 @@ from ..hookspecs import (
     Spool,
     State,
     TrainableEncoder,
-    in_waves,
     require_memory,
     warn,
 )
-from .clips import Clip, as_clip, thinned_set
+from .clips import Clip, Cropping, ReadLog, clips_of
 from .detection import FaceSearch
 from .encoding import SETS_A_WAVE, CachedEncoder
 from .faces import Framing
-from .read_log import Look, ReadLog, noting_failure, tell_user
-from .stills import NEARLY_AS_PROMINENT
-from .tracking import Track
+from .images import holds_images
+from .loaders import ImageFaces
+from .scanning import Required, scan
+from .stills import NEARLY_AS_PROMINENT, StillReader
+from .tracking import Track, follow_faces, most_prominent, spread_evenly, thinned_set
+from .video import UnreadableVideoError
 
 Defaults = Mapping[str, OptionValue]
 
@@ -42,14 +44,66 @@ _FOR_VIDEO = {"fps", "best_frames"}
 _MOST_RIVALS = 4
 
 
-def choose_detector(host: Host, defaults: Defaults) -> Choice[Detector]:
+class PartConfig(Struct, frozen=True):
+    """A part by its name, with a value for each of its options."""
+
+    name: str
+    options: dict[str, OptionValue]
+
+    @classmethod
+    def of(cls, choice: Choice[Any]) -> "PartConfig":
+        return cls(**choice.describe())
+
+    def choice(self, kind: str, host: Host) -> Choice[Any]:
+        return host.registry.restore(kind, structs.asdict(self))
+
+
+class ReadConfig(Struct, frozen=True, kw_only=True):
+    """How clips become vectors. All commands share these settings, and a model remembers them."""
+
+    detector: PartConfig
+    encoder: PartConfig
+    normalize: bool
+    features: str | None
+    """The folder whose `.npy` files stand for the clips."""
+
+    @classmethod
+    def of(
+        cls, host: Host, encoders: Mapping[str, Defaults], detector: Defaults, usual_encoder: str
+    ) -> "ReadConfig":
+        """By the user's flags or keywords, over these defaults."""
+        features = host.flags.get("features")
+        return cls(
+            detector=_chosen_detector(host, detector),
+            encoder=_chosen_encoder(host, encoders, usual_encoder),
+            normalize=bool(host.flags.get("normalize")),
+            features=str(features) if features else None,
+        )
+
+    def recalled(self, host: Host, cut_faces: bool) -> "ReadConfig":
+        """A model's, under flags that may change only its detector, and where its files are.
+
+        `cut_faces` is whether its detector was used in training.
+        """
+        if host.flags.get("normalize") and not self.normalize:
+            raise HermlError("The model was fitted without --normalize. Drop that flag.")
+        features = host.flags.get("features")
+        return ReadConfig(
+            detector=_recalled_detector(host, self.detector, cut_faces),
+            encoder=_recalled_encoder(host, self.encoder),
+            normalize=self.normalize,
+            features=str(features) if features else self.features,
+        )
+
+
+def _chosen_detector(host: Host, defaults: Defaults) -> PartConfig:
     name, given = parse_spec(host.flags.get("detector") or "auto")
     # Crops are all kept by default, but a limit that the user gives holds for every clip.
     limit = {"max_crops": given["max_frames"]} if "max_frames" in given else {}
-    return host.registry.settle("detector", name, {**limit, **given}, defaults)
+    return PartConfig.of(host.registry.settle("detector", name, {**limit, **given}, defaults))
 
 
-def choose_encoder(host: Host, defaults: Mapping[str, Defaults], usual: str) -> Choice[Encoder]:
+def _chosen_encoder(host: Host, defaults: Mapping[str, Defaults], usual: str) -> PartConfig:
     """`defaults` are by the encoder's name. `--size` and `--equalize` are options of `pixels`."""
     name, given = parse_part("encoder", host.flags.get("encoder") or usual)
     name, size = host.registry.find("encoder", name).name, host.flags.get("size")
@@ -62,20 +116,20 @@ def choose_encoder(host: Host, defaults: Mapping[str, Defaults], usual: str) -> 
         raise HermlError(f"--size and --equalize belong to the pixel encoder; {name} sets its own.")
     if twice := sorted(flags.keys() & given.keys()):
         raise HermlError(f"Give {twice[0]} once: as a flag, or as the encoder's option.")
-    return host.registry.settle("encoder", name, {**flags, **given}, defaults.get(name))
+    choice = host.registry.settle("encoder", name, {**flags, **given}, defaults.get(name))
+    return PartConfig.of(choice)
 
 
-def recall_encoder(host: Host, stored: State) -> Choice[Encoder]:
-    """A model's. Flags may change only where its files are."""
-    fitted = host.registry.restore("encoder", stored)
-    encoder = choose_encoder(host, {fitted.part.name: fitted.options}, fitted.part.name)
+def _recalled_encoder(host: Host, stored: PartConfig) -> PartConfig:
+    fitted = stored.choice("encoder", host)
+    encoder = _chosen_encoder(host, {fitted.part.name: fitted.options}, fitted.part.name)
     changed = [
         f"{option.name}={fitted.options[option.name]}"
         for option in fitted.part.options
-        if encoder.part is fitted.part and not option.is_path
+        if encoder.name == fitted.part.name and not option.is_path
         if encoder.options[option.name] != fitted.options[option.name]
     ]
-    if encoder.part is not fitted.part or changed:
+    if encoder.name != fitted.part.name or changed:
         raise HermlError(
             f"The model was fitted with --encoder {fitted.part.name}"
             f"{':' * bool(changed)}{','.join(changed)}, which it remembers. Drop the flags. "
@@ -84,23 +138,22 @@ def recall_encoder(host: Host, stored: State) -> Choice[Encoder]:
     return encoder
 
 
-def recall_detector(host: Host, stored: State, cut_faces: bool) -> Choice[Detector]:
-    """A model's, with the user's options. `cut_faces` is whether it was used in training."""
+def _recalled_detector(host: Host, stored: PartConfig, cut_faces: bool) -> PartConfig:
     if not host.flags.get("detector"):
-        return host.registry.restore("detector", stored)
-    was = stored["options"]
-    before = was.get("finder", stored["name"])
+        return stored
+    was = stored.options
+    before = was.get("finder", stored.name)
     lasting = {name: was[name] for name in was.keys() & {"thorough", "best_frames"}}
     if before in ("haar", "yunet"):
         lasting["finder"] = before
-    now = choose_detector(host, lasting)
-    after = now.options.get("finder", now.part.name)
+    now = _chosen_detector(host, lasting)
+    after = now.options.get("finder", now.name)
     if cut_faces and after not in (before, "none") and before != "none":
         raise HermlError(
             f"The model's faces were cut by {before}, and {after} cuts them otherwise. Drop "
             f"--detector, or fit and enrol again with {after}."
         )
-    if stored["name"] == "auto" and now.options.get("thorough", False) > was["thorough"]:
+    if stored.name == "auto" and now.options.get("thorough") and not was["thorough"]:
         warn(
             "The model took all small pictures whole, and thorough=true cuts faces out of some, so "
             "their scores may be lower. Drop that option, or fit and enrol again with it."
@@ -137,16 +190,14 @@ class ReadSets:
         return any(each.frames.ndim > 2 for each in self.sets)
 
 
-@dataclass(eq=False)
 class Reader:
-    """The settings that all commands share, and a model remembers. Weights load on first use."""
+    """A `ReadConfig` at work. Weights load on first use."""
 
-    host: Host
-    detector: Choice[Detector]
-    encoder: Choice[Encoder]
-    normalize: bool
-    features: Path | None
-    """The folder whose `.npy` files stand for the clips."""
+    def __init__(self, host: Host, config: ReadConfig) -> None:
+        self.host, self.config, self.normalize = host, config, config.normalize
+        self.features = Path(config.features) if config.features else None
+        self.detector: Choice[Detector] = config.detector.choice("detector", host)
+        self.encoder: Choice[Encoder] = config.encoder.choice("encoder", host)
 
     @classmethod
     def of(
@@ -156,35 +207,21 @@ class Reader:
         detector: Defaults | None = None,
         encoder: str = "pixels",
     ) -> "Reader":
-        """By the user's flags, over a protocol's defaults."""
-        features, normalize = host.flags.get("features"), host.flags.get("normalize", False)
-        chosen = (
-            choose_detector(host, detector or {}),
-            choose_encoder(host, encoders or {}, encoder),
-        )
-        return cls(host, *chosen, normalize, Path(features) if features else None)
-
-    @classmethod
-    def restore(cls, host: Host, stored: State) -> "Reader":
-        """The one that gave `describe`. Flags may change only its detector, and where files are."""
-        if host.flags.get("normalize") and not stored["normalize"]:
-            raise HermlError("The model was fitted without --normalize. Drop that flag.")
-        features = host.flags.get("features") or stored["features"]
-        detector = recall_detector(host, stored["detector"], stored.get("searched", False))
-        chosen = detector, recall_encoder(host, stored["encoder"])
-        return cls(host, *chosen, stored["normalize"], Path(features) if features else None)
+        """By the user's flags, over a protocol's defaults. `encoders` has those by name."""
+        return cls(host, ReadConfig.of(host, encoders or {}, detector or {}, encoder))
 
     def for_method(self, recipe: Recipe) -> "Reader":
         """With the method's own encoder, if it has one."""
         if recipe.encoder is None:
             return self
-        flags = self.host.flags
-        if flags.get("size") or flags.get("encoder") or flags.get("equalize") is not None:
+        if self.host.asks_for_pixels or self.host.flags.get("encoder"):
             warn(
                 f"{recipe.name} has its own encoder, so --size, --equalize and --encoder do not "
                 "apply to it. Give that encoder's options to the method, as NAME:key=value."
             )
-        return replace(self, encoder=recipe.encoder)
+        return Reader(
+            self.host, structs.replace(self.config, encoder=PartConfig.of(recipe.encoder))
+        )
 
     @cached_property
     def framing(self) -> Framing:
@@ -230,48 +267,112 @@ class Reader:
             digest = encoder.inputs_digest
         return json.dumps([self.frames_key, self.encoder.key(), self.describe(), digest])
 
-    def with_features(self, dataset: Dataset, used: Sequence[int]) -> Dataset:
-        """The dataset with its files of features as sources, if there are any."""
-        if self.features is None:
-            return dataset
-        if self.features.is_file():
-            raise HermlError(
-                f"Here --features takes a folder with a file for each set, and {self.features} is "
-                "one file. Put a CSV of ids beside it under the same name, and give it as DATA."
-            )
-        files = [self.features / f"{key}.npy" for key in dataset.keys]
-        if missing := [f"{dataset.keys[i]}.npy" for i in used if not files[i].is_file()]:
-            raise HermlError(f"{self.features} lacks {len(missing)} file(s): {some_of(missing)}.")
-        return replace(dataset, sources=files)
+    # From one clip to its tracks
 
-    def tracks(self, clip: Clip, log: ReadLog) -> Iterator[Track]:
-        count = 0
-        for count, track in enumerate(clip.tracks(self.search, self.framing, log), 1):  # noqa: B007
+    def tracks(self, clip: Clip, log: ReadLog, previews: bool = False) -> Iterator[Track]:
+        """A video or one photo gives a track for each face; other clips give one track.
+
+        With `previews`, a video's tracks are also given while they go on.
+        """
+        if clip.is_video:
+            tracks = self._video_tracks(clip, log, previews)
+        elif isinstance(clip.source, Loader):
+            tracks = self._listed_tracks(clip.key, clip.source, log)
+        elif clip.is_array:
+            tracks = self._array_tracks(clip, log)
+        else:
+            tracks = self.stills(clip, log).tracks()
+        has_tracks = False
+        for track in tracks:
+            has_tracks = True
             yield track
-        if log.searched and not count and not self.search.thorough:
+        if log.searched and not has_tracks and not self.search.thorough:
             log.notes.append("the detector's option thorough=true also finds close-ups")
 
-    def dominant(self, clip: Clip, log: ReadLog) -> ImageSet | None:
-        """The most prominent track's faces, if there are any."""
-        leaders, count = list[Track](), 0
-        for count, track in enumerate(self.tracks(clip, log), 1):  # noqa: B007
-            leaders = heapq.nlargest(_MOST_RIVALS, [*leaders, track], lambda t: t.prominence)
-        best = leaders[0] if leaders else None
-        if best and len(best.boxes):
+    def stills(self, clip: Clip, log: ReadLog) -> StillReader:
+        return StillReader(clip.key, clip.stills, {}, self.search, self.framing, log)
+
+    def _video_tracks(self, clip: Clip, log: ReadLog, previews: bool) -> Iterator[Track]:
+        samples = clip.samples(self.search.fps, log.notes)
+        try:
+            for track in follow_faces(samples, self.search, self.framing, previews):
+                if track:
+                    yield track
+                else:
+                    log.glimpses += 1
+            log.searched = log.is_video = True
+        except UnreadableVideoError as error:
+            log.unreadable.append(clip.files[0])
+            log.notes.append(f"it cannot be read as video: {error}")
+
+    def _array_tracks(self, clip: Clip, log: ReadLog) -> Iterator[Track]:
+        held, search = clip.array(), self.search
+        if holds_images(held.frames):
+            stills = StillReader(clip.key, held.frames, held.columns, search, self.framing, log)
+            yield from stills.tracks()
+            return
+        if held.frames.ndim == 2:  # any other shape is explained by `Sets`
+            held = thinned_set(held, search.max_crops)
+        yield Track(ImageSet(np.array(held.frames)) if isinstance(clip.source, Path) else held)
+
+    def _listed_tracks(self, key: str, loader: Loader, log: ReadLog) -> Iterator[Track]:
+        """A dataset lists where these faces are, so they at most need aligning."""
+        search, framing = self.search, self.framing
+        if isinstance(loader, ImageFaces):
+            kept = spread_evenly(len(loader.files), search.crops_kept(len(loader.files)))
+            if faces := loader.cut(kept, framing, log.unreadable, log.notes):
+                yield Track(faces)
+            return
+        frames = list(loader.load(framing.size[0] / framing.size[1], log.unreadable, log.notes))
+        log.searched = not loader.files  # which is how a list says that there is no face
+        if frames and frames[0].ndim > 1:
+            stills = StillReader(key, frames, {}, search, framing, log)
+            yield from stills.as_crops(align=framing.crop == "aligned" and search.name == "yunet")
+        elif frames:
+            yield Track(thinned_set(ImageSet(frames), search.max_crops))
+
+    def dominant(self, clip: Clip, log: ReadLog) -> list[ImageSet]:
+        """The faces of the most prominent track, or nothing if there is no track."""
+        leaders, count = most_prominent(self.tracks(clip, log), _MOST_RIVALS)
+        if not leaders:
+            return []
+        best, *rivals = leaders
+        if len(best.boxes):
             log.face_width = float(np.median(best.boxes[:, 3]))
             log.is_ambiguous |= any(
                 rival.prominence >= NEARLY_AS_PROMINENT * best.prominence
                 and np.isin(rival.boxes[:, 0], best.boxes[:, 0]).mean() > 0.5
-                for rival in leaders[1:]
+                for rival in rivals
             )
-        if best and count > 1 and best.end:
+        if count > 1 and best.end:
             span = f"from {best.start:.1f} to {best.end:.1f} s"
             log.notes.append(f"it has {count} face tracks, and the dominant one is used, {span}")
         elif count > 1:
             log.notes.append(
                 f"it shows several faces, and the most {self.search.subject} one is used"
             )
-        return best.faces if best else None
+        return [best.faces]
+
+    # From a dataset to its sets
+
+    def with_features(self, dataset: Dataset, used: Sequence[int]) -> Dataset:
+        """The dataset with its files of features as sources, if there are any."""
+        if self.features is None:
+            return dataset
+        self.feature_files([dataset.keys[position] for position in used])
+        return replace(dataset, sources=[self.features / f"{key}.npy" for key in dataset.keys])
+
+    def feature_files(self, keys: Sequence[str]) -> list[Path]:
+        """Those of these sets, all of which must be there."""
+        assert self.features is not None
+        if self.features.is_file():
+            raise HermlError(
+                f"Here --features takes a folder with a file for each set, and {self.features} is "
+                "one file. Put a CSV of ids beside it under the same name, and give it as DATA."
+            )
+        if missing := [f"{k}.npy" for k in keys if not (self.features / f"{k}.npy").is_file()]:
+            raise HermlError(f"{self.features} lacks {len(missing)} file(s): {some_of(missing)}.")
+        return [self.features / f"{key}.npy" for key in keys]
 
     def read(
         self,
@@ -280,55 +381,76 @@ class Reader:
         digests: Mapping[int, str] | None = None,
         *,
         needs_faces: bool = False,
-        may_be_empty: bool = False,
+        required: Required = Required.A_TRACK,
     ) -> ReadSets:
         """Each used set's dominant track. What is damaged is named and left out.
 
-        Given their `digests`, decoded sets are cached.
+        Given their `digests`, decoded sets are cached. The keywords are those of `scan`.
         """
-        ctx, keys, failures = self.host.ctx, dataset.keys, list[Exception]()
-        self._require_room(self.outlines(dataset, used))
-        with ctx.progress("Reading", len(used)) as advance:
-
-            def read_one(position: int) -> tuple[Clip, ImageSet | None, ReadLog]:
-                clip = as_clip(keys[position], dataset.sources[position])
-                faces, log = None, ReadLog()
-                with noting_failure(log, failures) if clip.files else nullcontext():
-                    faces, log = self._read_cached(clip, (digests or {}).get(position))
-                advance(1)
-                return clip, faces, log
-
-            spool, columns, logs, held = Spool(ctx), {}, {}, {}
-            results = in_waves(partial(ctx.map_here, read_one), used, SETS_A_WAVE)
-            for position, (clip, faces, log) in zip(used, results, strict=True):
-                logs[keys[position]] = log
-                if faces is None:
-                    continue
+        ctx, clips = self.host.ctx, clips_of(dataset, used)
+        self._require_room([clip.outline(self.search) for clip in clips])
+        digest_of = {dataset.keys[position]: digest for position, digest in (digests or {}).items()}
+        scanned = scan(
+            clips,
+            lambda clip, log: self._cached_dominant(clip, log, digest_of.get(clip.key)),
+            lambda _, found: list(found),
+            ctx,
+            label="Reading",
+            required=required,
+            needs_faces=needs_faces,
+            wave=SETS_A_WAVE,
+        )
+        spool, columns, logs, held = Spool(ctx), {}, {}, {}
+        for (found, log), position, clip in zip(scanned, used, clips, strict=True):
+            logs[clip.key] = log
+            for faces in found:
                 columns[position] = faces.columns
-                if clip.holds(faces.frames):
-                    held[position] = faces
+                if isinstance(clip.source, ImageSet) and faces.frames is clip.source.frames:
+                    held[position] = faces  # the dataset keeps these anyway
                 else:
                     spool.append(faces.frames)
         spooled = iter(spool.arrays())
         sets = [held[i] if i in held else ImageSet(next(spooled), **c) for i, c in columns.items()]
-        read = ReadSets(list(columns), [keys[position] for position in columns], sets, logs)
-        if failures and not sets:
-            raise failures[0]
-        tell_user(logs, read.unreadable_sets, not (sets or may_be_empty), needs_faces)
-        return read
+        return ReadSets(list(columns), [dataset.keys[position] for position in columns], sets, logs)
+
+    def _cached_dominant(self, clip: Clip, log: ReadLog, digest: str | None) -> list[ImageSet]:
+        if not (digest and clip.files):
+            return self.dominant(clip, log)
+
+        def read() -> State:
+            found = [{"frames": each.frames, **each.columns} for each in self.dominant(clip, log)]
+            # By position, so that the entry stays true when the data moves.
+            unreadable = list(map(clip.files.index, log.unreadable))
+            return {"log": {**vars(log), "unreadable": unreadable}, "found": found}
+
+        state = self.host.ctx.cached(f"{digest}{self.frames_key}", read)
+        vars(log).update(state["log"])
+        log.unreadable = [clip.files[position] for position in state["log"]["unreadable"]]
+        return [ImageSet(**faces) for faces in state["found"]]
 
     def outlines(self, dataset: Dataset, used: Sequence[int]) -> list[tuple[int, int]]:
-        return [as_clip(dataset.keys[i], dataset.sources[i]).outline(self.search) for i in used]
+        return [clip.outline(self.search) for clip in clips_of(dataset, used)]
+
+    def _require_room(self, outlines: Sequence[tuple[int, int]]) -> None:
+        count = sum(frames for frames, dimension in outlines if not dimension)
+        width, height = self.framing.size
+        # Colour frames are held as they are; grey ones are taken to be encoded pixel by pixel.
+        size = count * width * height * (3 if self.framing.colour else 9)
+        what = f"{count:,} frames of {width}x{height}"
+        require_memory(self.host.ctx, size, what, "Use a smaller --size", spooled=True)
+
+    # Flags that do not suit the work
 
     def warn_of_idle_flags(self, read: ReadSets) -> None:
         flags = self.host.flags
-        if (
-            flags.get("size") or flags.get("equalize") or flags.get("encoder")
-        ) and not read.has_images:
+        is_for_images = flags.get("size") or flags.get("equalize") or flags.get("encoder")
+        if is_for_images and not read.has_images:
             warn("The sets are vectors already, so --size, --equalize and --encoder do nothing.")
-        name, given = parse_spec(self.host.flags.get("detector") or "auto")
+        name, given = parse_spec(flags.get("detector") or "auto")
         idle = {name.lower(), *given} - {"auto", "none", "max_frames", "max_crops"}
-        if any(log.searched or log.look not in (None, Look.TINY) for log in read.logs.values()):
+        if any(
+            log.searched or log.cropping not in (None, Cropping.TINY) for log in read.logs.values()
+        ):
             idle &= _FOR_VIDEO
         if any(log.is_video for log in read.logs.values()):
             idle -= _FOR_VIDEO
@@ -354,25 +476,3 @@ class Reader:
         if not [part for part in parts if hasattr(part, "runs_on") and part.runs_on(device)]:
             what = " or ".join(names) or "reading features"
             warn(f"Nothing in {what} can use the device {device}, so all runs on the CPU.")
-
-    def _require_room(self, outlines: Sequence[tuple[int, int]]) -> None:
-        count = sum(frames for frames, dimension in outlines if not dimension)
-        width, height = self.framing.size
-        # Colour frames are held as they are; grey ones are taken to be encoded pixel by pixel.
-        size = count * width * height * (3 if self.framing.colour else 9)
-        what = f"{count:,} frames of {width}x{height}"
-        require_memory(self.host.ctx, size, what, "Use a smaller --size", spooled=True)
-
-    def _read_cached(self, clip: Clip, digest: str | None) -> tuple[ImageSet | None, ReadLog]:
-        def read() -> State:
-            faces = self.dominant(clip, log := ReadLog())
-            # By position, so that the entry stays true when the data moves.
-            unreadable = list(map(clip.files.index, log.unreadable))
-            found = None if faces is None else {"frames": faces.frames, **faces.columns}
-            return {"log": {**vars(log), "unreadable": unreadable}, "faces": found}
-
-        keep = digest and clip.files
-        state = self.host.ctx.cached(f"{digest}{self.frames_key}", read) if keep else read()
-        log = ReadLog(**state["log"])
-        log.unreadable = [clip.files[position] for position in state["log"]["unreadable"]]
-        return ImageSet(**state["faces"]) if state["faces"] else None, log

@@ -1,18 +1,26 @@
-"""Which frames of a stream are searched for faces, and where its scene changes."""
+"""Which frames of a video are searched for faces, and where its scene changes."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
+from queue import Empty, Full, Queue
+from threading import Event, Thread
+from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from .._runtime.messages import clock
+from .._runtime.threads import raise_if_cancelled
 from ..hookspecs import Array, Face, HermlError
 from .images import as_shown, picture_of
+from .video import POLL_SECONDS, THUMBNAIL, UnreadableVideoError, is_stream, opened_video
 
-THUMBNAIL = (32, 24)
+_FEWEST_SAMPLES = 16  # a short clip is _sampled more densely, to give about this many
 LONGEST_GAP = 2.0  # seconds that a face may be hidden
 # A cut changes a thumbnail by this many levels on average, and this many times the change before.
 _CUT_LEVELS, _CUT_JUMP = 12, 3
@@ -23,7 +31,7 @@ _MOST_CHANNELS = 4  # so narrow a frame is one row of a picture
 _EARLIER = 2  # frames; of two, one may be a repeat that changes nothing
 
 
-class Frame(NamedTuple):
+class _Frame(NamedTuple):
     elapsed: float
     """Seconds from the first frame."""
     thumbnail: Array
@@ -72,7 +80,47 @@ def _cells(low: float, high: float, count: int) -> slice:
     return slice(first, max(first + 1, math.ceil(high * count)))
 
 
-def sampled(frames: Iterable[Frame], rate: float, interval: float) -> Iterator[Sample]:
+def sample_video(path: Path, fps: float, notes: list[str]) -> Iterator[Sample]:
+    """About `fps` frames a second, or all if it is 0. Damage is described in `notes`."""
+    interval = 1 / fps if fps else 0.0
+    read = partial(_samples, path, interval, notes)
+    return _through_stalls(_as_they_come(read), interval) if is_stream(path) else read(None)
+
+
+def _samples(
+    path: Path, interval: float, notes: list[str], abandoned: Event | None
+) -> Generator[Sample, None, None]:
+    with opened_video(path, abandoned) as video:
+        if video.declared:
+            interval = min(interval, video.declared / video.rate / _FEWEST_SAMPLES)
+        frames = (
+            _Frame(elapsed, video.thumbnail(picture), partial(video.upright, picture), video.lead)
+            for elapsed, picture in video.played()
+        )
+        yield from _sampled(frames, video.rate, interval)
+    if not video.count:
+        hint = "; a pipe needs a format such as MPEG-TS or Matroska" * is_stream(path)
+        raise UnreadableVideoError(f"no frame of it can be decoded{hint}")
+    if video.lacks_frames():
+        notes.append(f"only {video.count} of its {video.declared} declared frames could be read")
+    elif video.damaged_at is not None:
+        notes.append(f"it is damaged, first near {clock(video.damaged_at)}; the rest was read")
+
+
+def count_samples(path: Path, fps: float) -> int:
+    """About how many frames `sample_video` will give, by the file's header."""
+    with opened_video(path) as video:
+        rate, declared = video.rate, video.declared
+    wanted = max(_FEWEST_SAMPLES, round(declared * fps / rate)) if fps else declared
+    return min(declared, wanted)
+
+
+def sample_pictures(key: str, pictures: Iterable[Any], rate: float, fps: float) -> Iterator[Sample]:
+    """As `sample_video`, of arrays or Pillow images that come `rate` times a second."""
+    return _sampled(_timed_pictures(key, pictures, rate), rate, 1 / fps if fps else 0.0)
+
+
+def _sampled(frames: Iterable[_Frame], rate: float, interval: float) -> Iterator[Sample]:
     """One frame each `interval` seconds, of a stream of about `rate` a second."""
     previous: Array | None = None
     changes, change, after_cut, due = list[Array](), 0.0, False, 0.0
@@ -88,8 +136,7 @@ def sampled(frames: Iterable[Frame], rate: float, interval: float) -> Iterator[S
             changes, after_cut, due = changes[-_EARLIER:], False, max(due + interval, elapsed)
 
 
-def timed_pictures(key: str, pictures: Iterable[Any], rate: float) -> Iterator[Frame]:
-    """Arrays or Pillow images that come `rate` times a second."""
+def _timed_pictures(key: str, pictures: Iterable[Any], rate: float) -> Iterator[_Frame]:
     for number, given in enumerate(pictures):
         if isinstance(given, Image.Image):
             picture = as_shown(given).convert("RGB")
@@ -101,4 +148,62 @@ def timed_pictures(key: str, pictures: Iterable[Any], rate: float) -> Iterator[F
                 "or of Pillow images."
             )
         thumbnail = np.asarray(picture.resize(THUMBNAIL, Image.Resampling.BOX))
-        yield Frame(number / rate, thumbnail, partial(np.asarray, picture))
+        yield _Frame(number / rate, thumbnail, partial(np.asarray, picture))
+
+
+def _through_stalls(
+    arrivals: Generator[Sample | float, None, None], interval: float
+) -> Iterator[Sample]:
+    last: Sample | None = None
+    with closing(arrivals):
+        for arrival in arrivals:
+            if isinstance(arrival, Sample):
+                interval = arrival.time - last.time if last else interval  # a slow camera's is long
+                yield (last := arrival)
+            elif last and not last.is_stalled and arrival > interval + LONGEST_GAP:
+                yield (last := replace(last, is_stalled=True))
+
+
+def _as_they_come(
+    source: Callable[[Event], Generator[Sample, None, None]],
+) -> Generator[Sample | float, None, None]:
+    """The items of a source that may block and, while none comes, the seconds spent waiting.
+
+    The source runs in a thread of its own, and is given the event that tells it to give up.
+    """
+    abandoned, queue = Event(), Queue[Sample | BaseException](maxsize=1)
+
+    def hand_over(item: Sample | BaseException) -> bool:
+        while not abandoned.is_set():
+            with suppress(Full):
+                queue.put(item, timeout=POLL_SECONDS)
+                return True
+        return False
+
+    def read() -> None:
+        try:
+            with closing(source(abandoned)) as items:
+                all(map(hand_over, items))
+            hand_over(StopIteration())
+        except BaseException as error:
+            hand_over(error)
+
+    (reader := Thread(target=read, daemon=True)).start()
+    try:
+        since = monotonic()
+        while True:
+            raise_if_cancelled()
+            try:
+                item = queue.get(timeout=POLL_SECONDS)
+            except Empty:
+                yield monotonic() - since
+                continue
+            if isinstance(item, StopIteration):
+                return
+            if isinstance(item, BaseException):
+                raise item
+            yield item
+            since = monotonic()
+    finally:
+        abandoned.set()
+        reader.join(3 * POLL_SECONDS)

@@ -13,11 +13,11 @@ from PIL import Image
 
 from .._runtime.threads import raise_if_cancelled
 from ..hookspecs import Array, Face, HermlError, ImageSet
+from .clips import Cropping, ReadLog
 from .detection import FaceSearch
 from .faces import Framing, box_within, centre, misalignment, overlap, portrait_of
 from .images import ImageFaults, as_shown, picture_of
-from .read_log import Look, ReadLog
-from .tracking import Keeper, Track, goodness, quality_of, spread_evenly
+from .tracking import BestShots, Track, goodness, quality_of, spread_evenly
 
 Pictures = Sequence[Path | Image.Image | Array] | Array
 
@@ -60,16 +60,16 @@ class _Picture:
     def box(self, face: Face) -> list[float]:
         return [0.0, *box_within(face, self.image.size)]
 
-    def look(self, framing: Framing) -> Look:
+    def cropping(self, framing: Framing) -> Cropping:
         if not self.faces:
-            return Look.FACELESS
+            return Cropping.FACELESS
         face, size = self.faces[0], self.image.size
         if face.area < _FILLS_A_CROP**2 * size[0] * size[1]:
-            return Look.LOOSE
+            return Cropping.LOOSE
         if framing.crop != "aligned" or face.landmarks is None or size == framing.size:
-            return Look.CROPPED
+            return Cropping.CROPPED
         is_aligned = misalignment(face.landmarks, size) < _ALIGNED_WITHIN
-        return Look.CROPPED if is_aligned else Look.UNALIGNED
+        return Cropping.CROPPED if is_aligned else Cropping.UNALIGNED
 
 
 @dataclass(eq=False)
@@ -92,20 +92,20 @@ class StillReader:
         """One photo gives a track for each face. Several give one track."""
         self.log.searched = self._needs_search()
         if not self.log.searched:
-            yield from self.as_crops(align=self.log.look == Look.UNALIGNED)
+            yield from self.as_crops(align=self.log.cropping == Cropping.UNALIGNED)
         else:
             is_photo = len(self.pictures) == 1
-            yield from (track for _, track in self._faces(1)) if is_photo else self._one_subject()
+            yield from self._faces(1) if is_photo else self._one_subject()
         self.log.notes += self._faults.notes()
 
-    def each_face(self, most: int) -> Iterator[tuple[int, Track]]:
-        """A track for every face of so many pictures, or for every crop; with its picture."""
+    def each_face(self, most: int) -> Iterator[Track]:
+        """A track for every face of so many pictures, or for every crop."""
         self.log.searched = self._needs_search()
         if self.log.searched:
             yield from self._faces(most)
         else:
-            for position, crop in self._crops(align=self.log.look == Look.UNALIGNED):
-                yield position, self._track({position: crop}, {})
+            for position, crop in self._crops(align=self.log.cropping == Cropping.UNALIGNED):
+                yield self._track({position: crop}, {})
         self.log.notes += self._faults.notes()
 
     def as_crops(self, align: bool) -> Iterator[Track]:
@@ -132,52 +132,54 @@ class StillReader:
         side = median(max(each.image.size) for each in (sample if search.thorough else sample[:1]))
         if side > _LARGEST_CROP:
             return True
-        look = self._look_of(sample) if side > SURELY_CROPPED else Look.TINY
+        cropping = self._cropping_of(sample) if side > SURELY_CROPPED else Cropping.TINY
         # An array of thumbnails is somebody's crops, but a file may be a distant scene, or an icon.
         is_file = not isinstance(self.pictures, np.ndarray)
         if self.framing.crop != "any" and (
-            look == Look.FACELESS or (look == Look.TINY and is_file)
+            cropping == Cropping.FACELESS or (cropping == Cropping.TINY and is_file)
         ):
-            if look == Look.TINY and self._look_of(sample) == Look.LOOSE:
-                look = Look.LOOSE
+            if cropping == Cropping.TINY and self._cropping_of(sample) == Cropping.LOOSE:
+                cropping = Cropping.LOOSE
             elif not any(search.glimpses_a_face(np.asarray(each.colour)) for each in sample):
                 return True  # a face network would still give a vector, much like any other blank's
         if search.thorough:
-            self.log.look = look
-        elif look == Look.LOOSE:
+            self.log.cropping = cropping
+        elif cropping == Cropping.LOOSE:
             self.log.notes.append(
                 "it does not look cropped, but is taken whole, as all small pictures are under "
                 "thorough=false. To have faces cut out, fit and enrol again without that option"
             )
-        return self.log.look == Look.LOOSE
+        return self.log.cropping == Cropping.LOOSE
 
-    def _look_of(self, sample: Sequence[_Picture]) -> Look | None:
+    def _cropping_of(self, sample: Sequence[_Picture]) -> Cropping | None:
         try:
-            looks = [each.look(self.framing) for each in sample]
+            croppings = [each.cropping(self.framing) for each in sample]
         except HermlError as error:  # crops must stay readable without OpenCV
             self.log.notes.append(f"it is taken as cropped, without a check. {error}")
             return None
         # A few false alarms within crops must not cost a clip all its other pictures.
-        if 2 * looks.count(Look.LOOSE) >= len(looks):
-            return Look.LOOSE
-        return mode([k for k in looks if k not in (Look.LOOSE, Look.FACELESS)] or [Look.FACELESS])
+        if 2 * croppings.count(Cropping.LOOSE) >= len(croppings):
+            return Cropping.LOOSE
+        return mode(
+            [k for k in croppings if k not in (Cropping.LOOSE, Cropping.FACELESS)]
+            or [Cropping.FACELESS]
+        )
 
-    def _faces(self, most: int) -> Iterator[tuple[int, Track]]:
+    def _faces(self, most: int) -> Iterator[Track]:
         """Each picture's most prominent face comes first."""
         for photo in self._readable(most):
             for face in photo.faces:
                 crop = self.framing.of_face(photo.colour, face)
-                track = replace(
+                yield replace(
                     self._track({photo.position: crop}, quality_of([face])),
                     prominence=photo.prominence(face),
                     boxes=np.array([photo.box(face)]),
                     portraits=[portrait_of(photo.colour, face)],
                 )
-                yield photo.position, track
 
     def _one_subject(self) -> Iterator[Track]:
         frames, followed, counts, boxes = {}, list[Face](), [], []
-        portraits, contested = Keeper[Image.Image](1), 0
+        portraits, contested = BestShots[Image.Image](1), 0
         for each in self._readable(self.search.max_frames):
             counts.append(len(faces := each.faces))
             if len(faces) > 1:
@@ -206,19 +208,15 @@ class StillReader:
     def _track(self, frames: Mapping[int, Array], found: Mapping[str, Any]) -> Track:
         """The clip's own columns come before those `found` by the detector."""
         own = {name: column[list(frames)] for name, column in self.columns.items()}
-        return Track(
-            ImageSet(np.array([*frames.values()]), **{**found, **own}), detections=len(frames)
-        )
+        faces = ImageSet(np.array([*frames.values()]), **{**found, **own})
+        return Track(faces, detections=len(frames), pictures=np.array(list(frames)))
 
     def _readable(self, most: int) -> Iterator[_Picture]:
         """Of so many pictures, spread over the clip."""
         for position in spread_evenly(len(self.pictures), most):
             raise_if_cancelled()
-            if (
-                picture := self._judged[position]
-                if position in self._judged
-                else self._open(position)
-            ):
+            picture = self._judged[position] if position in self._judged else self._open(position)
+            if picture:
                 yield picture
 
     def _open_once(self, position: int) -> _Picture | None:

@@ -1,19 +1,20 @@
 """Detections linked into tracks, in memory that does not grow with the clip."""
 
+import heapq
 import math
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import count, zip_longest
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
 
 from .._runtime.threads import raise_if_cancelled, uninterrupted
-from ..hookspecs import Array, Detector, Face, Floats, ImageSet
+from ..hookspecs import Array, Detector, Face, Floats, ImageSet, Indices
 from .detection import FaceSearch
 from .faces import Framing, box_within, overlap, portrait_of
 from .sampling import LONGEST_GAP, Sample
@@ -36,13 +37,17 @@ def spread_evenly(count: int, most: int) -> list[int]:
     return [int(position) for position in np.linspace(0, count - 1, min(count, most)).round()]
 
 
+def thinned_set(frames: ImageSet, most: int) -> ImageSet:
+    return frames.take(spread_evenly(len(frames), most)) if 0 < most < len(frames) else frames
+
+
 def goodness(face: Face) -> float:
     """A detector is less confident of a face that is turned, blurred or partly hidden."""
     confidence = 1.0 if face.confidence is None else face.confidence
     return confidence * float(np.sqrt(min(face.width, _SHARP_WIDTH)))
 
 
-class Keeper(Generic[Kept]):
+class BestShots(Generic[Kept]):
     """Cuts a track into equal stretches, and keeps the best of each; of equals, the first."""
 
     def __init__(self, most: int) -> None:
@@ -88,6 +93,19 @@ class Track:
     number: int = 0
     """In a video, counted from 1 in the order in which tracks became credible."""
     goes_on: bool = False
+    pictures: Indices = field(default_factory=lambda: np.empty(0, np.intp))
+    """Among stills, the positions of those that show the face."""
+    is_bystander: bool = False
+    """Among stills, whether it is only ever beside a more prominent face."""
+
+
+def most_prominent(tracks: Iterable[Track], most: int) -> tuple[list[Track], int]:
+    """So many, the dominant one first, and the number of all. No others are held."""
+    leaders, total = list[Track](), 0
+    for track in tracks:
+        leaders = heapq.nlargest(most, [*leaders, track], attrgetter("prominence"))
+        total += 1
+    return leaders, total
 
 
 class _Cut(NamedTuple):
@@ -105,8 +123,8 @@ class _OpenTrack:
         """Whether frames lie so far apart here that each must count, as a photo does."""
         self._first_sample = self._last_sample = sample
         self._prominence, self._boxes, self._previewed_at = 0.0, array("d"), 0.0
-        self._good = Keeper[_Cut](min(search.best_frames or 1, search.max_frames))
-        self._all = None if search.best_frames else Keeper[_Cut](search.max_frames)
+        self._good = BestShots[_Cut](min(search.best_frames or 1, search.max_frames))
+        self._all = None if search.best_frames else BestShots[_Cut](search.max_frames)
 
     def add(self, face: Face, sample: Sample, number: int, framing: Framing) -> None:
         @cache

@@ -1,12 +1,17 @@
-"""Video, decoded as a stream of sampled, upright frames."""
+"""Video from files and pipes, decoded as a player shows it: upright, in time and in true colours.
+
+The formulas for colour are those of ITU-R BT.2020 and BT.2100, and the tags' numbers are H.273's.
+"""
 
 import math
+import os
+import select
 import sys
-from collections.abc import Collection, Generator, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from fractions import Fraction
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from threading import Event
@@ -14,25 +19,43 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
+from PIL.ImageFilter import Color3DLUT
 
 from .._runtime.extras import require_extra
-from .._runtime.messages import clock
 from .._runtime.threads import raise_if_cancelled
-from ..hookspecs import Array
-from .pipes import STDIN, Pipe, as_they_come, opened_pipe
-from .playback import HDR_TRANSFERS, OWN_MATRICES, Stamped, mended, to_ordinary_rgb
-from .sampling import LONGEST_GAP, THUMBNAIL, Frame, Sample, sampled
+from ..hookspecs import Array, Floats
 
-_FEWEST_SAMPLES = 16  # a short clip is sampled more densely, to give about this many
+THUMBNAIL = (32, 24)
+POLL_SECONDS = 0.1
+_STDIN = Path("-")
 # FFmpeg would otherwise hold back the first five seconds of a pipe, to study them.
 _PROMPT = {"analyzeduration": "500000"}
 _PLAYLIST_STARTS = (b"ffconcat", b"#EXTM3U")
 _MOST_RETRIES = 100  # of a read that fails and gets no further
 _MOST_OVERHEAD = 4096  # bytes between two packets of Matroska or FLV
+_LONGEST_PAUSE = 10.0  # seconds; FFmpeg's `dts_delta_threshold`
+_REORDERED_FRAMES = 8  # some files stamp their frames in the order of decoding
+
 _SCALERS_MATRICES, _BT2020 = (0, 1, 2, 4, 5, 6, 7, 9), 9  # as H.273 numbers them
 _FULL_RANGE = 2
 # The scaler's BILINEAR, FULL_CHR_H_INT and ACCURATE_RND. Its shortcuts would leave HDR blotchy.
 _PRECISELY = 0x2 | 0x2000 | 0x40000
+_YCGCO, _CONSTANT_LUMINANCE, _ICTCP = 8, 10, 14
+_OWN_MATRICES = (_YCGCO, _CONSTANT_LUMINANCE, _ICTCP)
+_PQ, _HLG = 16, 18
+_HDR_TRANSFERS = (_PQ, _HLG)
+_BT709 = 1
+
+_WHITE_NITS = 203  # where HDR puts the white of paper
+_KNEE = 0.7  # of white; brighter light is squeezed into what is left
+_GAMMA = 2.4
+_LUMINANCE = np.array([0.2627, 0.6780, 0.0593])
+_BT2020_TO_BT709 = np.array(
+    [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]]
+)
+_RGB_TO_LMS = np.array([[1688, 2146, 262], [683, 2951, 462], [99, 309, 3688]]) / 4096
+_LMS_TO_ICTCP_PQ = np.array([[2048, 2048, 0], [6610, -13613, 7003], [17933, -17390, -543]]) / 4096
+_LMS_TO_ICTCP_HLG = np.array([[2048, 2048, 0], [3625, -7465, 3840], [9500, -9212, -288]]) / 4096
 
 
 class UnreadableVideoError(Exception):
@@ -41,47 +64,7 @@ class UnreadableVideoError(Exception):
 
 def is_stream(path: Path) -> bool:
     """Whether it can be read only once."""
-    return path == STDIN or path.is_fifo()
-
-
-def sample_video(path: Path, fps: float, notes: list[str]) -> Iterator[Sample]:
-    """About `fps` frames a second, or all if it is 0. Damage is described in `notes`."""
-    interval = 1 / fps if fps else 0.0
-    read = partial(_samples, path, interval, notes)
-    return _through_stalls(as_they_come(read), interval) if is_stream(path) else read(None)
-
-
-def _samples(
-    path: Path, interval: float, notes: list[str], abandoned: Event | None
-) -> Generator[Sample, None, None]:
-    with opened_video(path, abandoned) as video:
-        if video.declared:
-            interval = min(interval, video.declared / video.rate / _FEWEST_SAMPLES)
-        frames = (
-            Frame(elapsed, video.thumbnail(picture), partial(video.upright, picture), video.lead)
-            for elapsed, picture in video.played()
-        )
-        yield from sampled(frames, video.rate, interval)
-    if not video.count:
-        hint = "; a pipe needs a format such as MPEG-TS or Matroska" * is_stream(path)
-        raise UnreadableVideoError(f"no frame of it can be decoded{hint}")
-    if video.lacks_frames():
-        notes.append(f"only {video.count} of its {video.declared} declared frames could be read")
-    elif video.damaged_at is not None:
-        notes.append(f"it is damaged, first near {clock(video.damaged_at)}; the rest was read")
-
-
-def _through_stalls(
-    arrivals: Generator[Sample | float, None, None], interval: float
-) -> Iterator[Sample]:
-    last: Sample | None = None
-    with closing(arrivals):
-        for arrival in arrivals:
-            if isinstance(arrival, Sample):
-                interval = arrival.time - last.time if last else interval  # a slow camera's is long
-                yield (last := arrival)
-            elif last and not last.is_stalled and arrival > interval + LONGEST_GAP:
-                yield (last := replace(last, is_stalled=True))
+    return path == _STDIN or path.is_fifo()
 
 
 def numbered_frames(path: Path, numbers: Collection[int]) -> Iterator[tuple[int, Array]]:
@@ -90,14 +73,6 @@ def numbered_frames(path: Path, numbers: Collection[int]) -> Iterator[tuple[int,
         for number, (_, picture) in enumerate(islice(video.played(), max(numbers)), 1):
             if number in numbers:
                 yield number, video.upright(picture)
-
-
-def count_samples(path: Path, fps: float) -> int:
-    """About how many frames `sample_video` will give, by the file's header."""
-    with opened_video(path) as video:
-        rate, declared = video.rate, video.declared
-    wanted = max(_FEWEST_SAMPLES, round(declared * fps / rate)) if fps else declared
-    return min(declared, wanted)
 
 
 def declared_seconds(path: Path) -> float:
@@ -126,10 +101,10 @@ def opened_video(path: Path, abandoned: Event | None = None) -> Iterator["OpenVi
     try:
         with ExitStack() as stack:
             file: Any
-            if path == STDIN and sys.stdin.buffer.seekable():
+            if path == _STDIN and sys.stdin.buffer.seekable():
                 file = sys.stdin.buffer
             elif is_stream(path):
-                file = stack.enter_context(opened_pipe(path, abandoned or Event()))
+                file = stack.enter_context(_opened_pipe(path, abandoned or Event()))
             else:
                 file = stack.enter_context(path.open("rb"))
             if file.isatty():
@@ -138,7 +113,7 @@ def opened_video(path: Path, abandoned: Event | None = None) -> Iterator["OpenVi
                 raise UnreadableVideoError("it is empty")
             if start.startswith(_PLAYLIST_STARTS):
                 raise UnreadableVideoError("it is a playlist, which only names other files")
-            options = sealed | _PROMPT if isinstance(file, Pipe) else sealed
+            options = sealed | _PROMPT if isinstance(file, _Pipe) else sealed
             with av.open(file, "r", container_options=options, **lenient) as container:
                 yield OpenVideo(av, container, file)
     except (av.FFmpegError, OSError) as error:
@@ -149,6 +124,49 @@ def _major_version(av: Any) -> int:
     return int(av.__version__.partition(".")[0])
 
 
+class _Pipe:
+    """Hands FFmpeg whatever has come so far. It ends early once it is `abandoned`."""
+
+    def __init__(self, descriptor: int, abandoned: Event) -> None:
+        self._descriptor, self._abandoned = descriptor, abandoned
+        self._peeked, self._position = b"", 0
+
+    def isatty(self) -> bool:
+        return os.isatty(self._descriptor)
+
+    def tell(self) -> int:
+        return self._position
+
+    def peek(self) -> bytes:
+        self._peeked = self._peeked or self.read(512)
+        return self._peeked
+
+    def read(self, size: int) -> bytes:
+        if self._peeked:
+            data, self._peeked = self._peeked[:size], self._peeked[size:]
+            return data
+        while not self._abandoned.is_set():
+            # Windows cannot poll a pipe, so there the thread is left waiting.
+            if os.name == "nt" or select.select([self._descriptor], [], [], POLL_SECONDS)[0]:
+                with suppress(BlockingIOError):
+                    data = os.read(self._descriptor, size)
+                    self._position += len(data)
+                    return data
+        return b""
+
+
+@contextmanager
+def _opened_pipe(path: Path, abandoned: Event) -> Iterator[_Pipe]:
+    if path == _STDIN:
+        yield _Pipe(sys.stdin.fileno(), abandoned)
+        return
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))  # waits for no writer
+    try:
+        yield _Pipe(descriptor, abandoned)
+    finally:
+        os.close(descriptor)
+
+
 class Picture(NamedTuple):
     """A decoded frame, and what only its decoder tells of it."""
 
@@ -156,6 +174,20 @@ class Picture(NamedTuple):
     pixel_shape: Fraction
     transfer: int
     primaries: int
+
+
+class _Stamped(NamedTuple):
+    """A picture or a piece of sound."""
+
+    stream: int
+    time: float
+    seconds: float
+    """Until the next is due."""
+    content: Any
+
+    @property
+    def end(self) -> float:
+        return self.time + self.seconds
 
 
 class OpenVideo:
@@ -168,7 +200,7 @@ class OpenVideo:
         self._av, self._container, self._file, self._stream = av, container, file, stream
         sound = container.streams.best("audio")
         self.sound = sound if sound and sound.codec_context else None
-        flags = av.format.Mask
+        flags = av.format.Flags
         self._may_jump = bool(container.format.flags & flags.ts_discont.value)
         is_raw = container.format.flags & flags.no_timestamps.value  # its average is always 25
         self.rate = float((not is_raw and stream.average_rate) or stream.guessed_rate or 25)
@@ -197,7 +229,7 @@ class OpenVideo:
 
         With each come its seconds from the first picture. Those of pictures never run backwards.
         """
-        origin, early = 0.0, list[Stamped]()
+        origin, early = 0.0, list[_Stamped]()
         for item in self._timed(self._decoded()):
             if item.stream == self._stream.index:
                 if not self.count:
@@ -302,15 +334,15 @@ class OpenVideo:
                     picture = Picture(frame, shape, codec.color_trc, codec.color_primaries)
                 yield index, frame.pts, (picture := picture._replace(frame=frame))
 
-    def _timed(self, stamps: Iterable[tuple[int, int | None, Any]]) -> Iterator[Stamped]:
-        def in_seconds() -> Iterator[Stamped]:
+    def _timed(self, stamps: Iterable[tuple[int, int | None, Any]]) -> Iterator[_Stamped]:
+        def in_seconds() -> Iterator[_Stamped]:
             last, unstamped, step, heard = 0.0, -1, 1 / self.rate, self._zero or 0.0
             for index, stamp, content in stamps:
                 if index != self._stream.index:
                     time = heard if stamp is None else _seconds(stamp, self.sound)
                     seconds = _seconds(content.duration or 0, self.sound)
                     heard = time + seconds
-                    yield Stamped(index, time, seconds, content)
+                    yield _Stamped(index, time, seconds, content)
                     continue
                 if stamp is None:
                     unstamped += 1
@@ -319,16 +351,16 @@ class OpenVideo:
                     if time > last:  # long pauses drag the average rate far below the camera's
                         step = time - last if time - last < 0.5 / self.rate else 1 / self.rate
                     last, unstamped = time, 0
-                yield Stamped(index, last + unstamped / self.rate, step, content)
+                yield _Stamped(index, last + unstamped / self.rate, step, content)
 
-        return mended(in_seconds(), self._zero or 0.0, self.rate, self._may_jump)
+        return _mended(in_seconds(), self._zero or 0.0, self.rate, self._may_jump)
 
     def upright(self, picture: Picture, for_viewing: bool = False) -> Array:
         """As a player shows it: with square pixels, and turned or mirrored as tagged.
 
         HDR is toned down only `for_viewing`. That is slow, and hardly changes a face's score.
         """
-        frame, tones_down = picture.frame, for_viewing and picture.transfer in HDR_TRANSFERS
+        frame, tones_down = picture.frame, for_viewing and picture.transfer in _HDR_TRANSFERS
         size = {"width": math.ceil(frame.width * picture.pixel_shape), "height": frame.height}
         return self._turned(self._rgb(self._scaler, picture, tones_down, **size), frame)
 
@@ -355,7 +387,7 @@ class OpenVideo:
         if tones_down:
             how["interpolation"] = _PRECISELY
         scaled = partial(scaler.reformat, frame, **how, **self._one_thread)
-        is_own = matrix in OWN_MATRICES and not frame.format.is_rgb
+        is_own = matrix in _OWN_MATRICES and not frame.format.is_rgb
         # The scaler refuses a matrix that it does not know, even where it need not apply it.
         frame.colorspace = matrix if matrix in _SCALERS_MATRICES else _BT2020
         try:
@@ -369,7 +401,7 @@ class OpenVideo:
             frame.colorspace = matrix
         if is_own or tones_down:
             is_full = not is_own or frame.color_range == _FULL_RANGE
-            table = to_ordinary_rgb(
+            table = _to_ordinary_rgb(
                 matrix if is_own else None, is_full, picture.transfer, picture.primaries
             )
             return np.array(Image.fromarray(image).filter(table))
@@ -383,3 +415,123 @@ def _seconds(ticks: int, stream: Any) -> float:
 
 def _falls_short(frames: float, expected: int) -> bool:
     return frames < 0.98 * expected - 2  # containers declare a few frames too many
+
+
+def _mended(
+    items: Iterable[_Stamped], start: float, rate: float, may_jump: bool
+) -> Iterator[_Stamped]:
+    """With no stray stamps, and with jumps closed. Good stamps stay exactly as they are.
+
+    A leap forwards is a real pause, unless it is long and the format `may_jump`, as MPEG-TS may.
+    """
+    slack = min(_REORDERED_FRAMES / rate, 1.0)
+    return _without_jumps(_without_strays(items, start, slack), slack, may_jump)
+
+
+def _without_strays(items: Iterable[_Stamped], start: float, slack: float) -> Iterator[_Stamped]:
+    """An item that is out of line waits for the next, which tells a bad stamp from a jump."""
+    last = defaultdict[int, float](lambda: start)
+    doubted: dict[int, _Stamped] = {}
+    for item in items:
+        stream = item.stream
+        if held := doubted.pop(stream, None):
+            if abs(item.time - last[stream]) < abs(item.time - held.time):
+                held = held._replace(time=(last[stream] + item.time) / 2)
+            last[stream] = held.time
+            yield held
+        if -slack <= item.time - last[stream] <= item.seconds + slack:
+            last[stream] = item.time
+            yield item
+        else:
+            doubted[stream] = item
+    yield from doubted.values()
+
+
+def _without_jumps(items: Iterable[_Stamped], slack: float, may_jump: bool) -> Iterator[_Stamped]:
+    last: dict[int, _Stamped] = {}
+    shifts: dict[int, float] = {}
+    for item in items:
+        stream, before = item.stream, last.get(item.stream)
+        time = item.time + shifts.setdefault(stream, next(iter(shifts.values()), 0.0))
+        # While another stream goes on, a gap in this one is real.
+        reached = max((each.end for each in last.values()), default=time)
+        if (may_jump and time > reached + _LONGEST_PAUSE) or (
+            before and time < before.time - slack
+        ):
+            _close_jump(shifts, stream, (before.end if before else reached) - item.time)
+        last[stream] = item._replace(time=item.time + shifts[stream])
+        yield last[stream]
+
+
+def _close_jump(shifts: dict[int, float], stream: int, seamless: float) -> None:
+    """Streams that cross the same jump take one shift: the least by which none overlaps itself."""
+    crossed = [
+        other
+        for other, shift in shifts.items()
+        if shift != shifts[stream] and abs(shift - seamless) < _LONGEST_PAUSE
+    ]
+    shared = max([seamless, *(shifts[other] for other in crossed)])
+    shifts.update(dict.fromkeys([stream, *crossed], shared))
+
+
+@cache
+def _to_ordinary_rgb(
+    matrix: int | None, is_full_range: bool, transfer: int, primaries: int
+) -> Color3DLUT:
+    """A table from the 8-bit channels of one of `_OWN_MATRICES` or, with None, from RGB."""
+    levels = np.linspace(0, 1, 33 if matrix in (None, _YCGCO) else 65)
+    values = np.stack(np.meshgrid(levels, levels, levels, indexing="ij")[::-1], -1).reshape(-1, 3)
+    to_light = {_PQ: _from_pq, _HLG: _from_hlg}.get(transfer, _from_gamma)
+    if matrix is not None:
+        black, span = (0, [255, 255, 255]) if is_full_range else (16, [219, 224, 224])
+        values = (255 * values - [black, 128, 128]) / span
+    if matrix == _YCGCO:
+        values = values @ np.array([[1, -1, 1], [1, 1, 0], [1, -1, -1]]).T
+    if matrix == _ICTCP:
+        mixing = _LMS_TO_ICTCP_HLG if transfer == _HLG else _LMS_TO_ICTCP_PQ
+        light = to_light(values @ np.linalg.inv(mixing).T) @ np.linalg.inv(_RGB_TO_LMS).T
+    elif matrix == _CONSTANT_LUMINANCE:
+        light = _from_constant_luminance(values, to_light)
+    else:
+        light = to_light(values)
+    if transfer == _HLG:  # from the scene's light to that of a display of 1,000 nits
+        light *= (light @ _LUMINANCE).clip(0)[:, None] ** 0.2 * 1000 / _WHITE_NITS
+    if transfer in _HDR_TRANSFERS:
+        light = _within_white(light if primaries == _BT709 else light @ _BT2020_TO_BT709.T)
+    # Values beyond black and white stay, so that colours at the edge interpolate well.
+    shown = (np.sign(light) * np.abs(light) ** (1 / _GAMMA)).clip(-0.25, 1.25)
+    return Color3DLUT(len(levels), shown.astype(np.float32).ravel())
+
+
+def _from_gamma(signal: Floats) -> Floats:
+    light: Floats = np.sign(signal) * np.abs(signal) ** _GAMMA
+    return light
+
+
+def _from_pq(signal: Floats) -> Floats:
+    root = signal.clip(0, 1) ** (1 / 78.84375)
+    share = ((root - 0.8359375).clip(0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
+    light: Floats = share * 10_000 / _WHITE_NITS
+    return light
+
+
+def _from_hlg(signal: Floats) -> Floats:
+    signal = signal.clip(0, 1)
+    bright = (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12
+    return np.where(signal <= 0.5, signal**2 / 3, bright)
+
+
+def _from_constant_luminance(values: Floats, to_light: Callable[[Floats], Floats]) -> Floats:
+    luma, to_blue, to_red = values.T
+    blue = to_light(luma + to_blue * np.where(to_blue <= 0, 1.9404, 1.5816))
+    red = to_light(luma + to_red * np.where(to_red <= 0, 1.7184, 0.9936))
+    green = (to_light(luma) - _LUMINANCE[0] * red - _LUMINANCE[2] * blue) / _LUMINANCE[1]
+    return np.stack([red, green, blue], axis=-1)
+
+
+def _within_white(light: Floats) -> Floats:
+    """All three channels are scaled alike, so that a highlight keeps its hue."""
+    peak = light.max(axis=1, keepdims=True).clip(_KNEE)
+    excess, room = peak - _KNEE, 1 - _KNEE
+    squeezed: Floats = light.clip(0) * (_KNEE + room * excess / (excess + room)) / peak
+    return squeezed

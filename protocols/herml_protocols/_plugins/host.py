@@ -36,7 +36,7 @@ class Host:
     ctx: Context
     registry: Registry
     flags: Options
-    """As the user gave them. `Reader` settles those about frames."""
+    """As the user gave them. `ReadConfig` settles those about frames."""
 
     @classmethod
     def of(cls, options: Options, seed: int = 0) -> "Host":
@@ -51,6 +51,11 @@ class Host:
             device=options.get("device") or "cpu",
         )
         return cls(ctx, Registry.load(options.get("plugins", ())), options)
+
+    @property
+    def asks_for_pixels(self) -> bool:
+        """Whether `--size` or `--equalize` is given, which only the pixel encoder takes."""
+        return bool(self.flags.get("size")) or self.flags.get("equalize") is not None
 
     @property
     def versions(self) -> dict[str, str]:

@@ -11,12 +11,12 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from .._media.clips import Video
+from .._media.clips import Clip
 from .._media.video import Picture, UnreadableVideoError, opened_video
 from .._runtime.messages import printable
 from ..hookspecs import Array
-from .lettering import width_of, write
-from .naming import Sighting
+from .drawing import width_of, write
+from .naming import Appearance
 
 _TICK = Fraction(1, 90_000)  # of a second; every usual frame rate is a whole number of these
 _H264 = {"preset": "veryfast", "crf": "20", "colorspace": "smpte170m"}
@@ -25,9 +25,12 @@ _LONGEST_GLIDE = 0.6  # seconds between detections, beyond which the face counts
 
 
 def annotate(
-    clip: Video, sightings: Sequence[Sighting], colours: Mapping[str | None, str], file: IO[bytes]
+    clip: Clip,
+    appearances: Sequence[Appearance],
+    colours: Mapping[str | None, str],
+    file: IO[bytes],
 ) -> None:
-    painter = _Painter(sightings, colours)
+    painter = _Painter(appearances, colours)
     with opened_video(clip.files[0]) as video, av.open(file, "w", format="mp4") as copy:
         pictures = _Pictures(copy, video.rate)
         sound = _Sound(copy, video.sound.codec_context.channels) if video.sound else None
@@ -116,10 +119,12 @@ def _silence(samples: int, stream: Any) -> Iterator[Any]:
 class _Painter:
     """Takes the frames in order of time."""
 
-    def __init__(self, sightings: Sequence[Sighting], colours: Mapping[str | None, str]) -> None:
-        boxed = (each for each in sightings if len(each.boxes))
+    def __init__(
+        self, appearances: Sequence[Appearance], colours: Mapping[str | None, str]
+    ) -> None:
+        boxed = (each for each in appearances if len(each.boxes))
         self._coming = deque(sorted(boxed, key=lambda each: each.span.start))
-        self._in_view: list[Sighting] = []
+        self._in_view: list[Appearance] = []
         self._colours = colours
 
     def painted(self, image: Array, time: float) -> Array:

@@ -1,4 +1,4 @@
-"""A gallery's thresholds, from the best evidence that it has about impostors."""
+"""A gallery's sets ready for matching, and its thresholds from the best evidence on impostors."""
 
 import math
 from collections import Counter
@@ -10,8 +10,8 @@ import numpy as np
 
 from .._scoring.impostors import DEFAULT_FAR, Impostors, Sample, counted_threshold, require_rate
 from ..hookspecs import Floats, HermlError, Indices, SetModels
-from .fitted import Fitted
-from .roster import Roster, composed
+from .model import Model
+from .references import References, composed
 
 ENOUGH_PEOPLE = 10
 """For their scores to stand without a prior."""
@@ -60,22 +60,97 @@ class Calibration:
         return replace(self, chances=chances_with(sets), best=np.empty(0)).threshold(far)
 
 
-def calibrate(
-    fitted: Fitted, roster: Roster, templates: SetModels, strangers: Roster | None
-) -> Calibration:
-    gallery = _Evidence(fitted, roster, templates)
-    strangers = strangers and strangers.without(roster.entries)
-    if held_out := _held_out(fitted, gallery.top, against_stills=False):
-        return _of_model(gallery, held_out, strangers)
-    calibration = _of_vectors(gallery, strangers)
-    if strangers or fitted.has_network or len(roster.people) >= ENOUGH_PEOPLE:
-        return calibration
-    return replace(calibration, lowest_far=1 / len(roster.entries) if len(roster.people) > 1 else 1)
+@dataclass(frozen=True, eq=False)
+class Watchlist:
+    """The enrolled sets with their templates, made once until the gallery changes."""
+
+    model: Model
+    references: References
+    templates: SetModels
+    strangers: References | None = None
+
+    def nearest(self, probe: SetModels) -> tuple[str, float]:
+        """The enrolled person who matches best, and the score."""
+        scores = self._match(probe, self.templates)[0]
+        best = int(scores.argmax())
+        return self.references.entries[best].person, float(scores[best])
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        enrolled = self.references
+        strangers = self.strangers and self.strangers.without(enrolled.entries)
+        if held_out := _held_out(self.model, self.top, against_stills=False):
+            return _of_model(self, held_out, strangers)
+        calibration, people = _of_vectors(self, strangers), len(enrolled.people)
+        if strangers or self.model._has_network or people >= ENOUGH_PEOPLE:
+            return calibration
+        return replace(calibration, lowest_far=1 / len(enrolled.entries) if people > 1 else 1)
+
+    @cached_property
+    def top(self) -> float:
+        """A set's score with itself."""
+        first = self._dealt[:1]
+        return float(self._match(self.references.described[first], self.templates[first])[0, 0])
+
+    @property
+    def chances(self) -> float:
+        return float(sum(map(chances_with, self.references.people.values())))
+
+    @property
+    def are_stills(self) -> bool:
+        return all(entry.is_still for entry in self.references.entries)
+
+    def prior(self) -> Impostors:
+        sample = self.templates[self._dealt[:_MOST_SETS]]
+        vectors = sample.floats("vector") if "vector" in sample else np.empty((0, 0))
+        return self.model._prior(
+            vectors if vectors.shape[1] == self.model._reading.dimension else vectors[:0]
+        )
+
+    def narrowed(self, most: int) -> "Watchlist":
+        rows = self._dealt[:most]
+        return Watchlist(self.model, self.references.take(rows), self.templates[rows])
+
+    def among_enrolled(self) -> tuple[Sample, Floats]:
+        """Each of a sample of the sets stands for a stranger to the other people."""
+        sample, best = self.of_strangers(self.references.take(self._dealt[:_MOST_SETS]))
+        people = min(len(self.references.people), _MOST_SETS)
+        once = np.sort(sample.scores)[1::2]  # a pair is scored from both sides
+        return Sample(once, people * (people - 1) / 2), best[:people]
+
+    def of_strangers(self, probes: References) -> tuple[Sample, Floats]:
+        """A sample of their scores against the enrolled sets, and each one's best score."""
+        count, both = len(probes.entries), [*probes.entries, *self.references.entries]
+        people = np.unique([entry.person for entry in both], return_inverse=True)[1]
+        contents = np.unique([entry.digest for entry in both], return_inverse=True)[1]
+        columns, kept, best = self._dealt[: _MOST_SCORES_KEPT // count + 1], [], []
+        step = _SCORES_AT_ONCE // len(self.templates) + 1
+        for rows in np.split(np.arange(count), range(step, count, step)):
+            scores = self._match(probes.described[rows], self.templates)
+            differ = people[rows, None] != people[count:]
+            differ &= contents[rows, None] != contents[count:]
+            kept.append(scores[:, columns][differ[:, columns]])
+            best.append(scores.max(axis=1, where=differ, initial=-np.inf))
+        pairs = len(probes.people) * min(len(self.references.people), len(columns))
+        highest = np.concatenate(best)
+        return Sample(np.concatenate(kept), pairs), highest[np.isfinite(highest)]
+
+    def _match(self, probes: SetModels, templates: SetModels) -> Floats:
+        return self.model._pipeline.match(probes, templates)
+
+    @cached_property
+    def _dealt(self) -> Indices:
+        """One set of each person, then a second, in an order that only their content decides."""
+        entries, seen, turns = self.references.entries, Counter[str](), {}
+        for position in sorted(range(len(entries)), key=lambda position: entries[position].digest):
+            turns[position] = seen[entries[position].person]
+            seen[entries[position].person] += 1
+        return np.array(sorted(turns, key=turns.__getitem__))
 
 
-def _of_model(gallery: "_Evidence", held_out: Impostors, strangers: Roster | None) -> Calibration:
-    fitted, basis = gallery.fitted, "the model's held-out scores"
-    belief = _held_out(fitted, gallery.top, gallery.are_stills) or held_out
+def _of_model(gallery: Watchlist, held_out: Impostors, strangers: References | None) -> Calibration:
+    model, basis = gallery.model, "the model's held-out scores"
+    belief = _held_out(model, gallery.top, gallery.are_stills) or held_out
     if not strangers:
         # The enrolled people can only raise the threshold: they may be ones that it was trained on.
         sample, _ = gallery.narrowed(_MOST_SETS_WITH_A_MODEL).among_enrolled()
@@ -83,20 +158,20 @@ def _of_model(gallery: "_Evidence", held_out: Impostors, strangers: Roster | Non
     sample, best = gallery.of_strangers(strangers)
     is_ample = sample.pairs >= _ENOUGH_PAIRS
     seen = Impostors.of(sample, gallery.top) if is_ample else belief.updated(sample)
-    if _was_trained_on(fitted, strangers):  # it tells those apart too well
+    if _was_trained_on(model, strangers):  # it tells those apart too well
         basis += f" and {_described(strangers)}"
         return Calibration(basis, [belief, seen], held_out, gallery.chances)
     return Calibration(_described(strangers), [seen], held_out, gallery.chances, best)
 
 
-def _of_vectors(gallery: "_Evidence", strangers: Roster | None) -> Calibration:
+def _of_vectors(gallery: Watchlist, strangers: References | None) -> Calibration:
     if strangers:
         (sample, best), basis = gallery.of_strangers(strangers), _described(strangers)
     else:
         sample, best = gallery.among_enrolled()
-        basis = f"the scores between {len(gallery.roster.people):,} enrolled people"
+        basis = f"the scores between {len(gallery.references.people):,} enrolled people"
     beliefs, is_empty = list[Impostors](), not len(sample.scores)
-    if is_empty or (sample.pairs < _ENOUGH_PAIRS and gallery.fitted.has_network):
+    if is_empty or (sample.pairs < _ENOUGH_PAIRS and gallery.model._has_network):
         basis = "a cautious prior for the network" + f" and {basis}" * (not is_empty)
     else:
         beliefs.append(Impostors.of(sample, gallery.top))
@@ -110,105 +185,38 @@ def _of_vectors(gallery: "_Evidence", strangers: Roster | None) -> Calibration:
     return Calibration(basis, beliefs, highest, gallery.chances, best, gain)
 
 
-def _held_out(fitted: Fitted, top: float, against_stills: bool) -> Impostors | None:
+def _held_out(model: Model, top: float, against_stills: bool) -> Impostors | None:
     """What a model found on its training people."""
-    stored = fitted.state["calibration"]
-    if genuine := stored.get("genuine"):
+    if (stored := model._stored.calibration) is None:
+        return None
+    if genuine := stored.genuine:
         # Nobody could be held out, so a stranger must match as the training people do. A distance
         # that was learned from so few may not see how a stranger differs, and so asks for more.
-        least = genuine["low"] if _is_cosine(top) else genuine["highest"]
+        least = genuine.low if _is_cosine(top) else genuine.highest
         return Impostors.below(least, max(top, least))
-    sample = Sample(stored["impostors"], stored["pairs"])
-    if against_stills and stored.get("against_stills"):
-        sample = Sample(**stored["against_stills"])
+    sample = Sample(stored.impostors, stored.pairs)
+    if against_stills and stored.against_stills:
+        sample = Sample(stored.against_stills.scores, stored.against_stills.pairs)
     # A method that learns nothing may do better with its network's prior.
-    is_scant = sample.pairs < _ENOUGH_PAIRS and fitted.has_network and not fitted.pipeline.learner
+    is_scant = sample.pairs < _ENOUGH_PAIRS and model._has_network and not model._pipeline.learner
     if not len(sample.scores) or (is_scant and _is_cosine(top)):
         return None
     return Impostors.of(sample, top)
 
 
-def _was_trained_on(fitted: Fitted, strangers: Roster) -> bool:
-    training = fitted.state["training"]
-    names, digests = set(map(composed, training["people"])), set(training["digests"])
+def _was_trained_on(model: Model, strangers: References) -> bool:
+    training = model._stored.training
+    assert training is not None
+    names, digests = set(map(composed, training.people)), set(training.digests)
     return any(composed(e.person) in names or e.digest in digests for e in strangers.entries)
 
 
-def _described(strangers: Roster) -> str:
+def _described(strangers: References) -> str:
     return f"{len(strangers.entries):,} set(s) of strangers"
 
 
 def _is_cosine(top: float) -> bool:
     return abs(top - 1) < 1e-3
-
-
-@dataclass(frozen=True, eq=False)
-class _Evidence:
-    """Measures a gallery. A measurement is a sample of scores, and each probe's best score."""
-
-    fitted: Fitted
-    roster: Roster
-    templates: SetModels
-
-    @cached_property
-    def top(self) -> float:
-        """A set's score with itself."""
-        first = self._dealt[:1]
-        return float(self._match(self.roster.described[first], self.templates[first])[0, 0])
-
-    @property
-    def chances(self) -> float:
-        return float(sum(map(chances_with, self.roster.people.values())))
-
-    @property
-    def are_stills(self) -> bool:
-        return all(entry.is_still for entry in self.roster.entries)
-
-    def prior(self) -> Impostors:
-        sample = self.templates[self._dealt[:_MOST_SETS]]
-        vectors = sample.floats("vector") if "vector" in sample else np.empty((0, 0))
-        return self.fitted.prior(
-            vectors if vectors.shape[1] == self.fitted.dimension else vectors[:0]
-        )
-
-    def narrowed(self, most: int) -> "_Evidence":
-        rows = self._dealt[:most]
-        return _Evidence(self.fitted, self.roster.take(rows), self.templates[rows])
-
-    def among_enrolled(self) -> tuple[Sample, Floats]:
-        """Each of a sample of the sets stands for a stranger to the other people."""
-        sample, best = self.of_strangers(self.roster.take(self._dealt[:_MOST_SETS]))
-        people = min(len(self.roster.people), _MOST_SETS)
-        once = np.sort(sample.scores)[1::2]  # a pair is scored from both sides
-        return Sample(once, people * (people - 1) / 2), best[:people]
-
-    def of_strangers(self, probes: Roster) -> tuple[Sample, Floats]:
-        count, both = len(probes.entries), [*probes.entries, *self.roster.entries]
-        people = np.unique([entry.person for entry in both], return_inverse=True)[1]
-        contents = np.unique([entry.digest for entry in both], return_inverse=True)[1]
-        columns, kept, best = self._dealt[: _MOST_SCORES_KEPT // count + 1], [], []
-        step = _SCORES_AT_ONCE // len(self.templates) + 1
-        for rows in np.split(np.arange(count), range(step, count, step)):
-            scores = self._match(probes.described[rows], self.templates)
-            differ = people[rows, None] != people[count:]
-            differ &= contents[rows, None] != contents[count:]
-            kept.append(scores[:, columns][differ[:, columns]])
-            best.append(scores.max(axis=1, where=differ, initial=-np.inf))
-        pairs = len(probes.people) * min(len(self.roster.people), len(columns))
-        highest = np.concatenate(best)
-        return Sample(np.concatenate(kept), pairs), highest[np.isfinite(highest)]
-
-    def _match(self, probes: SetModels, templates: SetModels) -> Floats:
-        return self.fitted.pipeline.match(probes, templates)
-
-    @cached_property
-    def _dealt(self) -> Indices:
-        """One set of each person, then a second, in an order that only their content decides."""
-        entries, seen, turns = self.roster.entries, Counter[str](), {}
-        for position in sorted(range(len(entries)), key=lambda position: entries[position].digest):
-            turns[position] = seen[entries[position].person]
-            seen[entries[position].person] += 1
-        return np.array(sorted(turns, key=turns.__getitem__))
 
 
 def chances_with(sets: int) -> float:

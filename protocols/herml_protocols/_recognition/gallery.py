@@ -4,31 +4,34 @@ import copy
 import math
 import os
 import threading
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Unpack
 from weakref import WeakKeyDictionary
 
-from .._media.clips import Clip, Frames
+from msgspec import structs
+
+from .._media.clips import Clip, ClipLike, Feed, clips_of, usable_part
 from .._plugins.host import Host, Options
 from .._runtime.messages import inform, some_of
-from .._scoring.impostors import DEFAULT_FAR, require_rate
-from ..hookspecs import HermlError, SetModels, State, single_threaded_blas, warn
-from .calibration import Calibration, calibrate
-from .enrolment import Applicants, not_yet_enrolled, read_applicants, read_strangers
-from .files import check_target, locked, read_file, write_file
-from .fitted import Fitted
+from .._scoring.impostors import DEFAULT_FAR
+from ..hookspecs import Dataset, HermlError, single_threaded_blas, warn
+from .calibration import Watchlist
+from .enrolment import not_yet_enrolled, read_references, read_strangers, vetted
 from .identification import Identification
-from .inputs import AnyClip, Data, labelled, of_strangers, sound_part
-from .model import Model, fitted_of
-from .naming import Namer
-from .roster import Entry, Roster, absent, clips_of, composed, entries_of, spelling_of
-from .stranger_labels import StrangerLabels
-from .untrained import untrained
+from .model import Model
+from .references import Entry, References, absent, clip_names, composed, people_of, spelling_of
+from .storage import (
+    StoredGallery,
+    StoredReferences,
+    Training,
+    check_target,
+    locked,
+    read_gallery,
+    write_file,
+)
+from .training import Data, labelled, of_strangers, untrained
 
 # Kept apart from the galleries, so that neither a copy nor a fork inherits a lock that is held.
 _LOCKS: "WeakKeyDictionary[Gallery, threading.RLock]" = WeakKeyDictionary()
@@ -36,23 +39,6 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_LOCKS.clear)
 
 _EMPTY = "The gallery is empty. Enrol someone first."
-
-
-@dataclass(eq=False)
-class _Matching:
-    """What is worked out once for a gallery's sets, until they change."""
-
-    fitted: Fitted
-    roster: Roster
-    strangers: Roster | None
-
-    @cached_property
-    def templates(self) -> SetModels:
-        return self.fitted.pipeline.enroll(self.roster.described)
-
-    @cached_property
-    def calibration(self) -> Calibration:
-        return calibrate(self.fitted, self.roster, self.templates, self.strangers)
 
 
 class Gallery:
@@ -67,33 +53,33 @@ class Gallery:
         _refuse_both(model, options)
         self._model = model
         self._host = None if model else Host.of(options)  # the first clips settle the model
-        self._roster: Roster | None = None
-        self._strangers: Roster | None = None
-        self._matching: _Matching | None = None
+        self._enrolled: References | None = None
+        self._strangers: References | None = None
+        self._latest: Watchlist | None = None
 
     @classmethod
     def load(cls, path: str | Path, **options: Unpack[Options]) -> "Gallery":
         """Open a gallery file. The keywords are those of `Model.load`."""
-        state = read_file(Path(path), "gallery")
-        model = Model(Fitted(state["model"], Host.of(options, state["model"]["seed"])))
-        return cls(model)._with_sets(state)
+        stored = read_gallery(Path(path))
+        return cls(Model(stored.model, Host.of(options, stored.model.seed)))._with_sets(stored)
 
-    def _with_sets(self, state: State) -> "Gallery":
-        if state["roster"]:
-            self._roster = Roster.restore(state["roster"], self._fitted.pipeline)
-        if state.get("strangers"):
-            self._strangers = Roster.restore(state["strangers"], self._fitted.pipeline)
+    def _with_sets(self, stored: StoredGallery) -> "Gallery":
+        self._enrolled, self._strangers = (
+            References(sets.entries, self.model._pipeline.restore_models(sets.described))
+            if sets
+            else None
+            for sets in (stored.enrolled, stored.strangers)
+        )
         return self
 
     def save(self, path: str | Path) -> None:
         """Write the gallery and its model, whole or not at all, for this user alone to read."""
         with self._lock:  # or an older state could be written last
-            state = {
-                "model": self._fitted.state,
-                "roster": self._roster and self._roster.state(),
-                "strangers": self._strangers and self._strangers.state(),
-            }
-            write_file(Path(path), "gallery", state)
+            enrolled, strangers = (
+                StoredReferences(list(sets.entries), sets.described.state()) if sets else None
+                for sets in (self._enrolled, self._strangers)
+            )
+            write_file(Path(path), StoredGallery(self.model._stored, enrolled, strangers))
 
     @classmethod
     @contextmanager
@@ -134,27 +120,27 @@ class Gallery:
                 gallery._refuse_losses(path, replaced)
             gallery.save(path)
 
-    def _take_over(self, path: Path, replace_model: bool) -> State | None:
-        """Adopt the file's sets or, if they are another model's, give its state."""
-        state = read_file(path, "gallery")
-        if self._model and state["model"]["id"] == self._fitted.state["id"]:
-            self._set_training(state["model"]["training"])  # less those who were removed
-            self._with_sets(state)
+    def _take_over(self, path: Path, replace_model: bool) -> StoredGallery | None:
+        """Adopt the file's sets or, if they are another model's, give what it holds."""
+        stored = read_gallery(path)
+        if self._model and stored.model.id == self._model._stored.id:
+            self._set_training(stored.model.training)  # less those who were removed
+            self._with_sets(stored)
             return None
         if not replace_model:
             raise HermlError(
                 f"{path} was built with another model. To rebuild it from the data given, add "
                 "--replace-model."
             )
-        return state
+        return stored
 
-    def _refuse_losses(self, path: Path, replaced: State) -> None:
+    def _refuse_losses(self, path: Path, replaced: StoredGallery) -> None:
         now = set(map(composed, self.people))
-        before = {e.person for e in entries_of(replaced["roster"])} if replaced["roster"] else ()
+        before = people_of(replaced.enrolled.entries) if replaced.enrolled else ()
         losses = []
         if lost := sorted(person for person in before if composed(person) not in now):
             losses.append(f"{len(lost)} of its people ({some_of(lost, 50)})")
-        if replaced.get("strangers") and not self._strangers:
+        if replaced.strangers and not self._strangers:
             losses.append("its --strangers")
         if losses:
             raise HermlError(
@@ -171,16 +157,16 @@ class Gallery:
     @property
     def people(self) -> dict[str, int]:
         """Each enrolled person, with the number of their sets."""
-        return dict(Counter(entry.person for entry in self._entries))
+        return people_of(self._entries)
 
     def clips(self, person: str) -> list[str]:
         """The names of a person's clips, as `remove` takes them."""
-        return clips_of(person, self._entries)
+        return clip_names(person, self._entries)
 
     @single_threaded_blas()
     def enroll(
         self,
-        data: Data | AnyClip | None = None,
+        data: Data | ClipLike | None = None,
         name: str | None = None,
         *,
         strangers: Data | None = None,
@@ -195,28 +181,27 @@ class Gallery:
         """
         if data is None and (strangers is None or name is not None):
             raise HermlError("Give DATA, the clips to enrol.")
-        others, fresh = None if strangers is None else of_strangers(strangers), None
-        if data is not None:
-            dataset = labelled(data, name, for_gallery=True)
-            with self._lock:
-                if self._model is None and self._host:
-                    self._model = Model(untrained(dataset := sound_part(dataset), self._host))
-            if applicants := read_applicants(self._fitted, dataset, self._entries):
-                fresh = applicants.roster if force else self._vetted(applicants)
+        others = None if strangers is None else of_strangers(strangers)
+        fresh = None if data is None else self._read(labelled(data, name, for_gallery=True), force)
         if others:
             enrolled = [*self._entries, *(fresh.entries if fresh else ())]
-            self._strangers = read_strangers(self._fitted, others, enrolled)
+            self._strangers = read_strangers(self.model, others, enrolled)
         return self._add(fresh) if fresh else {}
 
-    def _vetted(self, applicants: Applicants) -> Roster | None:
-        reasons = dict(applicants.doubts(self._fitted, self._entries))
-        if self._roster and self._fitted.has_network:
-            now = self._now()
-            misfiled = applicants.misfiled(now.fitted, now.roster, now.templates, now.calibration)
-            reasons = dict(misfiled) | reasons
-        return applicants.without(reasons)
+    def _read(self, dataset: Dataset, force: bool) -> References | None:
+        with self._lock:
+            if self._model is None and self._host:
+                stored, reader = untrained(clips_of(dataset := usable_part(dataset)), self._host)
+                self._model = Model(stored, self._host, reader)
+        if not (found := read_references(self.model, dataset, self._entries)):
+            return None
+        fresh, read = found
+        if force:
+            return fresh
+        watchlist = self._watchlist() if self._enrolled and self.model._has_network else None
+        return vetted(fresh, read, self.model, self._entries, watchlist)
 
-    def _add(self, given: Roster) -> dict[str, int]:
+    def _add(self, given: References) -> dict[str, int]:
         """Add those sets that no other thread has added while they were being read."""
         with self._lock:
             fresh = not_yet_enrolled([(e.person, e.digest) for e in given.entries], self._entries)
@@ -226,11 +211,11 @@ class Gallery:
                 if entry.digest in owners:
                     warn(f"{entry.key} is enrolled as {owners[entry.digest]} too.")
                 person = spellings.setdefault(composed(entry.person), entry.person)
-                added.append(replace(entry, person=person, key=f"{person}/{entry.clip}"))
+                added.append(structs.replace(entry, person=person, key=f"{person}/{entry.clip}"))
             if added:
-                more = Roster(added, given.described[fresh])
-                self._roster = self._roster.joined(more) if self._roster else more
-        return dict(Counter(entry.person for entry in added))
+                more = References(added, given.described[fresh])
+                self._enrolled = self._enrolled.joined(more) if self._enrolled else more
+        return people_of(added)
 
     def remove(self, person: str, clip: str | None = None) -> None:
         """Forget a person, wherever the gallery names them; or only one of their `clips`."""
@@ -244,61 +229,61 @@ class Gallery:
         own = self.clips(person)
         meant = map(composed, (clip, Path(clip).name, Path(clip).stem))  # its file serves too
         name = next((each for each in meant if each in own), None)
-        if name is None or self._roster is None:
+        if name is None or self._enrolled is None:
             raise HermlError(f"{person} has no clip {clip!r}, but has {some_of(own, 20)}.")
         leaving = spelling_of(person, self.people), name
-        self._roster = self._roster.only((e.person, e.clip) != leaving for e in self._entries)
+        self._enrolled = self._enrolled.only((e.person, e.clip) != leaving for e in self._entries)
 
     def _remove_person(self, person: str) -> None:
         own = [entry for entry in self._entries if composed(entry.person) == composed(person)]
         known = [*own, Entry(person, "", "")]
-        digests, training = {entry.digest for entry in own}, self._fitted.state["training"]
-        trained = list(zip(training["people"], training["digests"], strict=True))
+        digests, training = {entry.digest for entry in own}, self.model._stored.training
+        trained = list(zip(training.people, training.digests, strict=True)) if training else []
         names = {composed(person), *(composed(n) for n, digest in trained if digest in digests)}
         others = [(name, digest) for name, digest in trained if composed(name) not in names]
         is_stranger = self._strangers and spelling_of(person, self._strangers.people)
         if not (own or is_stranger or others != trained):
             raise absent(person, self._entries)
         self._strangers = self._strangers and self._strangers.without(known)
-        if self._roster and own:
-            self._roster = self._roster.only(e.person != own[0].person for e in self._entries)
-        if others != trained:
+        if self._enrolled and own:
+            self._enrolled = self._enrolled.only(e.person != own[0].person for e in self._entries)
+        if training and others != trained:
             kept = {"people": [name for name, _ in others], "digests": [d for _, d in others]}
-            self._set_training({**training, **kept})
+            self._set_training(structs.replace(training, **kept))
             inform(
                 f"The model no longer names {person}. Its metric was fitted on their clips, and "
                 "stays as it is."
             )
 
-    def _set_training(self, training: State) -> None:
+    def _set_training(self, training: Training | None) -> None:
         """In a model of this gallery's own, since others may share the one that it was given."""
-        fitted = copy.copy(self._fitted)
-        fitted.state = {**fitted.state, "training": training}
-        self._model = Model(fitted)
+        model = copy.copy(self.model)
+        model._stored = structs.replace(model._stored, training=training)
+        self._model = model
 
     def rename(self, old: str, new: str, *, force: bool = False) -> None:
         """Give a person another name. If someone has it already, `force` makes the two one."""
         if not new.strip():
             raise HermlError("A name must not be blank.")
         with self._lock:
-            if self._roster is None or (person := spelling_of(old, self.people)) is None:
+            if self._enrolled is None or (person := spelling_of(old, self.people)) is None:
                 raise absent(old, self._entries)
-            bearer = spelling_of(new, self.people.keys() - {person})
-            if bearer is not None and not force:
+            namesake = spelling_of(new, self.people.keys() - {person})
+            if namesake is not None and not force:
                 raise HermlError(
-                    f"{bearer} is enrolled already. To merge {person} into them for good, add "
+                    f"{namesake} is enrolled already. To merge {person} into them for good, add "
                     "--force."
                 )
-            self._roster = self._roster.renamed(person, new if bearer is None else bearer)
+            self._enrolled = self._enrolled.renamed(person, new if namesake is None else namesake)
 
     @single_threaded_blas()
     def threshold(self, far: float | None = None) -> float:
         """The least score that earns a name, if a share `far` of strangers may get one: 0.01."""
-        return self._now().calibration.threshold(DEFAULT_FAR if far is None else far)
+        return self._watchlist().calibration.threshold(DEFAULT_FAR if far is None else far)
 
     def identify(
         self,
-        clips: AnyClip | Iterable[AnyClip],
+        clips: ClipLike | Iterable[ClipLike],
         far: float | None = None,
         *,
         threshold: float | None = None,
@@ -311,7 +296,7 @@ class Gallery:
         A share `far` of strangers get a name, by default 0.01, unless a `threshold` is given. The
         folder `out` gets a timeline and, with `annotate`, the videos with boxes and names.
         """
-        job = identification_of(self, clips, far, threshold)
+        job = self._identification(clips, far, threshold)
         job.run(out, annotate)
         return job.rows()
 
@@ -329,56 +314,32 @@ class Gallery:
         """
         if not 0 < fps < math.inf:
             raise HermlError(f"fps is the frames' rate a second, such as 25; not {fps}.")
-        clip = Frames("frames", (), pictures=frames, rate=fps)
-        return self._identification([clip], far, threshold).watch()
+        clip = Clip("frames", Feed(frames, fps))
+        return Identification(self._watchlist(), [clip], far, threshold).watch()
 
-    @single_threaded_blas()
     def _identification(
-        self, clips: Sequence[Clip], far: float | None, threshold: float | None
+        self, clips: ClipLike | Iterable[ClipLike], far: float | None, threshold: float | None
     ) -> Identification:
-        now, fitted = self._now(), self._fitted
-        if threshold is None:
-            require_rate(rate := DEFAULT_FAR if far is None else far)
-            least, basis = (
-                now.calibration.threshold(rate),
-                f"for --far {rate:g}, by {now.calibration.basis}",
-            )
-            labels = StrangerLabels(
-                fitted.pipeline, partial(now.calibration.between_probes.threshold_among, rate)
-            )
-        elif far is None:
-            least, basis = fitted.checked_threshold(threshold), "as --threshold says"
-            labels = StrangerLabels(fitted.pipeline, lambda *_: least)
-        else:
-            raise HermlError("--far and --threshold both set the threshold. Give one of them.")
-        return Identification(Namer(fitted, now.roster, now.templates, least, basis), labels, clips)
+        """`identify` before it runs. The command takes this, to print rows even after Ctrl-C."""
+        found = self.model._clips(clips, all_needed=False)
+        return Identification(self._watchlist(), found, far, threshold)
 
-    def _now(self) -> _Matching:
-        roster, strangers, known = self._roster, self._strangers, self._matching
-        if roster is None:
+    def _watchlist(self) -> Watchlist:
+        enrolled, strangers, latest = self._enrolled, self._strangers, self._latest
+        if enrolled is None:
             raise HermlError(_EMPTY)
-        if known is None or known.roster is not roster or known.strangers is not strangers:
-            self._matching = known = _Matching(self._fitted, roster, strangers)
-        return known
-
-    @property
-    def _fitted(self) -> Fitted:
-        return fitted_of(self.model)
+        if not (latest and latest.references is enrolled and latest.strangers is strangers):
+            templates = self.model._pipeline.enroll(enrolled.described)
+            self._latest = latest = Watchlist(self.model, enrolled, templates, strangers)
+        return latest
 
     @property
     def _entries(self) -> Sequence[Entry]:
-        return roster.entries if (roster := self._roster) else ()
+        return enrolled.entries if (enrolled := self._enrolled) else ()
 
     @property
     def _lock(self) -> "threading.RLock":
         return _LOCKS.setdefault(self, threading.RLock())
-
-
-def identification_of(
-    gallery: Gallery, clips: AnyClip | Iterable[AnyClip], far: float | None, threshold: float | None
-) -> Identification:
-    """`identify` before it runs, for the command line, which prints rows even after Ctrl-C."""
-    return gallery._identification(gallery._fitted.clips(clips, all_needed=False), far, threshold)
 
 
 def _refuse_both(model: Model | None, options: Options) -> None:

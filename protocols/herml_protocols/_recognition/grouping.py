@@ -13,9 +13,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from .._media.clips import Clip
+from .._media.clips import Clip, ReadLog, usable_clips
 from .._media.files import LONGEST_STEM, clip_source, clips_in, entries, is_clip, warn_of_left_out
-from .._media.read_log import ReadLog, noting_failure, tell_user
+from .._media.scanning import scan
 from .._media.tracking import Track
 from .._plugins.host import Host, Options
 from .._runtime.messages import inform, leave_out, some_of
@@ -23,7 +23,6 @@ from .._runtime.owned import OwnedFolder
 from .._scoring.impostors import DEFAULT_FAR, Sample
 from ..hookspecs import (
     Context,
-    Dataset,
     Floats,
     HermlError,
     Indices,
@@ -31,14 +30,10 @@ from ..hookspecs import (
     single_threaded_blas,
 )
 from .calibration import ENOUGH_PEOPLE
-from .clip_progress import STEPS_A_CLIP, advancing
-from .contact_sheet import person_sheet
-from .fitted import Fitted
-from .inputs import sound_part
-from .linkage import BYTES_A_PAIR, Linkage
-from .portraits import portraits_of
-from .stranger_labels import Span
-from .untrained import untrained
+from .clustering import BYTES_A_PAIR, Linkage, Span
+from .drawing import person_sheet, portraits_of
+from .model import Model
+from .training import untrained
 
 MOST_TRACKS = 20_000
 _DEEPEST = 100  # folders
@@ -49,7 +44,7 @@ _OUR_FILE = re.compile(r"person-\d+(--faces\.png|/.*)", re.S)
 
 
 @dataclass(frozen=True, eq=False)
-class _Found:
+class _GroupedTrack:
     span: Span
     unit: Floats
     """The direction of its mean vector."""
@@ -72,16 +67,17 @@ def group(
     if options.get("features"):
         raise HermlError("group takes no --features. Give the folder of features as CLIPS.")
     host = Host.of(options)
-    listed = _listed([clips] if isinstance(clips, str | Path) else clips, Path(out))
-    _require_room(host.ctx, len(listed.keys), 0)
-    listed = sound_part(listed)
-    fitted = untrained(listed, host)
-    threshold = None if threshold is None else fitted.checked_threshold(threshold)
+    paths = _listed([clips] if isinstance(clips, str | Path) else clips, Path(out))
+    _require_room(host.ctx, len(paths), 0)
+    usable = usable_clips(((str(p), p) for p in paths), lambda key, p: Clip(key, clip_source(p)))
+    stored, reader = untrained(list(usable.values()), host)
+    model = Model(stored, host, reader)
+    threshold = None if threshold is None else model._checked_threshold(threshold)
     with OwnedFolder.open(Path(out), private=True) as folder:
         _refuse_if_sorted(folder)
-        by_clip = _read(fitted.clips(listed.keys), fitted)
+        by_clip = _read([model._clip(clip.key, clip.source) for clip in usable.values()], model)
         tracks = [each for found in by_clip for each in found]
-        groups = _groups(tracks, fitted, threshold)
+        groups = _groups(tracks, model, threshold)
         _write(folder, tracks, groups)
     numbers = (number for found in by_clip for number in range(1, len(found) + 1))
     return [
@@ -90,7 +86,7 @@ def group(
     ]
 
 
-def _listed(given: Iterable[str | Path], out: Path) -> Dataset:
+def _listed(given: Iterable[str | Path], out: Path) -> list[Path]:
     """The clips at any depth, and each once."""
     visited, left_out, real_out = set[str](), list[Path](), os.path.realpath(out)
 
@@ -106,23 +102,15 @@ def _listed(given: Iterable[str | Path], out: Path) -> Dataset:
             for inner in clips_in(path, left_out):
                 yield from below(inner, depth + 1)
 
-    roots, sources, faults = list(map(Path, given)), {}, list[HermlError]()
+    roots = list(map(Path, given))
     if any(Path(os.path.realpath(root)).is_relative_to(real_out) for root in roots):
         raise HermlError(f"--out {out} would put the faces among the input. Choose another.")
-    for path in islice((path for root in roots for path in below(root, 0)), MOST_TRACKS + 1):
-        try:
-            sources[str(path)] = clip_source(path)
-        except HermlError as error:
-            faults.append(error)
-    _refuse_too_many(len(sources), "clips")
+    paths = list(islice((path for root in roots for path in below(root, 0)), MOST_TRACKS + 1))
+    _refuse_too_many(len(paths), "clips")
     warn_of_left_out(left_out)
-    if not sources:
-        raise (
-            faults[0] if faults else HermlError(f"There is no video or photo in {some_of(roots)}.")
-        )
-    for fault in faults:
-        leave_out(f"{fault} It is left out.")
-    return Dataset(keys=list(sources), people=list(sources), sources=list(sources.values()))
+    if not paths:
+        raise HermlError(f"There is no video or photo in {some_of(roots)}.")
+    return paths
 
 
 def _refuse_too_many(count: int, what: str) -> None:
@@ -154,39 +142,30 @@ def _refuse_if_sorted(folder: OwnedFolder) -> None:
         )
 
 
-def _read(clips: Sequence[Clip], fitted: Fitted) -> list[list[_Found]]:
+def _read(clips: Sequence[Clip], model: Model) -> list[list[_GroupedTrack]]:
     """Memory is checked as the tracks come, so that a refusal does not wait for the last clip."""
-    ctx, logs, failures = fitted.ctx, {clip.key: ReadLog() for clip in clips}, list[Exception]()
-    tally, counting = Counter[str](), threading.Lock()
+    ctx, tally, counting = model._ctx, Counter[str](), threading.Lock()
     largest = _BYTES_A_PIXEL * max(clip.pixels() for clip in clips)
     require_memory(ctx, largest + _libraries(ctx), "Reading the largest photo", "Shrink it")
 
-    def tracks_of(clip: Clip) -> Iterator[_Found]:
-        with noting_failure(logs[clip.key], failures):
-            for track in fitted.reader.tracks(clip, logs[clip.key]):
-                template = fitted.pipeline.enroll(fitted.describe([track.faces], [clip.key]))
-                span = Span(clip.key, track.start, track.end)
-                yield _Found(span, template.floats("vector")[0], _content(track))
+    def find(clip: Clip, log: ReadLog) -> Iterator[_GroupedTrack]:
+        for track in model._reader.tracks(clip, log):
+            template = model._pipeline.enroll(model._describe([track.faces], [clip.key]))
+            span = Span(clip.key, track.start, track.end)
+            yield _GroupedTrack(span, template.floats("vector")[0], _content(track))
 
-    with ctx.progress("Reading", STEPS_A_CLIP * len(clips)) as advance:
+    def gather(_: int, tracks: Iterator[_GroupedTrack]) -> list[_GroupedTrack]:
+        found = []
+        for each in tracks:
+            found.append(each)
+            with counting:
+                tally.update(tracks=1, held=sum(map(len, each.files.values())))
+            _refuse_too_many(tally["tracks"], "face tracks")
+            _require_room(ctx, tally["tracks"], tally["held"])
+        return sorted(found, key=lambda each: each.span.start)
 
-        def read(given: Clip) -> list[_Found]:
-            found = []
-            with advancing(given, advance) as clip:
-                for each in tracks_of(clip):
-                    found.append(each)
-                    with counting:
-                        tally.update(tracks=1, held=sum(map(len, each.files.values())))
-                    _refuse_too_many(tally["tracks"], "face tracks")
-                    _require_room(ctx, tally["tracks"], tally["held"])
-            return sorted(found, key=lambda each: each.span.start)
-
-        by_clip = ctx.map_within_memory(read, clips, largest)
-    lost = [clip.key for clip, found in zip(clips, by_clip, strict=True) if not found]
-    if failures and len(lost) == len(clips):
-        raise failures[0]
-    tell_user(logs, lost, fatal=len(lost) == len(clips))
-    return by_clip
+    scanned = scan(clips, find, gather, ctx, label="Reading", bytes_a_clip=largest)
+    return [found for found, _ in scanned]
 
 
 def _content(track: Track) -> dict[str, bytes]:
@@ -196,7 +175,7 @@ def _content(track: Track) -> dict[str, bytes]:
     return {".npy": file.getvalue()}
 
 
-def _groups(tracks: Sequence[_Found], fitted: Fitted, threshold: float | None) -> list[str]:
+def _groups(tracks: Sequence[_GroupedTrack], model: Model, threshold: float | None) -> list[str]:
     """Each track's. The largest group comes first."""
     units = np.array([track.unit for track in tracks])
     clips, starts, ends = map(np.array, zip(*(each.span for each in tracks), strict=True))
@@ -206,7 +185,7 @@ def _groups(tracks: Sequence[_Found], fitted: Fitted, threshold: float | None) -
     )
     basis = "as --threshold says"
     if threshold is None:
-        threshold, basis = _calibrated(linkage, units, fitted)
+        threshold, basis = _calibrated(linkage, units, model)
     inform(f"Groups join at a mean cosine of {threshold:.4g}, {basis}.")
     labels = linkage.cut(threshold).tolist()
     ranked = Counter(labels).most_common()
@@ -214,10 +193,10 @@ def _groups(tracks: Sequence[_Found], fitted: Fitted, threshold: float | None) -
     return [names[label] for label in labels]
 
 
-def _calibrated(linkage: Linkage, units: Floats, fitted: Fitted) -> tuple[float, str]:
+def _calibrated(linkage: Linkage, units: Floats, model: Model) -> tuple[float, str]:
     """The threshold at which about one person in a hundred joins another, and its basis."""
-    prior, in_view = fitted.prior(units), linkage.impostors
-    if fitted.has_network:
+    prior, in_view = model._prior(units), linkage.impostors
+    if model._has_network:
         threshold = linkage.settle(
             lambda groups: prior.threshold_among(DEFAULT_FAR, groups.max() + 1, in_view),
             np.zeros(len(units), np.intp),
@@ -243,7 +222,7 @@ def _calibrated(linkage: Linkage, units: Floats, fitted: Fitted) -> tuple[float,
     return threshold, "by the scores between the groups"
 
 
-def _write(folder: OwnedFolder, tracks: Sequence[_Found], groups: Sequence[str]) -> None:
+def _write(folder: OwnedFolder, tracks: Sequence[_GroupedTrack], groups: Sequence[str]) -> None:
     """A set's number makes its name unique in the whole tree, so folders merge without a clash."""
     faces = defaultdict[str, list[tuple[str, bytes]]](list)
     for number, (track, person) in enumerate(zip(tracks, groups, strict=True), 1):

@@ -1,38 +1,44 @@
-"""One run of `identify`: from clips to rows, and to a folder to look at."""
+"""One run of `identify` or `watch`: from clips to rows, and to a folder to look at."""
 
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from .._media.clips import Clip, Video
-from .._media.read_log import ReadLog, noting_failure, tell_user
-from .._media.video import is_stream
-from .._runtime.threads import Cores
+from .._media.clips import Clip, ReadLog
+from .._media.scanning import Required, scan, scan_lazily
+from .._scoring.impostors import DEFAULT_FAR
 from ..hookspecs import HermlError, single_threaded_blas, warn
-from .clip_progress import STEPS_A_CLIP, advancing, reporting
-from .naming import Namer, NamesInView, Row, Sighting, settle_names
-from .stranger_labels import StrangerLabels
-from .timeline_folder import PORTRAIT_SIDE, TimelineFolder
-
-_SECONDS_FOR_OPEN_TRACKS = 3
+from .calibration import Watchlist
+from .clustering import StrangerLabels
+from .naming import Appearance, NamesInView, Row, Threshold, name_tracks, settle_names
+from .timeline import PORTRAIT_SIDE, Timeline
 
 
 class Identification:
-    def __init__(self, namer: Namer, labels: StrangerLabels, clips: Sequence[Clip]) -> None:
-        self.namer, self._labels, self._clips = namer, labels, clips
-        self._logs = {clip.key: ReadLog() for clip in clips}
-        self._found: list[list[Sighting]] = [[] for _ in clips]
-        self._has_faces: set[str] = set()
-        self._failures: list[Exception] = []
-        self._one_at_a_time = threading.RLock()
+    @single_threaded_blas()
+    def __init__(
+        self, watchlist: Watchlist, clips: Sequence[Clip], far: float | None, least: float | None
+    ) -> None:
+        """The threshold lets a share `far` of strangers pass, unless it is given as `least`."""
+        self._watchlist, self._clips, model = watchlist, clips, watchlist.model
+        self._found: list[list[Appearance]] = [[] for _ in clips]
+        if least is None:
+            rate, calibration = DEFAULT_FAR if far is None else far, watchlist.calibration
+            basis = f"for --far {rate:g}, by {calibration.basis}"
+            self.threshold = Threshold(calibration.threshold(rate), basis)
+            among_strangers = partial(calibration.between_probes.threshold_among, rate)
+            self._labels = StrangerLabels(model._pipeline, among_strangers)
+        elif far is None:
+            self.threshold = Threshold(model._checked_threshold(least), "as --threshold says")
+            self._labels = StrangerLabels(model._pipeline, lambda *_: least)
+        else:
+            raise HermlError("--far and --threshold both set the threshold. Give one of them.")
 
     def rows(self) -> list[Row]:
         """Those that `run` has kept, however it ended."""
-        return [sighting.row() for found in self._found for sighting in found]
+        return [appearance.row() for found in self._found for appearance in found]
 
     @single_threaded_blas()
     def run(
@@ -44,120 +50,82 @@ class Identification:
         """With `on_row`, files are read in turn, and rows are kept only for `out`."""
         if annotate and out is None:
             raise HermlError("--annotate needs --out, the folder for its videos.")
-        opened = TimelineFolder.open(Path(out), self._clips, annotate) if out else nullcontext()
-        with opened as folder:
-            side = PORTRAIT_SIDE if folder else 0
+        people = self._watchlist.references.people
+        opened = Timeline.open(Path(out), self._clips, annotate) if out else nullcontext()
+        with opened as timeline:
             try:
-                self._tell_as_found(on_row, side) if on_row else self._gather(side)
-                self._tell_user()
+                logs = self._scan(PORTRAIT_SIDE if timeline else 0, on_row)
             except BaseException:
-                if folder and self._has_faces:
+                if timeline and any(self._found):
                     try:
-                        folder.write_timeline(self._found, self.namer, None)
+                        timeline.write(self._found, people, self.threshold, None)
                     except HermlError as error:  # what ended the run is the error to raise
                         warn(str(error))
                 raise
-            if folder:
-                folder.write_timeline(self._found, self.namer, self._logs)
-                folder.write_videos(self._found, self.namer.fitted.ctx)
+            if timeline:
+                timeline.write(self._found, people, self.threshold, logs)
+                timeline.write_videos(self._found, self._watchlist.model._ctx)
 
     def watch(self) -> Iterator[Row]:
         """The rows of its one clip as they are found, with nothing kept."""
-        yield from (self._labelled(each).row() for each in self._live(self._clips[0], 0))
-        self._tell_user()
+        for appearance in scan_lazily(self._clips[0], partial(self._appearances, live=True)):
+            self._label(appearance)
+            yield appearance.row()
 
-    def _tell_as_found(self, on_row: Callable[[Row], object], portrait_side: int) -> None:
-        def read(position: int) -> None:
-            for sighting in self._whatever_fails(self._clips[position], portrait_side, live=True):
-                with self._one_at_a_time:
-                    self._labelled(sighting)
-                    if portrait_side and not sighting.goes_on:
-                        self._found[position].append(sighting)
-                    on_row(sighting.row())
+    def _scan(self, portrait_side: int, on_row: Callable[[Row], object] | None) -> list[ReadLog]:
+        gathered, one_at_a_time = [list[Appearance]() for _ in self._clips], threading.Lock()
+        live = on_row is not None
 
-        self._read_all(read, lambda function, positions: list(map(function, positions)))
+        def gather(position: int, found: Iterator[Appearance]) -> None:
+            for appearance in found:
+                if on_row is None:
+                    gathered[position].append(appearance)
+                    continue
+                with one_at_a_time:
+                    self._label(appearance)
+                    if portrait_side and not appearance.goes_on:
+                        gathered[position].append(appearance)
+                    on_row(appearance.row())
 
-    def _gather(self, portrait_side: int) -> None:
-        ctx, gathered = self.namer.fitted.ctx, [list[Sighting]() for _ in self._clips]
+        scanned = scan(
+            self._clips,
+            partial(self._appearances, portrait_side=portrait_side, live=live),
+            gather,
+            self._watchlist.model._ctx,
+            label="Identifying",
+            required=Required.A_READABLE_CLIP,
+            live=live,
+        )
         try:
-            with ctx.progress("Identifying", STEPS_A_CLIP * len(self._clips)) as advance:
-
-                def read(position: int) -> None:
-                    with advancing(self._clips[position], advance) as clip:
-                        for sighting in self._whatever_fails(clip, portrait_side, live=False):
-                            gathered[position].append(sighting)
-
-                self._read_all(read, ctx.map_here)
+            return [log for _, log in scanned]
         finally:
             self._found = list(map(list, gathered))  # a cancelled thread may still add to those
-            self._put_in_order()
+            if not live:
+                self._put_in_order()
 
-    def _read_all(self, read_one: Callable[[int], None], map_files: Callable[..., object]) -> None:
-        """A stream cannot wait its turn, so each has a thread of its own."""
-        files, tasks, busy = list[int](), list[Callable[[], object]](), set[int]()
-
-        def read(position: int) -> None:
-            busy.add(position)
-            try:
-                read_one(position)
-            finally:
-                busy.remove(position)
-
-        for position, clip in enumerate(self._clips):
-            if isinstance(clip, Video) and is_stream(clip.files[0]):
-                tasks.append(partial(read, position))
-            else:
-                files.append(position)
-        tasks += [partial(map_files, read, files)] * bool(files)
-        try:
-            Cores(max(1, len(tasks))).map(lambda task: task(), tasks)
-        finally:  # an interrupt does not wait for the other threads, which still have open tracks
-            deadline = time.monotonic() + _SECONDS_FOR_OPEN_TRACKS
-            while busy and time.monotonic() < deadline:
-                time.sleep(0.01)
-
-    def _whatever_fails(self, clip: Clip, portrait_side: int, live: bool) -> Iterator[Sighting]:
-        with noting_failure(log := self._logs[clip.key], self._failures):
-            found = (
-                self._live(clip, portrait_side)
-                if live
-                else self.namer.sightings(clip, log, portrait_side)
-            )
-            for sighting in found:
-                self._has_faces.add(clip.key)
-                yield sighting
-
-    def _live(self, clip: Clip, portrait_side: int) -> Iterator[Sighting]:
-        """As tracks end, and provisional ones. It can only look back."""
-        log = self._logs[clip.key]
-        if isinstance(clip, Video):
-            live = reporting(replace(clip, previews=True))
-            yield from map(NamesInView().settled, self.namer.sightings(live, log, portrait_side))
-        else:
-            settle_names(found := list(self.namer.sightings(clip, log, portrait_side)))
-            yield from found
+    def _appearances(
+        self, clip: Clip, log: ReadLog, *, live: bool, portrait_side: int = 0
+    ) -> Iterator[Appearance]:
+        """Live rows cannot wait for `_put_in_order`, so their names are settled here."""
+        found = name_tracks(clip, log, self._watchlist, self.threshold.score, portrait_side, live)
+        if live and clip.is_video:
+            return map(NamesInView().settled, found)
+        if live:
+            settle_names(whole := list(found))
+            return iter(whole)
+        return found
 
     def _put_in_order(self) -> None:
         """Strangers are labelled in the order of a stream, and so for any number of threads."""
         for found in self._found:
             settle_names(found)
-            for sighting in found:
-                self._labelled(sighting)
+            for appearance in found:
+                self._label(appearance)
             found.sort(key=lambda each: (each.span.start, each.number))
-            for number, sighting in enumerate(found, 1):
-                sighting.number = number
+            for number, appearance in enumerate(found, 1):
+                appearance.number = number
 
-    def _labelled(self, sighting: Sighting) -> Sighting:
-        self._has_faces.add(sighting.span.clip)
-        if sighting.subject is None and sighting.probe is not None:
-            sighting.stranger = self._labels.label(sighting.probe, sighting.span)
-        sighting.probe = None
-        return sighting
-
-    def _tell_user(self) -> None:
-        lost = sorted(self._logs.keys() - self._has_faces)
-        logs = (self._logs[key] for key in lost)
-        was_read = self._has_faces or any(log.searched and not log.has_failed for log in logs)
-        if self._failures and not was_read:
-            raise self._failures[0]
-        tell_user(self._logs, lost, fatal=bool(lost) and not was_read)
+    def _label(self, appearance: Appearance) -> None:
+        if appearance.subject is None and appearance.probe is not None:
+            appearance.stranger = self._labels.label(appearance.probe, appearance.span)
+        appearance.probe = None

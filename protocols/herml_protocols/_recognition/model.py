@@ -1,21 +1,44 @@
-"""`Model`: a method fitted on the user's clips, with all that it needs to read new ones."""
+"""`Model`: a pipeline, the settings by which it reads clips and, if fitted, its calibration."""
 
 import os
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
+from .._media.clips import Clip, ClipLike, named, source_of, usable_clips
+from .._media.encoders import with_crop
+from .._media.encoding import unit_length
+from .._media.reader import Reader
+from .._media.scanning import Required, scan
+from .._media.video import is_stream
 from .._plugins.host import Host, Options
+from .._plugins.recipes import Recipe
 from .._runtime.memory import resident_within
+from .._runtime.messages import inform
 from .._runtime.store import replacing
+from .._scoring.impostors import Impostors
 from .._scoring.thresholds import threshold_at
-from ..hookspecs import Floats, HermlError, single_threaded_blas
-from .files import read_file, write_file
-from .fitted import Fitted
-from .inputs import AnyClip, Data, labelled
-from .training import train
+from ..hookspecs import (
+    Array,
+    Floats,
+    HermlError,
+    ImageSet,
+    SetModels,
+    TrainableEncoder,
+    single_threaded_blas,
+)
+from ..pipeline import Pipeline, pipeline_of
+from .storage import StoredModel, read_model, write_file
+from .training import Data, labelled, train
+
+# For a network that states none: a little above what MobileFaceNet's impostors reach on LFW.
+_USUAL_PAIR_THRESHOLD = 0.35
+_DECOYS, _MOST_FACES, _CLEARLY_SHARED = 8, 100, 0.3
 
 
 class Model:
@@ -26,8 +49,12 @@ class Model:
     keywords are the command line's flags, with `progress` and `plugins` as in `run`.
     """
 
-    def __init__(self, fitted: Fitted) -> None:
-        self._fitted, self._state = fitted, fitted.state
+    def __init__(self, stored: StoredModel, host: Host, reader: Reader | None = None) -> None:
+        self._stored, self._reading, self._ctx = stored, stored.reading, host.ctx
+        parts: dict[str, Any] = {role: p.choice(role, host) for role, p in stored.parts.items()}
+        self._recipe = Recipe(name=stored.method, **parts)
+        self._reader = reader or Reader(host, self._reading.recalled(host, self._reading.searched))
+        self._reader.check_device(self._recipe, encodes=self._reading.from_images)
 
     @classmethod
     @single_threaded_blas()
@@ -48,19 +75,19 @@ class Model:
         if cache:
             host.use_cache(Path(cache))
         with resident_within(host.ctx.memory_limit):
-            state = train(labelled(data), method, host)
+            stored = train(labelled(data), method, host)
         host.use_cache(None)
-        return cls(Fitted(state, host.without_flags()))
+        return cls(stored, host.without_flags())
 
     @classmethod
     def load(cls, path: str | Path, **options: Unpack[Options]) -> "Model":
         """Open a model file. Reading flags must agree with it, but for `detector` and paths."""
-        state = read_file(Path(path), "model")
-        return cls(Fitted(state, Host.of(options, state["seed"])))
+        stored = read_model(Path(path))
+        return cls(stored, Host.of(options, stored.seed))
 
     def save(self, path: str | Path) -> None:
         """Write the model, whole or not at all, to a file that only this user can read."""
-        write_file(Path(path), "model", self._state)
+        write_file(Path(path), self._stored)
 
     def export_encoder(self, path: str | Path, *, force: bool = False) -> None:
         """Write the encoder that the model trained as an ONNX file, for use as `encoder`.
@@ -71,9 +98,15 @@ class Model:
             raise HermlError(f"The file's name must end in .onnx, unlike {path}.")
         if os.path.lexists(path) and not force:
             raise HermlError(f"{path} exists. Choose another name, or replace it with --force.")
-        content = self._fitted.encoder_as_onnx()
+        encoder = self._reading.encoder_state is not None and self._pipeline_for_images.encoder
+        if not isinstance(encoder, TrainableEncoder) or not (network := encoder.to_onnx()):
+            raise HermlError(
+                f"The model's encoder, {self._reading.encoder.name}, has no trained network to "
+                "export. Fit with an encoder that learns; `herml list` shows them."
+            )
+        crop = "aligned" if self._reader.search.name == "yunet" else "any"
         with replacing(Path(path), private=True) as file:
-            file.write(content)
+            file.write(with_crop(bytes(network), crop))
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -82,40 +115,42 @@ class Model:
         Accuracy is the share of training clips whose nearest other clip shows the same person,
         among so many people whom the fit had not seen. Both are None if they were not measured.
         """
+        training, calibration = self._stored.training, self._stored.calibration
         return {
-            "method": self._state["method"],
-            "encoder": self._state["reading"]["encoder"]["name"],
-            "people": self._state["training"]["n_people"],
-            "clips": self._state["training"]["n_clips"],
-            "accuracy": self._state["calibration"]["accuracy"],
-            "among": self._state["calibration"].get("among"),
+            "method": self._stored.method,
+            "encoder": self._reading.encoder.name,
+            "people": training.n_people if training else 0,
+            "clips": training.n_clips if training else 0,
+            "accuracy": calibration and calibration.accuracy,
+            "among": calibration and calibration.among,
         }
 
     @single_threaded_blas()
-    def similarity(self, clips: Iterable[AnyClip], others: Iterable[AnyClip]) -> Floats:
+    def similarity(self, clips: Iterable[ClipLike], others: Iterable[ClipLike]) -> Floats:
         """The (clips, others) scores of the dominant tracks; higher is more alike."""
-        fitted = self._fitted
-        return fitted.compare(*fitted.ctx.map_here(fitted.describe_clips, [clips, others]))
+        rows, columns = self._ctx.map_here(self._describe_clips, [clips, others])
+        return self._pipeline.match(rows, self._pipeline.enroll(columns))
 
     @single_threaded_blas()
-    def embed(self, clips: AnyClip | Iterable[AnyClip]) -> Floats:
+    def embed(self, clips: ClipLike | Iterable[ClipLike]) -> Floats:
         """A vector for each clip's dominant track, where the method compares sets as vectors."""
-        templates = self._fitted.pipeline.enroll(self._fitted.describe_clips(clips))
+        templates = self._pipeline.enroll(self._describe_clips(clips))
         if "vector" not in templates:
-            raise HermlError(f"{self._state['method']} has no vector for a set. Use similarity.")
+            raise HermlError(f"{self._stored.method} has no vector for a set. Use similarity.")
         return np.array(templates.floats("vector"))
 
-    def verify(self, first: AnyClip, second: AnyClip, far: float | None = None) -> dict[str, Any]:
+    def verify(self, first: ClipLike, second: ClipLike, far: float | None = None) -> dict[str, Any]:
         """Whether two clips show one person: `same`, `score` and `threshold`.
 
         `far` is the share of different-person pairs to accept. Without it, both kinds of error
         are equally likely.
         """
-        calibration = self._state["calibration"]
-        threshold = calibration["equal_error"]
+        calibration = self._stored.calibration
+        threshold = calibration.equal_error if calibration else None
         if far is not None:
             what = "different-person pairs of training clips"
-            threshold = threshold_at(far, calibration["impostors"], what, "Fit on more people.")
+            impostors = calibration.impostors if calibration else np.empty(0)
+            threshold = threshold_at(far, impostors, what, "Fit on more people.")
         elif threshold is None:
             raise HermlError(
                 "The model has no equal-error threshold, which takes two people and two clips of "
@@ -124,7 +159,152 @@ class Model:
         score = float(self.similarity([first], [second])[0, 0])
         return {"same": score >= threshold, "score": score, "threshold": threshold}
 
+    # The rest is for the host's galleries, commands and adapters, and is not public.
 
-def fitted_of(model: Model) -> Fitted:
-    """What a gallery and the Bob adapter work with, kept off the model's public surface."""
-    return model._fitted
+    @property
+    def _is_untrained(self) -> bool:
+        """Whether it was made from no clips at all, and so scores by the plain cosine."""
+        return self._stored.training is None
+
+    @property
+    def _takes_pixels(self) -> bool:
+        return self._reading.from_images and self._reading.encoder.name == "pixels"
+
+    @property
+    def _has_network(self) -> bool:
+        """Whether a pretrained encoder turns its faces into vectors."""
+        reading = self._reading
+        return reading.from_images and not self._takes_pixels and not reading.encoder_state
+
+    # From what users give to clips
+
+    def _clips(self, given: ClipLike | Iterable[ClipLike], all_needed: bool) -> list[Clip]:
+        """Unless `all_needed`, an input that is no clip is named and left out, if others remain."""
+        inputs = named(given)
+        paths = Counter(Path(each) for _, each in inputs if isinstance(each, str | Path))
+        if twice := [path for path, count in paths.items() if count > 1 and is_stream(path)]:
+            raise HermlError(f"{twice[0]} is given twice, and a stream can be read only once.")
+
+        def make(key: str, each: Any) -> Clip:
+            return self._features_of(self._clip(key, source_of(key, each, streams=True)))
+
+        if all_needed:
+            return [make(key, each) for key, each in inputs]
+        return list(usable_clips(inputs, make, self._reading.dimension).values())
+
+    def _clip(self, key: str, source: Any) -> Clip:
+        """To a model of images, 8-bit levels that its encoder cannot give are a grey photo."""
+        clip, reading = Clip(key, source), self._reading
+        levels = clip.vectors() if reading.from_images else None
+        if levels is None or levels.ndim != 2 or levels.dtype != np.uint8:
+            return clip
+        if levels.shape[1] != reading.dimension or reading.weights or reading.encoder_state:
+            return Clip(key, levels[None])
+        inform(f"{key} is taken as {len(levels)} flattened frames. Give a grey photo as (1, h, w).")
+        return clip
+
+    def _features_of(self, clip: Clip) -> Clip:
+        """Under `--features`, a clip stands for `<its folder>/<name>.npy`, or `<name>.npy`."""
+        if (folder := self._reader.features) is None or clip.is_array:
+            return clip
+        path = Path(clip.key).absolute()
+        name = f"{path.name if path.is_dir() else path.stem}.npy"
+        for file in (folder / path.parent.name / name, folder / name):
+            if file.is_file():
+                return Clip(clip.key, file)
+        raise HermlError(f"{folder} has no {name}, the features of {clip.key}.")
+
+    # From tracks to scores
+
+    @cached_property
+    def _pipeline(self) -> Pipeline:
+        """Without the encoder, whose weights are loaded when the first image needs them."""
+        stored, reading = self._stored, self._reading
+        learned = {"dimension": reading.dimension, "scale": reading.scale, "metric": stored.metric}
+        unfitted = pipeline_of(self._recipe, normalize=reading.normalize, ctx=self._ctx)
+        return unfitted.restore({**stored.tuned, **learned}).symmetric()
+
+    @cached_property
+    def _pipeline_for_images(self) -> Pipeline:
+        weights, encoder = self._reader.weights, self._reader.encoder.built
+        # Format 1 has no digest of an ONNX file's side files, which follows the plus.
+        if self._reading.weights not in (weights, str(weights).partition("+")[0]):
+            choice = self._reader.encoder
+            paths = [
+                str(choice.options[option.name]) for option in choice.part.options if option.is_path
+            ]
+            raise HermlError(
+                f"The weights of {' '.join([choice.part.name, *paths]).strip()} are not the ones "
+                "that this model was fitted with."
+            )
+        if isinstance(encoder, TrainableEncoder):
+            encoder = encoder.restore(self._reading.encoder_state)
+        return replace(self._pipeline, encoder=encoder)
+
+    def _encoded(self, faces: ImageSet, key: str) -> ImageSet:
+        """Its vectors, if it holds images that the model takes."""
+        if faces.frames.ndim <= 2 or not self._reading.from_images:
+            return faces
+        return faces.with_frames(self._pipeline_for_images.encode([faces], [key])[0])
+
+    def _describe(self, sets: Sequence[ImageSet], keys: Sequence[str]) -> SetModels:
+        """Sets that have been read, as the matcher takes them."""
+        images = [key for key, each in zip(keys, sets, strict=True) if each.frames.ndim > 2]
+        if images and not self._reading.from_images:
+            raise HermlError(
+                f"The {'gallery holds' if self._is_untrained else 'model was fitted on'} feature "
+                f"vectors, and {images[0]} holds images. Give its features, as an .npy."
+            )
+        needs_scale = not (images or self._is_untrained or self._reading.normalize)
+        if (
+            needs_scale
+            and not self._reading.scale
+            and any(_are_levels(each.frames) for each in sets)
+        ):
+            inform(
+                "The model does not record whether it was fitted on uint8, which is divided by "
+                "255. Give vectors of the type that it was fitted on, or fit it again."
+            )
+        return (self._pipeline_for_images if images else self._pipeline).transform(sets, keys)
+
+    def _describe_clips(self, given: ClipLike | Iterable[ClipLike]) -> SetModels:
+        """Their dominant tracks. Unlike a dataset, this leaves none out."""
+        clips = self._clips(given, all_needed=True)
+        scanned = scan(
+            clips,
+            self._reader.dominant,
+            lambda _, found: list(found),
+            self._ctx,
+            required=Required.A_TRACK_IN_EACH,
+        )
+        sets = [faces for found, _ in scanned for faces in found]
+        return self._describe(sets, [clip.key for clip in clips])
+
+    # Thresholds
+
+    def _checked_threshold(self, given: float) -> float:
+        if np.isnan(given) or (self._is_untrained and abs(given) > 1):
+            kind = "a cosine, from -1 to 1" if self._is_untrained else "a number"
+            raise HermlError(f"--threshold is {kind}; not {given:g}.")
+        return float(given)
+
+    def _prior(self, units: Floats) -> Impostors:
+        """About the cosines of different people, given some faces' vectors of length 1."""
+        if self._has_network:
+            if known := self._reader.encoder.built.cosine_threshold:
+                return Impostors.below(known)
+            # Some networks' vectors all point much the same way, whatever the picture shows.
+            shared = np.median(self._decoys @ units[:_MOST_FACES].T) if len(units) else 0.0
+            if shared > _CLEARLY_SHARED:
+                return Impostors.around(float(shared))
+        return Impostors.below(_USUAL_PAIR_THRESHOLD)
+
+    @cached_property
+    def _decoys(self) -> Floats:
+        """The vectors of a few blotchy pictures, which show nobody."""
+        blotches = np.random.default_rng(0).integers(0, 256, (_DECOYS, 8, 8, 3), np.uint8)
+        return unit_length(self._encoded(ImageSet(blotches), "a decoy").frames)
+
+
+def _are_levels(vectors: Array) -> bool:
+    return np.array_equal(vectors, vectors.clip(0, 255).round())

@@ -1,34 +1,40 @@
-"""From a clip to its face tracks, each with its nearest enrolled person."""
+"""From a clip's tracks to appearances, each with its nearest enrolled person."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import count, cycle
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._media.clips import Clip, Stills
-from .._media.read_log import ReadLog
+from .._media.clips import Clip, ReadLog
+from .._media.encoding import unit_length
 from .._media.tracking import Track
+from .._runtime.messages import clock
 from ..hookspecs import Array, Floats, ImageSet, SetModels
-from .albums import people_in
-from .fitted import Fitted
-from .mixed_tracks import doubts_about
-from .portraits import portraits_of
-from .roster import Roster
-from .stranger_labels import Span
+from .calibration import Watchlist
+from .clustering import Span, tracks_by_person
+from .drawing import portraits_of
+from .model import Model
 
 Row = dict[str, Any]
-# Dark enough to carry white text.
-_PALETTE = ("#0072b2", "#c24e00", "#00805c", "#a8427f", "#8a6500", "#5b4bb7", "#00798c", "#b3262e")
+
 _FRAMES_TOGETHER = 3  # fewer may be a tracker's slip, as one face passes from a track to the next
 _REMEMBERED_A_NAME = 20
+_FEWEST_A_SIDE = 2  # one turned face must not cast doubt on a track
+
+
+class Threshold(NamedTuple):
+    score: float
+    """The least that earns a name."""
+    basis: str
+    """On what it rests, in words."""
 
 
 @dataclass(eq=False, kw_only=True)
-class Sighting:
-    """What is kept of a track."""
+class Appearance:
+    """What is kept of a track once it is matched. It becomes a row."""
 
     span: Span
     number: int
@@ -48,7 +54,7 @@ class Sighting:
     def label(self) -> str:
         return self.stranger or self.subject or ""
 
-    def is_beside(self, other: "Sighting") -> bool:
+    def is_beside(self, other: "Appearance") -> bool:
         """Whether the two, of one clip, were in view at once."""
         if not self.span.meets(other.span):
             return False
@@ -66,114 +72,94 @@ class Sighting:
         }
 
 
-@dataclass(frozen=True, eq=False)
-class Namer:
-    fitted: Fitted
-    roster: Roster
-    templates: SetModels
-    threshold: float
-    basis: str
-    """On what the threshold rests, in words."""
-
-    def nearest(self, probe: SetModels) -> tuple[str, float]:
-        scores = self.fitted.pipeline.match(probe, self.templates)[0]
-        best = int(scores.argmax())
-        return self.roster.entries[best].person, float(scores[best])
-
-    def sightings(self, clip: Clip, log: ReadLog, portrait_side: int = 0) -> Iterator[Sighting]:
-        """As the tracks end. One that goes on is given when first seen, and when first named."""
-        if isinstance(clip, Stills) and len(clip.pictures) > 1 and self.fitted.has_network:
-            return self._of_album(clip, log, portrait_side)
-        return self._of_tracks(clip, log, portrait_side)
-
-    def _of_album(self, clip: Stills, log: ReadLog, portrait_side: int) -> Iterator[Sighting]:
-        numbers = count(1)
-        for track, pictures, is_bystander in people_in(clip, self.fitted, log):
-            sighting = self._sighting(clip, track, track.faces, 0, portrait_side)
-            if sighting.subject is not None or not is_bystander:
-                sighting.number, sighting.moments = next(numbers), pictures
-                yield sighting
-
-    def _of_tracks(self, clip: Clip, log: ReadLog, portrait_side: int) -> Iterator[Sighting]:
-        announced: dict[int, str | None] = {}
-        for place, track in enumerate(self.fitted.reader.tracks(clip, log), 1):
-            if not track.goes_on:
-                announced.pop(track.number, None)
-                faces = self._checked(track, clip, log)
-                yield self._sighting(clip, track, faces, track.number or place, portrait_side)
-            elif announced.get(track.number) is None:
-                sighting = self._sighting(clip, track, track.faces, track.number, 0)
-                if sighting.subject is not None or track.number not in announced:
-                    announced[track.number] = sighting.subject
-                    yield sighting
-
-    def _checked(self, track: Track, clip: Clip, log: ReadLog) -> ImageSet:
-        """Its faces or, if they were compared with each other, their vectors."""
-        if not (self.fitted.is_untrained and track.end) or track.faces.frames.ndim <= 2:
-            return track.faces
-        vectors = self.fitted.encoded(track.faces, clip.key)
-        if vectors.frames.ndim == 2:
-            log.notes += doubts_about(track, vectors.frames, self.threshold)
-        return vectors
-
-    def _sighting(
-        self, clip: Clip, track: Track, faces: ImageSet, number: int, portrait_side: int
-    ) -> Sighting:
-        probe = self.fitted.describe([faces], [clip.key])
-        person, score = self.nearest(probe)
-        return Sighting(
+def name_tracks(
+    clip: Clip, log: ReadLog, watchlist: Watchlist, threshold: float, portrait_side: int, live: bool
+) -> Iterator[Appearance]:
+    """As the tracks end. If `live`, one that goes on is given when first seen and first named."""
+    model = watchlist.model
+    if len(clip.stills) > 1 and model._has_network:
+        tracks: Iterable[Track] = tracks_by_person(clip, log, model)
+    else:
+        tracks = model._reader.tracks(clip, log, previews=live)
+    announced, numbers = dict[int, str | None](), count(1)
+    for track in tracks:
+        if track.goes_on and announced.get(track.number) is not None:
+            continue
+        faces = track.faces if track.goes_on else _checked(track, clip, log, model, threshold)
+        probe = model._describe([faces], [clip.key])
+        person, score = watchlist.nearest(probe)
+        subject = person if score >= threshold else None
+        if subject is None and (
+            track.is_bystander or (track.goes_on and track.number in announced)
+        ):
+            continue
+        if track.goes_on:
+            announced[track.number] = subject
+        else:
+            announced.pop(track.number, None)
+        wants_portrait = portrait_side and not track.goes_on
+        yield Appearance(
             span=Span(clip.key, track.start, track.end),
-            number=number,
-            subject=person if score >= self.threshold else None,
+            number=track.number or next(numbers),
+            subject=subject,
             score=score,
             boxes=track.boxes,
-            moments=track.boxes[:, 0],
+            moments=track.pictures if len(track.pictures) else track.boxes[:, 0],
             goes_on=track.goes_on,
-            portrait=next(portraits_of(track, portrait_side), None) if portrait_side else None,
+            portrait=next(portraits_of(track, portrait_side), None) if wants_portrait else None,
             probe=None if track.goes_on else probe,
         )
 
 
-def settle_names(found: Iterable[Sighting]) -> None:
+def _checked(track: Track, clip: Clip, log: ReadLog, model: Model, threshold: float) -> ImageSet:
+    """Its faces or, if they could be compared with each other by the cosine, their vectors."""
+    if not (model._is_untrained and track.end) or track.faces.frames.ndim <= 2:
+        return track.faces
+    vectors = model._encoded(track.faces, clip.key)
+    if vectors.frames.ndim == 2 and _changes_person(vectors.frames, threshold):
+        span = f"{clock(track.start, 1)} to {clock(track.end, 1)}"
+        log.notes.append(
+            f"the track from {span} may pass from one person to another, as in a dissolve"
+        )
+    return vectors
+
+
+def _changes_person(vectors: Floats, threshold: float) -> bool:
+    units = unit_length(vectors)
+    cuts = range(_FEWEST_A_SIDE, len(units) - _FEWEST_A_SIDE + 1)
+    sides = ((unit_length(units[:n].sum(0)), unit_length(units[n:].sum(0))) for n in cuts)
+    return any(earlier @ later < threshold for earlier, later in sides)
+
+
+def settle_names(found: Iterable[Appearance]) -> None:
     """Of one clip's faces that are in view at once, only the best match keeps a name."""
-    bearers = defaultdict[str, list[Sighting]](list)
-    for sighting in sorted(found, key=lambda each: -each.score):
-        if (name := sighting.subject) is not None:
-            if any(map(sighting.is_beside, bearers[name])):
-                sighting.subject = None
+    named = defaultdict[str, list[Appearance]](list)
+    for appearance in sorted(found, key=lambda each: -each.score):
+        if (name := appearance.subject) is not None:
+            if any(map(appearance.is_beside, named[name])):
+                appearance.subject = None
             else:
-                bearers[name].append(sighting)
+                named[name].append(appearance)
 
 
 class NamesInView:
     """As `settle_names`, for a video whose rows cannot wait for its end."""
 
     def __init__(self) -> None:
-        self._open: dict[int, Sighting] = {}
-        self._ended = defaultdict[str, deque[Sighting]](lambda: deque(maxlen=_REMEMBERED_A_NAME))
+        self._open: dict[int, Appearance] = {}
+        self._ended = defaultdict[str, deque[Appearance]](lambda: deque(maxlen=_REMEMBERED_A_NAME))
 
-    def settled(self, sighting: Sighting) -> Sighting:
-        self._open.pop(sighting.number, None)
-        if (name := sighting.subject) is None:
-            return sighting
-        rivals = [
-            *(
-                e
-                for e in self._open.values()
-                if e.subject == name and e.span.start <= sighting.span.end
-            ),
-            *filter(sighting.is_beside, self._ended[name]),
-        ]
-        if any(rival.score >= sighting.score for rival in rivals):
-            sighting.subject = None
-        elif sighting.goes_on:
-            self._open[sighting.number] = sighting
+    def settled(self, appearance: Appearance) -> Appearance:
+        self._open.pop(appearance.number, None)
+        if (name := appearance.subject) is None:
+            return appearance
+        end = appearance.span.end
+        rivals = [e for e in self._open.values() if e.subject == name and e.span.start <= end]
+        rivals += filter(appearance.is_beside, self._ended[name])
+        if any(rival.score >= appearance.score for rival in rivals):
+            appearance.subject = None
+        elif appearance.goes_on:
+            self._open[appearance.number] = appearance
         else:
-            self._ended[name].append(sighting)
-        return sighting
-
-
-def colours_of(found: Iterable[Iterable[Sighting]]) -> dict[str | None, str]:
-    """By subject, for the page and the video alike. Strangers are grey."""
-    people = dict.fromkeys(each.subject for clip in found for each in clip if each.subject)
-    return dict(zip(people, cycle(_PALETTE), strict=False)) | {None: "#666666"}
+            self._ended[name].append(appearance)
+        return appearance

@@ -1,16 +1,25 @@
-"""From labelled clips to the state of a model."""
+"""From labelled clips to a model: a trained one, or one that needs no fit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
 
+import msgspec
 import numpy as np
+from msgspec import structs
 
-from .._media.clips import as_clip, digest_sets
-from .._media.reader import Reader, ReadSets
+from .._datasets.matlab import MatlabCells
+from .._datasets.own import read_own_data
+from .._datasets.rows import namesake
+from .._datasets.tree import dataset_of_clips, read_tree
+from .._media.clips import Clip, ClipLike, clips_of, digest_sets, named, source_of, usable_part
+from .._media.files import clips_in, is_array, is_image, is_video
+from .._media.reader import PartConfig, Reader, ReadSets
 from .._media.stills import SURELY_CROPPED
 from .._plugins.host import Host
 from .._plugins.recipes import Recipe, parse_spec
-from .._runtime.messages import all_of, leave_out, some_of
+from .._runtime.messages import all_of, inform, leave_out, some_of
 from .._runtime.store import digest_state
 from .._scoring.calibration import TrainingSets, calibrate
 from ..hookspecs import (
@@ -18,22 +27,115 @@ from ..hookspecs import (
     HermlError,
     ImageSet,
     Indices,
-    State,
     Supervision,
     TrainableEncoder,
     warn,
 )
 from ..pipeline import Pipeline, pipeline_of
-from .inputs import sound_part
-from .untrained import NETWORK
+from .storage import HeldOutScores, Reading, StoredModel, Training, as_state
 
+Data: TypeAlias = str | Path | Mapping[str, Iterable[ClipLike]]
+"""A `<person>/<clip>` tree, an `.npz`, MATLAB cells, or each person's clips."""
+
+_USUAL_NETWORK = "sface"
+_BEST_FRAMES = 5
 _MOST_PARTS, _FEWEST_FRAMES_A_PART = 3, 4
 _POOR_ACCURACY = 0.8
 
 
-def train(dataset: Dataset, method: str, host: Host) -> State:
-    recipe, dataset = host.registry.recipe(method), sound_part(dataset)
-    usual = "pixels" if recipe.encoder or _suit_pixels(dataset, host) else NETWORK
+def labelled(data: Data | ClipLike, name: str | None = None, for_gallery: bool = False) -> Dataset:
+    """The sets of `data`. With a `name`, it is one clip or a folder of clips of that person."""
+    if name is not None:
+        if not name.strip() or isinstance(data, Mapping):
+            raise HermlError("A name must not be blank, and goes with one person's clips.")
+        if not isinstance(data, str | Path):
+            return labelled({name: [data]})
+        return dataset_of_clips({name: _clips_of_one_person(Path(data))})
+    if isinstance(data, Mapping):
+        sets = [
+            (f"{person}/{key}", str(person), source_of(key, clip))
+            for person, clips in data.items()
+            for key, clip in named(clips)
+        ]
+        if not sets:
+            raise HermlError("No clips were given.")
+        keys, people, sources = zip(*sets, strict=True)
+        return Dataset(keys=keys, people=people, sources=sources)
+    if not isinstance(data, str | Path) or _is_one_clip(Path(data)):
+        raise HermlError("One clip does not say whose it is. To enrol it, give --name PERSON.")
+    if Path(data).is_dir():
+        return read_tree(Path(data), for_gallery)
+    return read_own_data(Path(data), MatlabCells())
+
+
+def of_strangers(data: Data) -> Dataset:
+    """Other people's clips, in any form that `enroll` takes."""
+    if isinstance(data, str | Path) and _is_one_clip(Path(data)):
+        raise HermlError(f"--strangers takes many people's clips, and {data} is one clip.")
+    return labelled(data, for_gallery=True)
+
+
+def _is_one_clip(path: Path) -> bool:
+    """An `.npy` with a list of ids beside it holds many."""
+    return (
+        path.is_file()
+        and (is_video(path) or is_image(path) or is_array(path))
+        and not namesake(path)
+    )
+
+
+def _clips_of_one_person(path: Path) -> list[Path]:
+    clips = clips_in(path) if path.is_dir() else []
+    return [path] if all(map(is_image, clips)) else clips
+
+
+def untrained(clips: Sequence[Clip], host: Host) -> tuple[StoredModel, Reader]:
+    """For clips like these: the encoder's vectors, pooled and compared by their cosine."""
+    flags, pictured = host.flags, [clip for clip in clips if clip.vectors() is None]
+    has_images = bool(pictured) and not flags.get("features")
+    are_thumbnails = all(c.is_array and c.longest_side() <= SURELY_CROPPED for c in pictured)
+    needs_network = has_images and not (host.asks_for_pixels or are_thumbnails)
+    usual = _USUAL_NETWORK if needs_network else "pixels"
+    reader = Reader.of(host, detector={"best_frames": _BEST_FRAMES}, encoder=usual)
+    if from_images := has_images or bool(flags.get("encoder")):
+        dimension = _output_size(reader)
+    else:
+        if host.asks_for_pixels:
+            warn("The sets are vectors already, so --size and --equalize do nothing.")
+        first = (
+            Clip(clips[0].key, reader.feature_files([clips[0].key])[0]) if pictured else clips[0]
+        )
+        _, dimension = first.outline(reader.search)
+    searched = has_images and reader.search.finds_faces
+    reading = _reading(reader, from_images=from_images, dimension=dimension, searched=searched)
+    if from_images and reader.encoder.part.name == "pixels":
+        inform("Faces are compared by their pixels, which suit only one camera and room.")
+    return _stored(_gallery_method(host), reading, host), reader
+
+
+def _gallery_method(host: Host) -> Recipe:
+    """With nothing to tune on, each of its options takes its first candidate."""
+    methods = host.registry.offers["method"].values()
+    name = next((method.name for method in methods if method.is_default_for_galleries), None)
+    if name is None:
+        raise HermlError("No plugin offers a method for a gallery with no model. Fit a model.")
+    options = ",".join(
+        f"{option.partition('.')[2]}={str(value).removesuffix('.0')}"
+        for option, value in host.registry.recipe(name).variants()[0].options.items()
+    )
+    return host.registry.recipe(f"{name}:{options}" if options else name)
+
+
+def _output_size(reader: Reader) -> int:
+    reader.refuse_trainable()
+    encoder, framing = reader.encoder.built, reader.framing
+    blank = np.zeros((1, *framing.size[::-1], *[3] * framing.colour), np.uint8)
+    return int(np.shape(encoder.encode(blank, reader.host.ctx))[-1])
+
+
+def train(dataset: Dataset, method: str, host: Host) -> StoredModel:
+    recipe, dataset = host.registry.recipe(method), usable_part(dataset)
+    usual = "pixels" if recipe.encoder or _suit_pixels(dataset, host) else _USUAL_NETWORK
     reader = Reader.of(host, encoder=usual).for_method(recipe)
     reader.check_device(recipe)
     _refuse_early(_pipeline(recipe, reader), dataset)
@@ -45,12 +147,11 @@ def train(dataset: Dataset, method: str, host: Host) -> State:
 def _suit_pixels(dataset: Dataset, host: Host) -> bool:
     """Whether the flags ask for pixels, or no clip is larger than a small crop."""
     flags = host.flags
-    if flags.get("size") or flags.get("equalize") is not None or flags.get("features"):
+    if host.asks_for_pixels or flags.get("features"):
         return True
     if flags.get("encoder") or parse_spec(flags.get("detector") or "auto")[0].lower() == "none":
         return True
-    sides = (clip.longest_side() for clip in map(as_clip, dataset.keys, dataset.sources))
-    return all(side <= SURELY_CROPPED for side in sides)
+    return all(clip.longest_side() <= SURELY_CROPPED for clip in clips_of(dataset))
 
 
 def _pipeline(recipe: Recipe, reader: Reader) -> Pipeline:
@@ -73,18 +174,16 @@ def _supervision(dataset: Dataset, clips: Indices) -> Supervision:
     return replace(labelled, names=[repr(dataset.keys[i]) for i in clips])
 
 
-def _train(dataset: Dataset, recipe: Recipe, reader: Reader) -> State:
+def _train(dataset: Dataset, recipe: Recipe, reader: Reader) -> StoredModel:
     ctx, everything = reader.host.ctx, range(len(dataset.keys))
     dataset = reader.with_features(dataset, everything)
     counts, dimensions = zip(*reader.outlines(dataset, everything), strict=True)
     _pipeline(recipe, reader).require_room(counts, counts, max(dimensions))
-    digests, read = (
-        digest_sets(dataset, everything, ctx),
-        reader.read(dataset, everything, needs_faces=True),
-    )
+    digests = digest_sets(dataset, everything, ctx)
+    read = reader.read(dataset, everything, needs_faces=True)
     reader.warn_of_idle_flags(read)
 
-    originals = _usable(read)
+    originals = _originals(read)
     parts = _parts(list(originals.values()), [dataset.people[i] for i in originals])
     sets = [part for clip in parts for part in clip]
     clips = np.repeat(list(originals), [len(clip) for clip in parts])
@@ -96,43 +195,54 @@ def _train(dataset: Dataset, recipe: Recipe, reader: Reader) -> State:
     prepared, models = unfitted.prepare(sets, supervision, names=keys)
     fitted = prepared.fit(models, supervision)
     training = TrainingSets(sets, supervision, keys, clips)
-    calibration = calibrate(unfitted, fitted, models, training, ctx)
-    if (accuracy := calibration["accuracy"]) is not None and accuracy < _POOR_ACCURACY:
+    measured = calibrate(unfitted, fitted, models, training, ctx)
+    calibration = msgspec.convert(as_state(measured), HeldOutScores)
+    if (accuracy := calibration.accuracy) is not None and accuracy < _POOR_ACCURACY:
         warn(
             f"Held-out accuracy is poor: {accuracy:.0%}. Check the faces with `herml extract`, "
             "or add clips."
         )
 
     learns, learned = recipe.learner or isinstance(fitted.encoder, TrainableEncoder), fitted.state()
-    state = {
-        "method": recipe.name,
-        "parts": replace(recipe, encoder=None).describe(),
-        "reading": {
-            **reader.describe(),
-            "encoder_state": learned["encoder"],
-            "features": reader.features and str(reader.features.absolute()),
-            "searched": reader.search.finds_faces
-            and any(log.searched for log in read.logs.values()),
-            "from_images": read.has_images,
-            "dimension": learned["dimension"],
-            "scale": learned["scale"],
-        },
-        "metric": learned["metric"],
-        "tuned": {"options": learned.get("options", {}), "setting": learned["setting"]},
-        "calibration": calibration,
-        # A model that learns nothing holds nothing of its training people, not even their names.
-        "training": {
-            "people": people if learns else [],
-            "digests": [digests[i] for i in clips] if learns else [],
-            "n_people": len(set(people)),
-            "n_clips": len(parts),
-        },
-        "seed": ctx.seed,
-    }
-    return {**state, "id": digest_state(state)}
+    reading = _reading(
+        reader,
+        from_images=read.has_images,
+        dimension=learned["dimension"],
+        searched=reader.search.finds_faces and any(log.searched for log in read.logs.values()),
+        scale=learned["scale"],
+        encoder_state=learned["encoder"],
+    )
+    return _stored(
+        recipe,
+        reading,
+        reader.host,
+        metric=learned["metric"],
+        tuned={"options": learned.get("options", {}), "setting": learned["setting"]},
+        calibration=calibration,
+        training=Training(
+            people=people if learns else [],
+            digests=[digests[i] for i in clips] if learns else [],
+            n_people=len(set(people)),
+            n_clips=len(parts),
+        ),
+    )
 
 
-def _usable(read: ReadSets) -> dict[int, ImageSet]:
+def _reading(reader: Reader, **met: Any) -> Reading:
+    features = reader.features and str(reader.features.absolute())
+    return msgspec.convert({**reader.describe(), "features": features, **met}, Reading)
+
+
+def _stored(recipe: Recipe, reading: Reading, host: Host, **fitted: Any) -> StoredModel:
+    choices = replace(recipe, encoder=None).choices()
+    parts = {role: PartConfig.of(choice) for role, choice in choices.items()}
+    model = StoredModel(
+        method=recipe.name, parts=parts, reading=reading, seed=host.ctx.seed, **fitted
+    )
+    return structs.replace(model, id=digest_state(as_state(model)))
+
+
+def _originals(read: ReadSets) -> dict[int, ImageSet]:
     """The clips by position. A copy would be its original's best match, in tuning and after."""
     first_with: dict[str, int] = {}
     originals, copies = {}, []
