@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,18 +14,16 @@ import pytest
 from PIL import Image
 
 import squares
-from harness import plugin
-from herml_protocols import Gallery, HermlWarning, group
+from herml_protocols import HermlWarning, group
 from herml_protocols.hookspecs import Part
-from squares import film, picture
+from squares import FLAGS, film, picture
 from videos import write_video
 
 resource = pytest.importorskip("resource")
-SQUARES = "--plugin", squares.__file__, "--detector", "squares", "--encoder", "hues"
 SPOILERS = {
-    "bad.mp4": lambda path: path.write_text("no video"),
-    "bad.jpg": lambda path: path.write_text("no photo"),
-    "bad.npy": lambda path: path.write_text("no array"),
+    "film.mp4": lambda path: path.write_text("no video"),
+    "snap.jpg": lambda path: path.write_text("no photo"),
+    "junk.npy": lambda path: path.write_text("no array"),
     "nan.npy": lambda path: np.save(path, np.full((2, 3), np.nan)),
     "wide.npy": lambda path: np.save(path, np.ones((2, 7))),
     "loop.jpg": lambda path: path.symlink_to(path.name),
@@ -32,14 +31,16 @@ SPOILERS = {
 }
 
 
-@pytest.mark.parametrize("name", SPOILERS)
-def test_a_bad_file_is_named_and_the_others_are_done(name, identify, herml, tmp_path):
-    SPOILERS[name](tmp_path / "photos" / name)
+def test_each_bad_file_is_named_once_and_the_others_are_done(identify, herml, tmp_path):
+    for name, spoil in SPOILERS.items():
+        spoil(tmp_path / "photos" / name)
     identified = identify(*(tmp_path / "photos").iterdir(), "--json")
-    grouped = herml("group", "photos", "--out", "out", "--json", *SQUARES)
-    enrolled = herml("enroll", "photos", "--gallery", "new", *SQUARES)
+    grouped = herml("group", "photos", "--out", "out", "--json", *FLAGS)
+    enrolled = herml("enroll", "photos", "--gallery", "new", *FLAGS)
     for done in (identified, grouped, enrolled):
-        assert (done.status, Path(name).stem in done.err) == (1, True), done.err
+        warnings = done.err.split("Warning: ")
+        named = [sum(Path(name).stem in each for each in warnings) for name in SPOILERS]
+        assert (done.status, named) == (1, [1] * len(SPOILERS)), done.err
     assert {row["subject"] for row in json.loads(identified.out)} == {"red", "green"}
     assert len(json.loads(grouped.out)) == 2
     assert "2 set(s) of 2 people" in enrolled.out
@@ -59,23 +60,20 @@ def test_fit_goes_on_without_a_bad_file(clips, herml, tmp_path):
 def test_no_face_is_an_answer_for_a_probe_and_a_loss_for_enroll(identify, herml, tmp_path):
     Image.fromarray(picture()).save(tmp_path / "photos/blank.png")
     assert identify("photos/blank.png").status == 0
-    assert herml("enroll", "photos", "--gallery", "g", *SQUARES).status == 1
+    assert herml("enroll", "photos", "--gallery", "g", *FLAGS).status == 1
 
 
-def test_a_detector_that_fails_midway_costs_only_the_rest_of_that_clip(known, show, tmp_path):
+def test_a_detector_that_fails_midway_costs_only_the_rest_of_that_clip(reopened, show, tmp_path):
     class Fragile(squares.Squares):
         def find(self, image):
             if image[80, 240, :2].min() > 200:  # the yellow one
                 raise RuntimeError("a bug")
             return super().find(image)
 
-    own = plugin(detectors=[Part("squares", Fragile, "")], encoders=squares.herml_encoders())
-    with pytest.warns(HermlWarning) as caught:
-        rows = Gallery.load(tmp_path / "g", plugins=[own]).identify(
-            [show, tmp_path / "photos/green.png"]
-        )
+    gallery = reopened(detectors=[Part("squares", Fragile)], encoders=squares.herml_encoders())
+    with pytest.warns(HermlWarning, match="a bug.*The rest of it is left out"):
+        rows = gallery.identify([show, tmp_path / "photos/green.png"])
     assert [row["subject"] for row in rows] == ["red", None, "green"]
-    assert any("a bug" in str(each.message) for each in caught)
 
 
 @pytest.fixture
@@ -103,7 +101,7 @@ def test_more_arrays_than_can_be_open_at_once(herml, tmp_path, limit):
 
 def test_group_leaves_out_what_lies_too_deep(known, herml, tmp_path):
     (tmp_path / "photos").joinpath(*"d" * 150).mkdir(parents=True)
-    done = herml("group", "photos", "--out", "out", *SQUARES)
+    done = herml("group", "photos", "--out", "out", *FLAGS)
     assert (done.status, "folders deep" in done.err) == (1, True)
 
 
@@ -113,7 +111,7 @@ def test_group_refuses_at_once_what_its_memory_cannot_hold(load, herml, tmp_path
     for number in range(2000 if load == "tracks" else 0):
         (tmp_path / f"in/{number}.png").touch()
     Image.new("L", (2000, 2000) if load == "pixels" else (9, 9)).save(tmp_path / "in/a.png")
-    done = herml("group", "in", "--out", "out", "--memory", "40MB", *SQUARES)
+    done = herml("group", "in", "--out", "out", "--memory", "40MB", *FLAGS)
     assert (done.status, "raise --memory" in done.err, "could not be read" in done.err) == (
         2,
         True,
@@ -138,7 +136,7 @@ def test_group_works_again_after_it_was_stopped_amid_its_files(
 
 
 def started(tmp_path, *arguments, **how):
-    command = [sys.executable, "-m", "herml_protocols", "identify", "g", *arguments, *SQUARES[:2]]
+    command = [sys.executable, "-m", "herml_protocols", "identify", "g", *arguments, *FLAGS[:2]]
     process = subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, **how)
     guard = threading.Timer(120, process.kill)
     guard.daemon = True
@@ -156,6 +154,17 @@ def test_a_full_disk_costs_only_the_file_that_does_not_fit(known, show, tmp_path
     assert (process.returncode, len(json.loads(out))) == (2, 5)
     assert "Cannot write out/timeline.html" in err
     assert len((tmp_path / "out/timeline.csv").read_text().splitlines()) == 6
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("flag", ["--json", "--jsonl"])
+def test_a_full_standard_output_is_named(flag, identify):
+    full = Path("/dev/full").open("w")  # noqa: SIM115
+    with redirect_stdout(full):
+        done = identify("photos/red.png", flag)
+    with suppress(OSError):
+        full.close()
+    assert (done.status, "Cannot write the standard output" in done.err) == (2, True)
 
 
 def test_three_cameras_are_read_at_once_and_a_hangup_keeps_all_their_rows(known, tmp_path):

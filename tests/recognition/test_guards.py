@@ -1,6 +1,8 @@
 """A gallery cannot be spoilt by accident, and one face in view has one name."""
 
+import copy
 import json
+import re
 
 import numpy as np
 import pytest
@@ -26,19 +28,27 @@ def saved(image, path):
     return path
 
 
-@pytest.fixture
-def three(monkeypatch, tmp_path):
-    monkeypatch.setenv("HERML_WEIGHTS", str(real_data("models")))
-    gallery = Gallery(encoder=real_network())
-    gallery.enroll({"ann": [lfw(ANN)], "bo": [lfw(BO)], "cy": [lfw(CY)]})
-    gallery.save(tmp_path / "g")
+@pytest.fixture(scope="module")
+def enrolled_once():
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setenv("HERML_WEIGHTS", str(real_data("models")))
+        gallery = Gallery(encoder=real_network())
+        gallery.enroll({"ann": [lfw(ANN)], "bo": [lfw(BO)], "cy": [lfw(CY)]})
     return gallery
+
+
+@pytest.fixture
+def three(enrolled_once, monkeypatch, tmp_path):
+    """Ann, Bo and Cy, also saved as `g`."""
+    monkeypatch.setenv("HERML_WEIGHTS", str(real_data("models")))
+    enrolled_once.save(tmp_path / "g")
+    return copy.copy(enrolled_once)
 
 
 @pytest.mark.parametrize(
     ("person", "name", "reason"),
     [
-        (ANN, "bo", "it looks like ann"),
+        (ANN, "bo", "it looks like ann, at .* with ann/0"),
         (ANN, "Ann", "it looks like ann"),
         ("Bernard_Law", "bo", "no more like bo than strangers are"),
     ],
@@ -48,7 +58,7 @@ def test_a_misfiled_photo_is_left_out_unless_forced(person, name, reason, three,
     saved(lfw(CY, 1), tmp_path / "more/cy/right.png")
     done = herml("enroll", "more", "--gallery", "g")
     assert (done.status, f"{name}/wrong is left out" in done.err) == (1, True)
-    assert reason in done.err
+    assert re.search(reason, done.err)
     assert Gallery.load(tmp_path / "g").people == {"ann": 1, "bo": 1, "cy": 2}
     assert herml("enroll", "more", "--gallery", "g", "--force").status == 0
     assert "wrong" in json.loads(herml("gallery", "list", "g", name, "--json").out)
@@ -56,10 +66,54 @@ def test_a_misfiled_photo_is_left_out_unless_forced(person, name, reason, three,
     assert Gallery.load(tmp_path / "g").people == {"ann": 1, "bo": 1, "cy": 2}
 
 
-def test_a_face_too_poor_to_judge_is_taken_as_given(three):
-    blurred = lfw(BO, 1).filter(ImageFilter.GaussianBlur(5))
-    assert three.identify(blurred)[0]["score"] < 0.25
-    assert three.enroll({"bo": [blurred]}) == {"bo": 1}
+def test_a_soft_photo_is_still_judged(three):
+    with pytest.warns(HermlWarning, match="no more like bo"):
+        assert three.enroll(lfw("Bill_Maher"), "bo") == {}
+
+
+def test_a_face_too_poor_to_judge_is_enrolled_with_a_notice(three, caplog):
+    blurred = lfw("Bernard_Law").filter(ImageFilter.GaussianBlur(5))
+    with caplog.at_level("INFO", "herml"):
+        assert three.enroll({"bo": [blurred]}) == {"bo": 1}
+    assert "too small or blurred to judge, and are enrolled: bo/0" in caplog.text
+
+
+@pytest.mark.parametrize("as_strangers", [False, True])
+def test_one_person_under_two_names_leaves_the_threshold_alone(as_strangers, three, caplog):
+    before = three.threshold()
+    if as_strangers:
+        three.enroll(strangers={"a": [lfw(ANN, 1)], "b": [lfw(ANN, 2)]})
+    else:
+        three.enroll(lfw(ANN, 1), "a", force=True)
+    with caplog.at_level("INFO", "herml"):
+        assert three.threshold() == pytest.approx(before, abs=0.05)
+    assert re.search("seem to be one person.*(a and ann|ann and a)", caplog.text)
+
+
+def test_a_rebuild_keeps_the_face_network(three, herml, tmp_path):
+    saved(lfw(ANN), tmp_path / "new/ann.png")
+    assert herml("enroll", "new", "--gallery", "g", "--replace-model", "--force").status == 0
+    assert (
+        "1 person; method quality-pool:power=1, encoder onnx" in herml("gallery", "list", "g").out
+    )
+
+
+def test_blanks_around_a_name_do_not_make_another_person(known):
+    with pytest.raises(HermlError, match="red is enrolled already"):
+        known.rename("green", "red ")
+    assert known.enroll(Image.fromarray(picture(None, "red")), " red ") == {"red": 1}
+
+
+def test_an_enroll_that_cannot_work_says_why_and_creates_no_gallery(herml, tmp_path):
+    saved(picture("red", "blue"), tmp_path / "pair.png")
+    flags = "--name", "x", "--gallery", "g", *squares.FLAGS
+    refused, done = (
+        herml("enroll", "pair.png", "pair.png", *flags),
+        herml("enroll", "pair.png", *flags),
+    )
+    assert (refused.status, "takes one DATA" in refused.err) == (2, True)
+    assert (done.status, "g was not created" in done.out) == (1, True)
+    assert not (tmp_path / "g").exists()
 
 
 def test_a_folder_gives_a_row_for_each_person(three, tmp_path):
@@ -120,16 +174,15 @@ def test_someone_who_moves_to_another_place_keeps_their_name(known):
     assert [row["subject"] for row in rows] == ["red"] * 3
 
 
-@pytest.mark.parametrize("system", ["#recycle", "@Recycle", "#snapshot", "lost+found"])
-def test_files_beside_folders_are_enrolled_and_bins_are_not(system, herml, tmp_path):
-    for path, person in (("red.png", "red"), ("green/1.png", "green"), (f"{system}/1.png", "blue")):
+def test_files_beside_folders_are_enrolled_and_bins_are_not(herml, tmp_path):
+    bins = {f"{name}/1.png": "blue" for name in ("#recycle", "@Recycle", "#snapshot", "lost+found")}
+    for path, person in {"red.png": "red", "green/1.png": "green", **bins}.items():
         saved(picture(person), tmp_path / "share" / path)
     (tmp_path / "share/notes.txt").write_text("mine")
-    flags = "--plugin", squares.__file__, "--detector", "squares", "--encoder", "hues"
-    assert herml("enroll", "share", "--gallery", "g", *flags).status == 0
+    assert herml("enroll", "share", "--gallery", "g", *squares.FLAGS).status == 0
     assert json.loads(herml("gallery", "list", "g", "--json").out) == {"red": 1, "green": 1}
     (tmp_path / "share/cyan.cr2").write_text("a raw photo")
-    done = herml("enroll", "share", "--gallery", "g", *flags)
+    done = herml("enroll", "share", "--gallery", "g", *squares.FLAGS)
     assert (done.status, "cyan.cr2" in done.err) == (1, True)
 
 

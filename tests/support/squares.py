@@ -13,6 +13,7 @@ COLOURS = {
     "cyan": (70, 220, 220),
 }
 SIDE, TOP, LEFTS = 80, 40, (40, 200)
+FLAGS = "--plugin", __file__, "--detector", "squares", "--encoder", "hues"
 
 
 class Squares(Detector):

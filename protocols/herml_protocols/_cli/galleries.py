@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from .._runtime.messages import HermlError
 from . import flags
 from .recognise import AsJson, GalleryFile
 from .terminal import echo
@@ -52,10 +53,16 @@ def enroll(
     **options: Any,
 ) -> None:
     """Add people to a gallery. Needs no training."""
+    from .._media.files import is_clip
     from .._recognition.gallery import Gallery
     from .._recognition.model import Model
 
     model, data = (model, data) if data else (None, model)
+    if model and is_clip(model):
+        raise HermlError(
+            f"enroll takes one DATA, and {model} is no MODEL. Put the clips in a folder, and give "
+            "that."
+        )
     loaded = Model.load(model, **options) if model else None
     how = {
         "replace_model": replace_model,
@@ -67,7 +74,8 @@ def enroll(
         added = opened.enroll(data, name, strangers=strangers, force=force)
     if data:
         echo(f"Enrolled {_count(added)}." if added else "No clip was added.")
-    echo(f"{gallery} has {_count(opened.people)}.")
+    held = f"has {_count(opened.people)}" if gallery.exists() else "was not created"
+    echo(f"{gallery} {held}.")
     if strangers:
         echo(f"The threshold is now calibrated on {strangers}.")
 

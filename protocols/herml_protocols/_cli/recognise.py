@@ -2,8 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -59,7 +59,7 @@ def fit(
     if model.summary["accuracy"] is None:
         shown = "cannot be measured on these clips"
     echo(f"Held-out accuracy: {shown.format(**model.summary)}")
-    if model._takes_pixels:
+    if model._reading.takes_pixels:
         echo("Pixels suit only one camera and room. For other footage, fit with a deep --encoder.")
     echo(f"Saved to {out}")
 
@@ -115,7 +115,7 @@ def identify(
     print_all = _print_json if as_json else print_tracks
     try:
         with time_to_tidy(_SECONDS_TO_KEEP_ROWS):
-            job.run(out, annotate, (lambda row: typer.echo(json.dumps(row))) if as_lines else None)
+            job.run(out, annotate, _print_line if as_lines else None)
     except BaseException as ending:
         is_signal = isinstance(ending, SystemExit)
         with suppress(OSError):  # stdout may be what is gone
@@ -124,14 +124,13 @@ def identify(
             if is_signal:
                 echo("Interrupted: the rows are those found so far.", err=True)
         raise
-    if not as_lines:
-        print_all(job.rows())
-    echo(
-        f"Scores below {job.threshold.score:.4g} are unknown, {job.threshold.basis}.",
-        err=as_json or as_lines,
-    )
-    if out:
-        echo(f"Open {out / PAGE}", err=as_json or as_lines)
+    is_for_programs, (least, basis) = as_json or as_lines, job.threshold
+    with _naming_stdout():
+        if not as_lines:
+            print_all(job.rows())
+        echo(f"Scores below {least:.4g} are unknown, {basis}.", err=is_for_programs)
+        if out:
+            echo(f"Open {out / PAGE}", err=is_for_programs)
 
 
 @flags.shared
@@ -183,6 +182,22 @@ def verify(
     answer = "Same person" if verdict["same"] else "Different people"
     words = "{}: score {score:.4g}, threshold {threshold:.4g} ({}).".format(answer, rule, **verdict)
     echo(json.dumps(verdict) if as_json else words)
+
+
+@contextmanager
+def _naming_stdout() -> Iterator[None]:
+    """The system's error would not say which file failed."""
+    try:
+        yield
+    except BrokenPipeError:  # its reader has had enough, which Typer takes quietly
+        raise
+    except OSError as error:
+        raise HermlError(f"Cannot write the standard output: {error.strerror}.") from None
+
+
+def _print_line(row: Mapping[str, Any]) -> None:
+    with _naming_stdout():
+        typer.echo(json.dumps(row))
 
 
 def _print_json(rows: Iterable[Mapping[str, Any]]) -> None:

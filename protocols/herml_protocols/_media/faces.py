@@ -36,8 +36,8 @@ NARROW_ASPECT = 96 / 112  # SphereFace's and CosFace's crop: the middle of the a
 # A clear face:
 _NARROWEST = 40  # pixels
 _LEAST_CONFIDENCE = 0.9  # YuNet gives less to a profile, or to a face that is partly hidden
-# `_detail` is 0.25 to 0.5 in LFW's photos. Blur lowers it, and noise raises it.
-_LEAST_DETAIL, _MOST_DETAIL = 0.24, 0.7
+# `_detail` is 0.2 to 0.6 in LFW's photos. A blur of 5 pixels gives 0.13; noise raises it.
+_LEAST_DETAIL, _MOST_DETAIL = 0.19, 0.7
 _SIDE, _FEATURES = 112, (20, 30, 92, 102)  # the eyes, nose and mouth in a crop
 _MOST_JUDGED = 9
 

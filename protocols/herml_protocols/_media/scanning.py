@@ -8,7 +8,6 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
-from pathlib import Path
 from typing import TypeAlias, TypeVar
 
 from .._runtime.messages import all_of, clock, inform, leave_out, some_of
@@ -209,31 +208,41 @@ def _conclude(
         if faceless:
             raise HermlError(f"No face was found in {some_of(keys)}{reasons}. {_NO_FACE_ADVICE}")
         raise HermlError(f"Nothing could be read from {some_of(keys)}{reasons}.")
-    _tell_notes(logs)
+    # Each clip that is left out, wholly or in part, gets one warning, which gives the reason.
+    failed = [key for key, log in logs.items() if log.has_failed]
+    left_out = {key: _why_left_out(logs[key]) for key in (*unreadable, *failed)}
+    others = {key: log for key, log in logs.items() if key not in left_out}
+    for subject, note in _grouped({key: [why] for key, why in left_out.items()}, all_of):
+        leave_out(f"{subject}: {note}.")
+    notes = {key: log.notes for key, log in others.items()}
+    for subject, note in _grouped(notes, partial(some_of, most=3)):
+        warn(f"{subject}: {note}.")
     _tell_croppings(logs)
     if brief := [f"{key} ({log.glimpses})" for key, log in logs.items() if log.glimpses]:
         inform(f"Faces seen in only a few frames are left out, as false alarms: {some_of(brief)}.")
-    if files := [path for log in logs.values() for path in log.unreadable]:
+    if files := [path for log in others.values() for path in log.unreadable]:
         leave_out(f"{len(files)} file(s) could not be read, and are left out: {all_of(files)}.")
-    if unreadable := [key for key in unreadable if [Path(key)] != logs[key].unreadable]:
-        leave_out(f"{len(unreadable)} set(s) have no readable frame: {all_of(unreadable)}.")
-    if failed := [key for key, log in logs.items() if log.has_failed]:
-        leave_out(f"{len(failed)} clip(s) could not be read to the end: {all_of(failed)}.")
     if faceless:
         say, names = (leave_out, all_of) if needs_faces else (warn, some_of)
         say(f"No face was found in {len(faceless)} clip(s): {names(faceless)}. {_NO_FACE_ADVICE}")
 
 
-def _tell_notes(logs: Mapping[str, ReadLog]) -> None:
+def _why_left_out(log: ReadLog) -> str:
+    reasons = dict.fromkeys(note.rstrip(".") for note in log.notes) or ["it has no readable frame"]
+    return f"{'; '.join(reasons)}. {'The rest of it' if log.has_tracks else 'It'} is left out"
+
+
+def _grouped(
+    notes: Mapping[str, Sequence[str]], listed: Callable[[Sequence[str]], str]
+) -> Iterator[tuple[str, str]]:
+    """Each note once, after the clips that have it."""
     keys_by_note = defaultdict(list)
-    for key, log in logs.items():
-        for note in dict.fromkeys(log.notes):
+    for key, own in notes.items():
+        for note in dict.fromkeys(own):
             keys_by_note[note].append(key)
     for note, keys in keys_by_note.items():
-        subject = (
-            keys[0] if len(keys) == 1 else f"In each of {len(keys)} clips ({some_of(keys, 3)})"
-        )
-        warn(f"{subject}: {note.rstrip('.')}.")
+        subject = keys[0] if len(keys) == 1 else f"In each of {len(keys)} clips ({listed(keys)})"
+        yield subject, note.rstrip(".")
 
 
 def _tell_croppings(logs: Mapping[str, ReadLog]) -> None:

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from .._runtime.messages import inform
 from .._scoring.impostors import DEFAULT_FAR, Impostors, Sample, counted_threshold, require_rate
 from ..hookspecs import Floats, HermlError, Indices, SetModels
 from .model import Model
@@ -23,6 +24,9 @@ _SCORES_AT_ONCE, _MOST_SCORES_KEPT = 10**7, 10**6
 # These are shares of the distance to a cosine of 1: for any network, and per unit of the usual
 # cosine between different people.
 _POOLING_GAIN, _POOLING_GAIN_A_COSINE = 0.01, 0.2
+# Two names are taken for one person above the score that this share of impostor pairs reach, if
+# the whole sample is unlikely to hold such a pair. Only two are: blurred faces truly score high.
+_SURE_PAIR_RATE, _SURE_SAMPLE_RATE, _MOST_DOUBLES = 1e-5, 0.01, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +86,7 @@ class Watchlist:
         if held_out := _held_out(self.model, self.top, against_stills=False):
             return _of_model(self, held_out, strangers)
         calibration, people = _of_vectors(self, strangers), len(enrolled.people)
-        if strangers or self.model._has_network or people >= ENOUGH_PEOPLE:
+        if strangers or self.model._reading.has_network or people >= ENOUGH_PEOPLE:
             return calibration
         return replace(calibration, lowest_far=1 / len(enrolled.entries) if people > 1 else 1)
 
@@ -111,29 +115,50 @@ class Watchlist:
         rows = self._dealt[:most]
         return Watchlist(self.model, self.references.take(rows), self.templates[rows])
 
-    def among_enrolled(self) -> tuple[Sample, Floats]:
+    def among_enrolled(self, belief: Impostors | None) -> tuple[Sample, Floats]:
         """Each of a sample of the sets stands for a stranger to the other people."""
-        sample, best = self.of_strangers(self.references.take(self._dealt[:_MOST_SETS]))
+        sample, best = self.of_strangers(self.references.take(self._dealt[:_MOST_SETS]), belief)
         people = min(len(self.references.people), _MOST_SETS)
         once = np.sort(sample.scores)[1::2]  # a pair is scored from both sides
         return Sample(once, people * (people - 1) / 2), best[:people]
 
-    def of_strangers(self, probes: References) -> tuple[Sample, Floats]:
-        """A sample of their scores against the enrolled sets, and each one's best score."""
+    def of_strangers(self, probes: References, belief: Impostors | None) -> tuple[Sample, Floats]:
+        """A sample of their scores against the enrolled sets, and each one's best score.
+
+        One person under two names would raise everyone's threshold. So the closest pairs of names
+        do not count, if they are surely one person by the `belief`.
+        """
         count, both = len(probes.entries), [*probes.entries, *self.references.entries]
-        people = np.unique([entry.person for entry in both], return_inverse=True)[1]
+        names, people = np.unique([entry.person for entry in both], return_inverse=True)
         contents = np.unique([entry.digest for entry in both], return_inverse=True)[1]
-        columns, kept, best = self._dealt[: _MOST_SCORES_KEPT // count + 1], [], []
+        columns = self._dealt[: _MOST_SCORES_KEPT // count + 1]
         step = _SCORES_AT_ONCE // len(self.templates) + 1
-        for rows in np.split(np.arange(count), range(step, count, step)):
-            scores = self._match(probes.described[rows], self.templates)
-            differ = people[rows, None] != people[count:]
-            differ &= contents[rows, None] != contents[count:]
-            kept.append(scores[:, columns][differ[:, columns]])
-            best.append(scores.max(axis=1, where=differ, initial=-np.inf))
+
+        def measure(doubles: Sequence[tuple[int, int]]) -> tuple[Floats, Floats, Indices]:
+            kept, best, nearest = [], [], []
+            for rows in np.split(np.arange(count), range(step, count, step)):
+                scores = self._match(probes.described[rows], self.templates)
+                differ = people[rows, None] != people[count:]
+                differ &= contents[rows, None] != contents[count:]
+                for first, second in (*doubles, *(pair[::-1] for pair in doubles)):
+                    differ[np.ix_(people[rows] == first, people[count:] == second)] = False
+                kept.append(scores[:, columns][differ[:, columns]])
+                scores = np.where(differ, scores, -np.inf)
+                best.append(scores.max(axis=1))
+                nearest.append(people[count:][scores.argmax(axis=1)])
+            return np.concatenate(kept), np.concatenate(best), np.concatenate(nearest)
+
         pairs = len(probes.people) * min(len(self.references.people), len(columns))
-        highest = np.concatenate(best)
-        return Sample(np.concatenate(kept), pairs), highest[np.isfinite(highest)]
+        rate = min(_SURE_PAIR_RATE, _SURE_SAMPLE_RATE / pairs)
+        sure, doubles = belief.pair_threshold(rate) if belief else np.inf, list[tuple[int, int]]()
+        scores, best, nearest = measure(doubles)
+        while len(doubles) < _MOST_DOUBLES and best.max() > sure:
+            doubles.append((people[best.argmax()], nearest[best.argmax()]))
+            scores, best, nearest = measure(doubles)
+        if doubles:
+            listed = "; ".join(f"{names[first]} and {names[second]}" for first, second in doubles)
+            inform(f"These seem to be one person, so the threshold ignores their score: {listed}.")
+        return Sample(scores, pairs), best[np.isfinite(best)]
 
     def _match(self, probes: SetModels, templates: SetModels) -> Floats:
         return self.model._pipeline.match(probes, templates)
@@ -153,9 +178,9 @@ def _of_model(gallery: Watchlist, held_out: Impostors, strangers: References | N
     belief = _held_out(model, gallery.top, gallery.are_stills) or held_out
     if not strangers:
         # The enrolled people can only raise the threshold: they may be ones that it was trained on.
-        sample, _ = gallery.narrowed(_MOST_SETS_WITH_A_MODEL).among_enrolled()
+        sample, _ = gallery.narrowed(_MOST_SETS_WITH_A_MODEL).among_enrolled(belief)
         return Calibration(basis, [belief, belief.updated(sample)], held_out, gallery.chances)
-    sample, best = gallery.of_strangers(strangers)
+    sample, best = gallery.of_strangers(strangers, belief)
     is_ample = sample.pairs >= _ENOUGH_PAIRS
     seen = Impostors.of(sample, gallery.top) if is_ample else belief.updated(sample)
     if _was_trained_on(model, strangers):  # it tells those apart too well
@@ -165,20 +190,22 @@ def _of_model(gallery: Watchlist, held_out: Impostors, strangers: References | N
 
 
 def _of_vectors(gallery: Watchlist, strangers: References | None) -> Calibration:
+    has_network, is_cosine = gallery.model._reading.has_network, _is_cosine(gallery.top)
+    known = gallery.prior() if has_network and is_cosine else None
     if strangers:
-        (sample, best), basis = gallery.of_strangers(strangers), _described(strangers)
+        (sample, best), basis = gallery.of_strangers(strangers, known), _described(strangers)
     else:
-        sample, best = gallery.among_enrolled()
+        sample, best = gallery.among_enrolled(known)
         basis = f"the scores between {len(gallery.references.people):,} enrolled people"
     beliefs, is_empty = list[Impostors](), not len(sample.scores)
-    if is_empty or (sample.pairs < _ENOUGH_PAIRS and gallery.model._has_network):
+    if is_empty or (sample.pairs < _ENOUGH_PAIRS and has_network):
         basis = "a cautious prior for the network" + f" and {basis}" * (not is_empty)
     else:
         beliefs.append(Impostors.of(sample, gallery.top))
     gain = 0.0
-    if _is_cosine(gallery.top) or not beliefs:
-        beliefs.append(gallery.prior().updated(sample))
-        if gallery.are_stills and not strangers:
+    if is_cosine or not beliefs:
+        beliefs.append((known or gallery.prior()).updated(sample))
+        if gallery.are_stills and (is_empty or not strangers):
             usual = beliefs[-1].median if is_empty else float(np.median(sample.scores))
             gain = _POOLING_GAIN + _POOLING_GAIN_A_COSINE * max(0.0, usual)
     highest = max(beliefs, key=lambda belief: belief.threshold(DEFAULT_FAR, gallery.chances))
@@ -198,7 +225,9 @@ def _held_out(model: Model, top: float, against_stills: bool) -> Impostors | Non
     if against_stills and stored.against_stills:
         sample = Sample(stored.against_stills.scores, stored.against_stills.pairs)
     # A method that learns nothing may do better with its network's prior.
-    is_scant = sample.pairs < _ENOUGH_PAIRS and model._has_network and not model._pipeline.learner
+    is_scant = (
+        sample.pairs < _ENOUGH_PAIRS and model._reading.has_network and not model._pipeline.learner
+    )
     if not len(sample.scores) or (is_scant and _is_cosine(top)):
         return None
     return Impostors.of(sample, top)

@@ -90,7 +90,7 @@ def vetted(
     Faces are compared with the `gallery`, if one is given, and not with each other.
     """
     owners = {entry.digest: entry.person for entry in enrolled}
-    reasons, clear = dict[int, str](), list[int]()
+    reasons, compared = dict[int, str](), list[int]()
     for row, (entry, faces) in enumerate(zip(fresh.entries, read.sets, strict=True)):
         log = read.logs[entry.key]
         if faces.frames.ndim <= 2:
@@ -99,12 +99,21 @@ def vetted(
             reasons[row] = f"it is enrolled as {owners[entry.digest]}"
         elif log.is_ambiguous:
             reasons[row] = "it shows two faces that are about equally prominent"
-        elif model._has_network and _shows_several(faces, entry.key, log, model):
+        elif model._reading.has_network and _shows_several(faces, entry.key, log, model):
             reasons[row] = "its pictures show several people"
-        elif gallery and _is_clear(faces, log):
-            clear.append(row)
-    if gallery:
-        reasons.update(_misfiled(fresh, clear, gallery))
+        else:
+            compared.append(row)
+    unjudged = []
+    for row, reason in _misfiled(fresh, compared, gallery) if gallery else ():
+        if _is_clear(read.sets[row], read.logs[key := read.keys[row]]):
+            reasons[row] = reason
+        else:
+            unjudged.append(f"{key} ({reason})")
+    if unjudged:
+        inform(
+            f"{len(unjudged)} clip(s) may be misfiled, but are too small or blurred to judge, and "
+            f"are enrolled: {some_of(unjudged)}."
+        )
     for row, reason in sorted(reasons.items()):
         leave_out(f"{fresh.entries[row].key} is left out: {reason}. --force enrols it.")
     return fresh.only(row not in reasons for row in range(len(fresh.entries)))
@@ -135,7 +144,8 @@ def _misfiled(
         own, nearest = scores[names == composed(entry.person)], int(scores.argmax())
         is_other = names[nearest] != composed(entry.person)
         if is_other and scores[nearest] >= (named if len(own) else surely_named):
-            return f"it looks like {enrolled[nearest].person}, at {scores[nearest]:.3g}"
+            match = enrolled[nearest]
+            return f"it looks like {match.person}, at {scores[nearest]:.3g} with {match.key}"
         if len(own) and own.max() < calibration.threshold_for_one(_FAR_OF_AN_UNLIKE_CLIP, len(own)):
             return f"it is no more like {entry.person} than strangers are, at {own.max():.3g}"
         return None

@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 from msgspec import structs
 
 from .._media.clips import Clip, ClipLike, Feed, clips_of, usable_part
+from .._media.reader import PartConfig
 from .._plugins.host import Host, Options
 from .._runtime.messages import inform, some_of
 from .._scoring.impostors import DEFAULT_FAR
@@ -53,6 +54,7 @@ class Gallery:
         _refuse_both(model, options)
         self._model = model
         self._host = None if model else Host.of(options)  # the first clips settle the model
+        self._network: PartConfig | None = None  # of the gallery that this one replaces
         self._enrolled: References | None = None
         self._strangers: References | None = None
         self._latest: Watchlist | None = None
@@ -97,8 +99,9 @@ class Gallery:
 
         With a `model`, a missing file is created, and a gallery of another model is refused or,
         with `replace_model`, emptied. Without one, the keywords are those of `load`. With `create`,
-        a missing or replaced gallery then needs no model either. A rebuilt gallery that lacks some
-        of its people, or its strangers, is refused unless with `force`.
+        a missing or replaced gallery then needs no model either: a replaced one keeps its face
+        network, and a missing one is created only if it gets a set. A rebuilt gallery that lacks
+        some of its people, or its strangers, is refused unless with `force`.
         """
         path = Path(path)
         _refuse_both(model, options)
@@ -118,7 +121,8 @@ class Gallery:
             yield gallery
             if replaced and not force:
                 gallery._refuse_losses(path, replaced)
-            gallery.save(path)
+            if not (create and is_new) or gallery._enrolled or gallery._strangers:
+                gallery.save(path)
 
     def _take_over(self, path: Path, replace_model: bool) -> StoredGallery | None:
         """Adopt the file's sets or, if they are another model's, give what it holds."""
@@ -132,6 +136,8 @@ class Gallery:
                 f"{path} was built with another model. To rebuild it from the data given, add "
                 "--replace-model."
             )
+        if stored.model.reading.has_network:
+            self._network = stored.model.reading.encoder
         return stored
 
     def _refuse_losses(self, path: Path, replaced: StoredGallery) -> None:
@@ -191,14 +197,17 @@ class Gallery:
     def _read(self, dataset: Dataset, force: bool) -> References | None:
         with self._lock:
             if self._model is None and self._host:
-                stored, reader = untrained(clips_of(dataset := usable_part(dataset)), self._host)
+                dataset = usable_part(dataset)
+                stored, reader = untrained(clips_of(dataset), self._host, self._network)
                 self._model = Model(stored, self._host, reader)
         if not (found := read_references(self.model, dataset, self._entries)):
             return None
         fresh, read = found
         if force:
             return fresh
-        watchlist = self._watchlist() if self._enrolled and self.model._has_network else None
+        watchlist = (
+            self._watchlist() if self._enrolled and self.model._reading.has_network else None
+        )
         return vetted(fresh, read, self.model, self._entries, watchlist)
 
     def _add(self, given: References) -> dict[str, int]:
@@ -263,7 +272,7 @@ class Gallery:
 
     def rename(self, old: str, new: str, *, force: bool = False) -> None:
         """Give a person another name. If someone has it already, `force` makes the two one."""
-        if not new.strip():
+        if not (new := new.strip()):
             raise HermlError("A name must not be blank.")
         with self._lock:
             if self._enrolled is None or (person := spelling_of(old, self.people)) is None:

@@ -196,7 +196,7 @@ def _groups(tracks: Sequence[_GroupedTrack], model: Model, threshold: float | No
 def _calibrated(linkage: Linkage, units: Floats, model: Model) -> tuple[float, str]:
     """The threshold at which about one person in a hundred joins another, and its basis."""
     prior, in_view = model._prior(units), linkage.impostors
-    if model._has_network:
+    if model._reading.has_network:
         threshold = linkage.settle(
             lambda groups: prior.threshold_among(DEFAULT_FAR, groups.max() + 1, in_view),
             np.zeros(len(units), np.intp),

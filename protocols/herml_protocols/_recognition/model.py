@@ -166,16 +166,6 @@ class Model:
         """Whether it was made from no clips at all, and so scores by the plain cosine."""
         return self._stored.training is None
 
-    @property
-    def _takes_pixels(self) -> bool:
-        return self._reading.from_images and self._reading.encoder.name == "pixels"
-
-    @property
-    def _has_network(self) -> bool:
-        """Whether a pretrained encoder turns its faces into vectors."""
-        reading = self._reading
-        return reading.from_images and not self._takes_pixels and not reading.encoder_state
-
     # From what users give to clips
 
     def _clips(self, given: ClipLike | Iterable[ClipLike], all_needed: bool) -> list[Clip]:
@@ -290,7 +280,7 @@ class Model:
 
     def _prior(self, units: Floats) -> Impostors:
         """About the cosines of different people, given some faces' vectors of length 1."""
-        if self._has_network:
+        if self._reading.has_network:
             if known := self._reader.encoder.built.cosine_threshold:
                 return Impostors.below(known)
             # Some networks' vectors all point much the same way, whatever the picture shows.

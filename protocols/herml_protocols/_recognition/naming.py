@@ -77,7 +77,7 @@ def name_tracks(
 ) -> Iterator[Appearance]:
     """As the tracks end. If `live`, one that goes on is given when first seen and first named."""
     model = watchlist.model
-    if len(clip.stills) > 1 and model._has_network:
+    if len(clip.stills) > 1 and model._reading.has_network:
         tracks: Iterable[Track] = tracks_by_person(clip, log, model)
     else:
         tracks = model._reader.tracks(clip, log, previews=live)

@@ -55,6 +55,15 @@ class Reading(ReadConfig, frozen=True, kw_only=True):
     scale: dict[str, Any] | None = None
     encoder_state: Any = None
 
+    @property
+    def takes_pixels(self) -> bool:
+        return self.from_images and self.encoder.name == "pixels"
+
+    @property
+    def has_network(self) -> bool:
+        """Whether a pretrained encoder turns its faces into vectors."""
+        return self.from_images and not self.takes_pixels and not self.encoder_state
+
 
 class ImpostorScores(Struct, frozen=True):
     scores: np.ndarray[Any, Any]

@@ -46,7 +46,7 @@ _POOR_ACCURACY = 0.8
 def labelled(data: Data | ClipLike, name: str | None = None, for_gallery: bool = False) -> Dataset:
     """The sets of `data`. With a `name`, it is one clip or a folder of clips of that person."""
     if name is not None:
-        if not name.strip() or isinstance(data, Mapping):
+        if not (name := name.strip()) or isinstance(data, Mapping):
             raise HermlError("A name must not be blank, and goes with one person's clips.")
         if not isinstance(data, str | Path):
             return labelled({name: [data]})
@@ -89,14 +89,23 @@ def _clips_of_one_person(path: Path) -> list[Path]:
     return [path] if all(map(is_image, clips)) else clips
 
 
-def untrained(clips: Sequence[Clip], host: Host) -> tuple[StoredModel, Reader]:
-    """For clips like these: the encoder's vectors, pooled and compared by their cosine."""
+def untrained(
+    clips: Sequence[Clip], host: Host, network: PartConfig | None = None
+) -> tuple[StoredModel, Reader]:
+    """For clips like these: the encoder's vectors, pooled and compared by their cosine.
+
+    Pictures get this `network`, unless the flags say otherwise.
+    """
     flags, pictured = host.flags, [clip for clip in clips if clip.vectors() is None]
     has_images = bool(pictured) and not flags.get("features")
     are_thumbnails = all(c.is_array and c.longest_side() <= SURELY_CROPPED for c in pictured)
-    needs_network = has_images and not (host.asks_for_pixels or are_thumbnails)
-    usual = _USUAL_NETWORK if needs_network else "pixels"
-    reader = Reader.of(host, detector={"best_frames": _BEST_FRAMES}, encoder=usual)
+    usual, defaults = "pixels", {}
+    if has_images and not (host.asks_for_pixels or flags.get("encoder")):
+        if network:
+            usual, defaults = network.name, {network.name: network.options}
+        elif not are_thumbnails:
+            usual = _USUAL_NETWORK
+    reader = Reader.of(host, defaults, {"best_frames": _BEST_FRAMES}, usual)
     if from_images := has_images or bool(flags.get("encoder")):
         dimension = _output_size(reader)
     else:
@@ -108,7 +117,7 @@ def untrained(clips: Sequence[Clip], host: Host) -> tuple[StoredModel, Reader]:
         _, dimension = first.outline(reader.search)
     searched = has_images and reader.search.finds_faces
     reading = _reading(reader, from_images=from_images, dimension=dimension, searched=searched)
-    if from_images and reader.encoder.part.name == "pixels":
+    if reading.takes_pixels:
         inform("Faces are compared by their pixels, which suit only one camera and room.")
     return _stored(_gallery_method(host), reading, host), reader
 

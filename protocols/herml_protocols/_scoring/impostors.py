@@ -112,6 +112,10 @@ class Impostors:
     def threshold(self, far: float, people: float) -> float:
         """The score that a share `far` of strangers reach with at least one of so many people."""
         rate = -math.expm1(math.log1p(-far) / (people + _EXTRA_PEOPLE))
+        return self.pair_threshold(rate)
+
+    def pair_threshold(self, rate: float) -> float:
+        """The score that this share of impostor pairs reach."""
         return self.top - math.exp(-self.centre - self.spread * _deviations(rate))
 
     def threshold_among(self, far: float, people: int, in_view: Floats) -> float:
