@@ -11,7 +11,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from networks import write_flattener, write_yunet
 from synthetic import real_data
@@ -19,7 +18,7 @@ from synthetic import real_data
 YUNET, REVISION = "face_detection_yunet_2023mar.onnx", "3cc26e7f1014a5ee5d74a42acee58bafc9d0a310"
 ADDRESS = f"/opencv/face_detection_yunet/resolve/{REVISION}/{YUNET}"
 ENCODER = "net.onnx:mean=0,std=255"
-ENROL = "enroll", "ann.png", "--name", "ann", "--gallery", "g", "--encoder", ENCODER
+ENROL = "enroll", "ann.npy", "--name", "ann", "--gallery", "g", "--encoder", ENCODER
 
 
 @pytest.fixture
@@ -27,7 +26,7 @@ def user(tmp_path):
     """The environment of a user with an empty home folder, and none of the libraries' settings."""
     (home := tmp_path / "home").mkdir()
     write_flattener(tmp_path / "net.onnx", ["n", 6, 6, 3])
-    Image.fromarray(np.full((6, 6, 3), 99, np.uint8)).save(tmp_path / "ann.png")
+    np.save(tmp_path / "ann.npy", np.full((1, 6, 6, 3), 99, np.uint8))  # a crop, so never searched
     kept = {"PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "SYSTEMROOT"}
     inherited = {name: os.environ[name] for name in kept & os.environ.keys()}
     return inherited | dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR"), str(home))
@@ -57,9 +56,9 @@ reaching_out = {{"socket.connect", "socket.getaddrinfo", "socket.gethostbyname",
 sys.addaudithook(lambda event, _: event in reaching_out and attempts.append(event))
 from herml_protocols import Gallery
 gallery = Gallery(encoder={ENCODER!r})
-gallery.enroll("ann.png", "ann")
+gallery.enroll("ann.npy", "ann")
 gallery.save("g")
-(row,) = Gallery.load("g").identify("ann.png", threshold=0.5)
+(row,) = Gallery.load("g").identify("ann.npy", threshold=0.5)
 # The kernel counts what compiled code tries too.
 names, counts = (line.split() for line in open("/proc/net/snmp") if line.startswith("Ip:"))
 print(json.dumps([row["subject"], attempts, int(counts[names.index("OutNoRoutes")])]))

@@ -27,7 +27,8 @@ def gallery(cropped, herml):
 
 def test_three_commands_name_the_real_clips(herml, tmp_path):
     clips = copy_first_clips(tmp_path / "clips")
-    fitted = herml("fit", clips, "--out", "model.herml", "--encoder", "pixels")
+    quickly = "--detector", "auto:fps=2"  # which the model remembers
+    fitted = herml("fit", clips, "--out", "model.herml", "--encoder", "pixels", *quickly)
     assert "Held-out accuracy: cannot be measured" in fitted.out
     assert herml("enroll", "model.herml", "clips", "--gallery", "people.gallery").status == 0
     probes = {str(clip): person for person, clips in signers().items() for clip in clips[2:]}

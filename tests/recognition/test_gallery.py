@@ -81,12 +81,11 @@ def test_another_model_is_refused_unless_the_gallery_is_rebuilt(model, clips, tm
     assert Gallery.load(path).people == {"p8": 4}
 
 
-def test_enrolling_from_several_processes_at_once_loses_nothing(model, clips, tmp_path):
-    model.save(tmp_path / "m")
+def test_enrolling_from_several_processes_at_once_loses_nothing(clips, tmp_path):
     people = ["p8", "p9", "p10"]
     for person in people:
         np.save(tmp_path / person, clips[person][0])
-    command = [sys.executable, "-m", "herml_protocols", "enroll", "m", "--gallery", "g"]
+    command = [sys.executable, "-m", "herml_protocols", "enroll", "--gallery", "g"]
     running = [subprocess.Popen([*command, f"{p}.npy", "--name", p], cwd=tmp_path) for p in people]
     assert [process.wait() for process in running] == [0, 0, 0]
     assert Gallery.load(tmp_path / "g").people == dict.fromkeys(people, 1)

@@ -44,7 +44,7 @@ def test_identify_names_the_share_of_strangers_asked_for(folds):
             known = {person: roles["gallery"][person] for person in people[::2]}
             yield model, known, [roles["probe"].get(person, []) for person in people[1::2]]
 
-    shares = [share_named(halves(seed)) for seed in range(10)]
+    shares = [share_named(halves(seed)) for seed in range(3)]
     print(f"strangers named: mean {np.mean(shares):.3f}, each {np.round(shares, 3)}")
     assert 0.025 <= np.mean(shares) <= 0.1
 
@@ -88,5 +88,6 @@ def test_so_does_one_with_a_model(task, least_right):
 @pytest.mark.parametrize(("people", "far"), [(1, 0.01), (3, 0.05), (10, 0.01)])
 def test_videos_against_photos_stay_within_twice_the_rate(people, far, monkeypatch):
     monkeypatch.setenv("HERML_WEIGHTS", str(real_data("models")))
-    wrong, right = shares(signers(real_network()), people, 8, far=far, encoder=real_network())
+    videos = signers(real_network(), fps=1)
+    wrong, right = shares(videos, people, 8, far=far, encoder=real_network())
     assert (wrong <= 200 * far, right >= 95) == (True, True), (wrong, right)

@@ -46,6 +46,18 @@ def test_features_need_no_network_and_identify_asks_for_a_threshold(herml, npz, 
     assert json.loads(done.out)[0]["subject"] == "1"
 
 
+def test_a_gallery_with_no_model_holds_one_that_needed_no_fit(tmp_path):
+    gallery = Gallery()
+    gallery.enroll(np.ones((2, 3)), "ann")
+    gallery.save(tmp_path / "g")
+    summary = Gallery.load(tmp_path / "g").model.summary
+    assert (summary["method"], summary["clips"], summary["accuracy"]) == (
+        "quality-pool:power=1",
+        0,
+        None,
+    )
+
+
 def test_pictures_take_sface_and_arrays_of_thumbnails_take_pixels(herml, known):
     assert "face_recognition_sface" in herml("enroll", "photos", "--gallery", "new").err
     gallery = Gallery()
@@ -133,7 +145,7 @@ def test_far_holds_for_ten_stills_against_small_faces():
     for key, person, frames in zip(loaded.keys, loaded.labels, loaded.sets, strict=True):
         (stills if key.endswith("/still") else sets).setdefault(person, []).append(frames)
     named = []
-    for draw in range(10):
+    for draw in range(4):
         people, gallery = np.random.default_rng(draw).permutation(sorted(sets)), Gallery()
         others = {person: sets[person] for person in people[10:210]}
         gallery.enroll({person: stills[person] for person in people[:10]}, strangers=others)

@@ -69,9 +69,10 @@ def shares(people, count, draws, *, model=None, far=None, most=600, with_strange
 
 
 @cache
-def signers(encoder):
+def signers(encoder, fps=10):
     """WLASL's people: one face of the first video as a photo, and the other videos, as vectors."""
-    loaded = load_sets(real_data("videos/wlasl"), encoder=encoder, detector="auto:best_frames=5")
+    detector = f"auto:best_frames=5,fps={fps}"
+    loaded = load_sets(real_data("videos/wlasl"), encoder=encoder, detector=detector)
     people = {}
     for person, frames in zip(loaded.labels, loaded.sets, strict=True):
         own = people.setdefault(person, [])

@@ -208,7 +208,13 @@ def _conclude(
         if faceless:
             raise HermlError(f"No face was found in {some_of(keys)}{reasons}. {_NO_FACE_ADVICE}")
         raise HermlError(f"Nothing could be read from {some_of(keys)}{reasons}.")
-    # Each clip that is left out, wholly or in part, gets one warning, which gives the reason.
+    _tell_user(logs, unreadable, faceless, needs_faces)
+
+
+def _tell_user(
+    logs: Mapping[str, ReadLog], unreadable: list[str], faceless: list[str], needs_faces: bool
+) -> None:
+    """Each clip that is left out, wholly or in part, gets one warning, which gives the reason."""
     failed = [key for key, log in logs.items() if log.has_failed]
     left_out = {key: _why_left_out(logs[key]) for key in (*unreadable, *failed)}
     others = {key: log for key, log in logs.items() if key not in left_out}
@@ -246,10 +252,7 @@ def _grouped(
 
 
 def _tell_croppings(logs: Mapping[str, ReadLog]) -> None:
-    keys = {
-        cropping: [k for k, log in logs.items() if log.cropping == cropping]
-        for cropping in Cropping
-    }
+    keys = {kind: [k for k, log in logs.items() if log.cropping == kind] for kind in Cropping}
     for cropping in filter(keys.get, Cropping):
         # Beside loose pictures, one with no face is more likely a miss than a crop.
         say = warn if cropping is Cropping.FACELESS and keys[Cropping.LOOSE] else inform
