@@ -10,7 +10,7 @@ import numpy as np
 
 from .._runtime.messages import inform
 from .._scoring.impostors import DEFAULT_FAR, Impostors, Sample, counted_threshold, require_rate
-from ..hookspecs import Floats, HermlError, Indices, SetModels
+from ..hookspecs import Floats, HermlError, Indices, Mask, SetModels
 from .model import Model
 from .references import References, composed
 
@@ -134,31 +134,37 @@ class Watchlist:
         columns = self._dealt[: _MOST_SCORES_KEPT // count + 1]
         step = _SCORES_AT_ONCE // len(self.templates) + 1
 
-        def measure(doubles: Sequence[tuple[int, int]]) -> tuple[Floats, Floats, Indices]:
-            kept, best, nearest = [], [], []
-            for rows in np.split(np.arange(count), range(step, count, step)):
-                scores = self._match(probes.described[rows], self.templates)
-                differ = people[rows, None] != people[count:]
-                differ &= contents[rows, None] != contents[count:]
-                for first, second in (*doubles, *(pair[::-1] for pair in doubles)):
-                    differ[np.ix_(people[rows] == first, people[count:] == second)] = False
+        doubles = list[tuple[int, int]]()
+
+        def scored(rows: Indices) -> tuple[Floats, Mask]:
+            """With the cells that count as impostors'."""
+            differ = people[rows, None] != people[count:]
+            differ &= contents[rows, None] != contents[count:]
+            for first, second in (*doubles, *(pair[::-1] for pair in doubles)):
+                differ[np.ix_(people[rows] == first, people[count:] == second)] = False
+            return self._match(probes.described[rows], self.templates), differ
+
+        def measure() -> tuple[Floats, Floats]:
+            kept, best = [], []
+            for scores, differ in map(scored, np.split(np.arange(count), range(step, count, step))):
                 kept.append(scores[:, columns][differ[:, columns]])
-                scores = np.where(differ, scores, -np.inf)
-                best.append(scores.max(axis=1))
-                nearest.append(people[count:][scores.argmax(axis=1)])
-            return np.concatenate(kept), np.concatenate(best), np.concatenate(nearest)
+                best.append(scores.max(axis=1, where=differ, initial=-np.inf))
+            return np.concatenate(kept), np.concatenate(best)
 
         pairs = len(probes.people) * min(len(self.references.people), len(columns))
         rate = min(_SURE_PAIR_RATE, _SURE_SAMPLE_RATE / pairs)
-        sure, doubles = belief.pair_threshold(rate) if belief else np.inf, list[tuple[int, int]]()
-        scores, best, nearest = measure(doubles)
+        sure = belief.pair_threshold(rate) if belief else np.inf
+        sample, best = measure()
         while len(doubles) < _MOST_DOUBLES and best.max() > sure:
-            doubles.append((people[best.argmax()], nearest[best.argmax()]))
-            scores, best, nearest = measure(doubles)
+            scores, differ = scored(np.array([row := best.argmax()]))
+            doubles.append(
+                (people[row], people[count + np.where(differ, scores, -np.inf).argmax()])
+            )
+            sample, best = measure()
         if doubles:
             listed = "; ".join(f"{names[first]} and {names[second]}" for first, second in doubles)
             inform(f"These seem to be one person, so the threshold ignores their score: {listed}.")
-        return Sample(scores, pairs), best[np.isfinite(best)]
+        return Sample(sample, pairs), best[np.isfinite(best)]
 
     def _match(self, probes: SetModels, templates: SetModels) -> Floats:
         return self.model._pipeline.match(probes, templates)

@@ -50,7 +50,7 @@ class Identification:
         """With `on_row`, files are read in turn, and rows are kept only for `out`."""
         if annotate and out is None:
             raise HermlError("--annotate needs --out, the folder for its videos.")
-        people = self._watchlist.references.people
+        enrolled = self._watchlist.references
         opened = Timeline.open(Path(out), self._clips, annotate) if out else nullcontext()
         with opened as timeline:
             try:
@@ -58,12 +58,12 @@ class Identification:
             except BaseException:
                 if timeline and any(self._found):
                     try:
-                        timeline.write(self._found, people, self.threshold, None)
+                        timeline.write(self._found, enrolled.people, self.threshold, None)
                     except HermlError as error:  # what ended the run is the error to raise
                         warn(str(error))
                 raise
             if timeline:
-                timeline.write(self._found, people, self.threshold, logs)
+                timeline.write(self._found, enrolled.people, self.threshold, logs)
                 timeline.write_videos(self._found, self._watchlist.model._ctx)
 
     def watch(self) -> Iterator[Row]:
