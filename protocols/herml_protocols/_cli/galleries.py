@@ -1,12 +1,12 @@
 """The commands that make and change a gallery."""
 
 import json
-from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from .._runtime.messages import HermlError
 from . import flags
 from .recognise import AsJson, GalleryFile
 from .terminal import echo
@@ -53,10 +53,16 @@ def enroll(
     **options: Any,
 ) -> None:
     """Add people to a gallery. Needs no training."""
+    from .._media.files import is_clip
     from .._recognition.gallery import Gallery
     from .._recognition.model import Model
 
     model, data = (model, data) if data else (None, model)
+    if model and is_clip(model):
+        raise HermlError(
+            f"enroll takes one DATA, and {model} is no MODEL. Put the clips in a folder, and give "
+            "that."
+        )
     loaded = Model.load(model, **options) if model else None
     how = {
         "replace_model": replace_model,
@@ -68,7 +74,8 @@ def enroll(
         added = opened.enroll(data, name, strangers=strangers, force=force)
     if data:
         echo(f"Enrolled {_count(added)}." if added else "No clip was added.")
-    echo(f"{gallery} has {_count(opened.people)}.")
+    held = f"has {_count(opened.people)}" if gallery.exists() else "was not created"
+    echo(f"{gallery} {held}.")
     if strangers:
         echo(f"The threshold is now calibrated on {strangers}.")
 
@@ -79,26 +86,26 @@ def list_people(
     as_json: AsJson = False,
 ) -> None:
     """Show who is enrolled, or one person's clips."""
-    from .._recognition.files import read_outline
-    from .._recognition.roster import clips_of, entries_of
+    from .._recognition.references import clip_names, people_of
+    from .._recognition.storage import read_gallery_outline
     from .printing import print_rows
 
-    stored = read_outline(gallery, "gallery")
-    entries = entries_of(stored["roster"]) if stored["roster"] else []
+    stored = read_gallery_outline(gallery)
+    entries = stored.enrolled.entries if stored.enrolled else []
     if person is not None:
-        clips = clips_of(person, entries)
+        clips = clip_names(person, entries)
         typer.echo(json.dumps(clips, indent=2)) if as_json else print_rows(("clip",), zip(clips))
         return
-    people = dict(Counter(entry.person for entry in entries))
+    people = people_of(entries)
     if as_json:
         typer.echo(json.dumps(people, indent=2))
         return
     print_rows(("person", "sets"), sorted(people.items()))
-    method, reading = stored["model"]["method"], stored["model"]["reading"]
-    source = f"encoder {reading['encoder']['name']}" if reading["from_images"] else "on features"
+    method, reading = stored.model.method, stored.model.reading
+    source = f"encoder {reading.encoder.name}" if reading.from_images else "on features"
     echo(f"{_count(people)}; method {method}, {source}.")
-    if strangers := stored.get("strangers"):
-        echo(f"As strangers: {_count(Counter(entry['person'] for entry in strangers['entries']))}.")
+    if stored.strangers:
+        echo(f"As strangers: {_count(people_of(stored.strangers.entries))}.")
 
 
 def rename(

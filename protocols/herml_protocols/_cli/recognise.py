@@ -2,8 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -48,8 +48,8 @@ def fit(
     **options: Any,
 ) -> None:
     """Train a model on labelled clips."""
-    from .._recognition.files import check_target
-    from .._recognition.model import Model, fitted_of
+    from .._recognition.model import Model
+    from .._recognition.storage import check_target
 
     check_target(out, "model")
     model = Model.fit(data, method, seed=seed, cache=cache, **options)
@@ -59,7 +59,7 @@ def fit(
     if model.summary["accuracy"] is None:
         shown = "cannot be measured on these clips"
     echo(f"Held-out accuracy: {shown.format(**model.summary)}")
-    if fitted_of(model).takes_pixels:
+    if model._reading.takes_pixels:
         echo("Pixels suit only one camera and room. For other footage, fit with a deep --encoder.")
     echo(f"Saved to {out}")
 
@@ -105,17 +105,17 @@ def identify(
     **options: Any,
 ) -> None:
     """Name each face track of the clips."""
-    from .._recognition.gallery import Gallery, identification_of
-    from .._recognition.timeline_folder import PAGE
+    from .._recognition.gallery import Gallery
+    from .._recognition.timeline import PAGE
     from .printing import print_tracks
 
     if as_json and as_lines:
         raise HermlError("Give --json or --jsonl, not both.")
-    job = identification_of(Gallery.load(gallery, **options), clips, far, threshold)
+    job = Gallery.load(gallery, **options)._identification(clips, far, threshold)
     print_all = _print_json if as_json else print_tracks
     try:
         with time_to_tidy(_SECONDS_TO_KEEP_ROWS):
-            job.run(out, annotate, (lambda row: typer.echo(json.dumps(row))) if as_lines else None)
+            job.run(out, annotate, _print_line if as_lines else None)
     except BaseException as ending:
         is_signal = isinstance(ending, SystemExit)
         with suppress(OSError):  # stdout may be what is gone
@@ -124,14 +124,13 @@ def identify(
             if is_signal:
                 echo("Interrupted: the rows are those found so far.", err=True)
         raise
-    if not as_lines:
-        print_all(job.rows())
-    echo(
-        f"Scores below {job.namer.threshold:.4g} are unknown, {job.namer.basis}.",
-        err=as_json or as_lines,
-    )
-    if out:
-        echo(f"Open {out / PAGE}", err=as_json or as_lines)
+    is_for_programs, (least, basis) = as_json or as_lines, job.threshold
+    with _naming_stdout():
+        if not as_lines:
+            print_all(job.rows())
+        echo(f"Scores below {least:.4g} are unknown, {basis}.", err=is_for_programs)
+        if out:
+            echo(f"Open {out / PAGE}", err=is_for_programs)
 
 
 @flags.shared
@@ -183,6 +182,22 @@ def verify(
     answer = "Same person" if verdict["same"] else "Different people"
     words = "{}: score {score:.4g}, threshold {threshold:.4g} ({}).".format(answer, rule, **verdict)
     echo(json.dumps(verdict) if as_json else words)
+
+
+@contextmanager
+def _naming_stdout() -> Iterator[None]:
+    """The system's error would not say which file failed."""
+    try:
+        yield
+    except BrokenPipeError:  # its reader has had enough, which Typer takes quietly
+        raise
+    except OSError as error:
+        raise HermlError(f"Cannot write the standard output: {error.strerror}.") from None
+
+
+def _print_line(row: Mapping[str, Any]) -> None:
+    with _naming_stdout():
+        typer.echo(json.dumps(row))
 
 
 def _print_json(rows: Iterable[Mapping[str, Any]]) -> None:
