@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 
-from herml_protocols._api.comparison import Comparison
+from herml_protocols._api.running import Comparison
 from herml_protocols._cli.app import main
 from herml_protocols._evaluation.experiment import Experiment
 

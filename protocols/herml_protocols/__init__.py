@@ -1,6 +1,6 @@
 """The evaluation harness: datasets, protocols and measures, for any plugin's methods.
 
-The names in `__all__` and the modules `hookspecs` and `bob` are public; the rest is private.
+The names in `__all__` and the modules without an underscore are public; the rest is private.
 """
 
 from importlib import import_module

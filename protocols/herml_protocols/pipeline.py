@@ -256,7 +256,7 @@ class Pipeline:
         """All that was fitted, as arrays and JSON values."""
         metric = self.metric and self.metric.state()
         fitted = {"encoder": self._encoder_state, "metric": metric, "classes": self._classes}
-        return {"setting": {}, **self._learned, **fitted}
+        return {**self._learned, **fitted}
 
     def restore(self, state: State) -> "Pipeline":
         """The fitted pipeline that gave `state`. This one must be of the same method."""

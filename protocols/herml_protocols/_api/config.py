@@ -16,7 +16,7 @@ import msgspec
 import tomli_w
 
 from .._datasets.own import without_options
-from .._evaluation.plain import plain
+from .._evaluation.results import plain
 from .._formats.tables import read_text
 from .._plugins.builtin import MATLAB_OPTIONS
 from .._plugins.host import Options

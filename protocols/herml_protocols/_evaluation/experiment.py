@@ -41,7 +41,7 @@ from .folds import (
     tested_sets,
 )
 from .leaks import leaked_sets
-from .score_files import count_scores
+from .results import count_scores
 
 Kept = TypeVar("Kept")
 # What a learner is taken to hold in one fold, in matrices of the training sets by themselves.

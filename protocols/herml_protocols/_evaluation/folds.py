@@ -26,7 +26,7 @@ from ..hookspecs import (
     warn,
 )
 from ..pipeline import Pipeline
-from .plain import plain
+from .results import plain
 
 # Where at least this share of a matrix is asked for, it is cheaper to score all of it.
 _DENSE_SHARE = 0.25

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.extras import device_of, onnx_session, require_extra
+from .._runtime.extras import onnx_session, require_extra
 from .._runtime.threads import raise_if_cancelled
 from ..hookspecs import Array, Context, Encoder, Floats, HermlError
 from .detection import YuNetDetector, opencv_network
@@ -214,7 +214,7 @@ class OnnxEncoder(Encoder):
         return self._session_on(device) is not None
 
     def encode(self, frames: Array, ctx: Context) -> Array:
-        step, device = self._fixed_batch or _BATCH, device_of(ctx)
+        step, device = self._fixed_batch or _BATCH, ctx.device
         starts = range(0, len(frames), step)
         views = [frames, frames[:, :, ::-1]] if self._mirror else [frames]
         found = [np.vstack([self._vectors(v[i : i + step], device) for i in starts]) for v in views]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import median, mode
@@ -38,16 +38,20 @@ class _Picture:
     position: int
     image: Image.Image
     search: FaceSearch
+    # Not a cached_property: in Python 3.11, one lock would make the threads search in turn.
+    _faces: list[Face] | None = None
 
-    @cached_property
+    @property
     def colour(self) -> Image.Image:
-        return self.image.convert("RGB")
+        return self.image if self.image.mode == "RGB" else self.image.convert("RGB")
 
-    @cached_property
+    @property
     def faces(self) -> list[Face]:
         """The most prominent first."""
-        found = self.search.detector.find(np.asarray(self.colour))
-        return sorted(found, key=lambda face: -self.prominence(face))
+        if self._faces is None:
+            found = self.search.detector.find(np.asarray(self.colour))
+            self._faces = sorted(found, key=lambda face: -self.prominence(face))
+        return self._faces
 
     def prominence(self, face: Face) -> float:
         """A photo's subject is large and central: a face in a corner counts as half its size."""

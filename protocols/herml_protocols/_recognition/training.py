@@ -226,7 +226,7 @@ def _train(dataset: Dataset, recipe: Recipe, reader: Reader) -> StoredModel:
         reading,
         reader.host,
         metric=learned["metric"],
-        tuned={"options": learned.get("options", {}), "setting": learned["setting"]},
+        tuned={"options": learned.get("options", {})},
         calibration=calibration,
         training=Training(
             people=people if learns else [],

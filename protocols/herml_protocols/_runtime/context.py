@@ -107,12 +107,10 @@ class Context:
         ):
             yield told
 
-    # The rest is for the host.
-
     def map_within_memory(
         self, function: Callable[[Item], Result], items: Sequence[Item], size: float
     ) -> list[Result]:
-        """As `map_here`, with no more at once than fit in memory at `size` bytes each."""
+        """For the host: as `map_here`, with no more at once than fit at `size` bytes each."""
         if self._cluster:  # each only waits for a worker
             return Cores(_MOST_WAITING_FOLDS).map(function, items)
         at_once = max(1, int(_FOLDS_SHARE * self.memory_limit / max(size, 1)))
@@ -121,7 +119,7 @@ class Context:
 
     @contextmanager
     def on_cluster(self, cluster: "Cluster") -> Iterator[None]:
-        """Within the block, `map` runs there. The cache, the bars and `map_here` stay here."""
+        """For the host: within the block, `map` runs there. The cache and the bars stay here."""
         self._cluster = cluster
         try:
             yield
@@ -129,10 +127,11 @@ class Context:
             self._cluster = None
 
     def use_cache(self, folder: Path | None, code_digest: str) -> None:
+        """For the host: where `cached` keeps states, and the version of the code."""
         self._cache, self._code = folder, code_digest
 
     def caching_for(self, choices: Iterable[Any]) -> AbstractContextManager[None]:
-        """Set the cache aside if any of these parts could change unnoticed."""
+        """For the host: set the cache aside if any of these parts could change unnoticed."""
         if self._cache and (unknown := [c.part.name for c in choices if not c.has_known_code]):
             inform(
                 f"Results of {some_of(unknown)} are not cached. For that, a part's factory must be "
@@ -143,6 +142,7 @@ class Context:
 
     @contextmanager
     def without_cache(self) -> Iterator[None]:
+        """For the host: within the block, nothing is cached."""
         folder, self._cache = self._cache, None
         try:
             yield

@@ -2,12 +2,9 @@
 
 import os
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .messages import HermlError
-
-if TYPE_CHECKING:
-    from .context import Context
 
 # ONNX Runtime reads this once, as it starts. It is set here, before any plugin can import that.
 _NO_TELEMETRY = "ORT_DISABLE_TELEMETRY"
@@ -47,11 +44,6 @@ def checked_device(name: str) -> str:
                 f"here{built}. Use the device cpu."
             )
     return device
-
-
-def device_of(ctx: "Context") -> str:
-    """`cpu` or `cuda`: where parts that can should compute. A context with no `device` is `cpu`."""
-    return getattr(ctx, "device", "cpu")
 
 
 def onnx_session(model: str | bytes, device: str = "cpu") -> Any:
