@@ -56,14 +56,14 @@ def name_of(node: ast.AST) -> str:
 
 
 def public_names(path: Path) -> list[str]:
-    """Those in `__all__`, and the functions and classes that the module itself defines."""
-    names: list[str] = []
-    for node in parse(path).body:
+    """Those in `__all__` and the hooks or, with no `__all__`, all that the module defines."""
+    body = parse(path).body
+    defined = [node for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    for node in body:
         if isinstance(node, ast.Assign) and name_of(node) == "__all__":
-            names += ast.literal_eval(node.value)
-        elif isinstance(node, ast.FunctionDef | ast.ClassDef) and not node.name.startswith("_"):
-            names.append(node.name)
-    return list(dict.fromkeys(names))
+            hooks = [each.name for each in defined if each.name.startswith("herml_")]
+            return [*ast.literal_eval(node.value), *hooks]
+    return [each.name for each in defined if not each.name.startswith("_")]
 
 
 def documented(body: list[ast.stmt]) -> dict[str, tuple[ast.stmt, str]]:

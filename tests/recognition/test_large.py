@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from herml_protocols import Gallery, HermlWarning, Model
-from herml_protocols._scoring import calibration
+from herml_protocols._scoring import held_out
 from synthetic import people_sets
 
 pytestmark = pytest.mark.filterwarnings("ignore:Held-out accuracy is poor")
@@ -22,8 +22,8 @@ def enrolled(model, clips):
 
 
 def test_thresholds_from_a_sample_of_the_training_sets_hold_for_strangers(monkeypatch):
-    monkeypatch.setattr(calibration, "MOST_COMPARED", 300)
-    monkeypatch.setattr(calibration, "SAMPLED", 300)
+    monkeypatch.setattr(held_out, "MOST_COMPARED", 300)
+    monkeypatch.setattr(held_out, "SAMPLED", 300)
     model = Model.fit(crowd(200), "mean-lda")
     firsts = [clips[0] for clips in crowd(300, seed=1).values()]
     scores = model.similarity(firsts, firsts)[np.triu_indices(300, 1)]

@@ -219,7 +219,7 @@ def _output(config: RunConfig, plan: Plan, toml: str) -> Iterator[RunFolder | No
         try:
             yield output
         finally:
-            output.write_report(lambda: write_report(read_entries([folder.path]), folder))
+            output.finish(lambda: write_report(read_entries([folder.path]), folder))
     if output.faults:
         raise HermlError("\n".join(dict.fromkeys(output.faults)))
 

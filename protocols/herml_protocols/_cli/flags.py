@@ -35,7 +35,7 @@ EncoderSpec = Annotated[
     str | None,
     Option(
         metavar=SPEC,
-        help="Frames to vectors. Default: sface, but pixels for run and for small crops.",
+        help="Frames to vectors. Default: the model's, or sface; pixels for run and extract.",
         rich_help_panel=_FRAMES,
     ),
 ]

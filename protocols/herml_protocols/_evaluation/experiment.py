@@ -105,7 +105,7 @@ class Experiment:
                 f"{recipe.name} learns, and this protocol has no training sets. Give some with "
                 "--train DATA, or choose a method that needs none, such as media-pool."
             ) from None
-        reader.vectors_key  # noqa: B018  (this reads whatever else an encoder learns from)
+        reader.check_inputs()
         what = f"The {self._n_scores:,} scores"
         require_memory(
             self._ctx, _BYTES_A_SCORE * self._n_scores, what, "Test on fewer sets or folds"
@@ -225,11 +225,15 @@ class Experiment:
     def _fold_scorer(
         self, recipe: Recipe, pipeline: Pipeline, folds: Sequence[Fold], read: ReadSets
     ) -> tuple[Callable[[Fold], State], float, list[str]]:
-        """Do the work that folds share. Gives the rest, the bytes that it takes, and the stages."""
+        """Do the work that the folds share, such as modelling the sets.
+
+        Gives a function that fits and scores one fold, the bytes that a call of it takes, and the
+        names of the shared stages.
+        """
         positions = np.array(read.positions)
         contents = np.unique([self._digests[i] for i in read.positions], return_inverse=True)[1]
 
-        def anywhere(score: Callable[[Fold], State]) -> Callable[[Fold], State]:
+        def on_any_worker(score: Callable[[Fold], State]) -> Callable[[Fold], State]:
             return lambda fold: self._ctx.map(score, [fold])[0]
 
         if isinstance(pipeline.encoder, TrainableEncoder):
@@ -241,7 +245,7 @@ class Experiment:
                 positions=positions,
                 contents=contents,
             )
-            return anywhere(each_fold), 0, []
+            return on_any_worker(each_fold), 0, []
         pipeline = replace(pipeline, encoder=None, normalize=False)  # which a worker can be sent
         columns = {name for each in read.sets for name in each.columns}
         options = {**recipe.modeler.options, **pipeline.variants[0].plain_modeler_options(columns)}
@@ -250,8 +254,8 @@ class Experiment:
         largest = max(len(fold.train) for fold in folds)
         anchors = np.flatnonzero(np.isin(positions, np.concatenate([f.train for f in folds])))
         # Kernels that would crowd the memory are left for each fold to compute by itself.
-        fit = _BYTES_A_PAIR * len(positions) * len(anchors) < self._ctx.memory_limit
-        if not (fit and pipeline.learner and pipeline.learner.needs_all_kernels(largest)):
+        has_room = _BYTES_A_PAIR * len(positions) * len(anchors) < self._ctx.memory_limit
+        if not (has_room and pipeline.learner and pipeline.learner.needs_all_kernels(largest)):
             anchors = anchors[:0]
         models = self._shared_models(pipeline, partial(self._vectors, recipe, read), anchors, key)
         table, stages = ModelsByPosition(positions, models, contents), ["set models", "kernels"]
@@ -259,7 +263,7 @@ class Experiment:
             trained = cache(partial(Trained.of, pipeline, table, *folds))
             return lambda fold: trained().score(fold), self._ctx.memory_limit, stages
         size = _MATRICES_A_KERNEL * 8.0 * len(models.kernel_names) * bool(recipe.learner)
-        return anywhere(partial(score_fold, pipeline, table)), size * largest**2, stages
+        return on_any_worker(partial(score_fold, pipeline, table)), size * largest**2, stages
 
     def _score_folds(
         self, name: str, score: Callable[[Fold], State], folds: list[Fold], size: float, key: str

@@ -201,7 +201,8 @@ class RunFolder:
             results["methods"][method]["score_files"] = []
         self._attempt(self._write, results, {})
 
-    def write_report(self, write: Callable[[], object]) -> None:
+    def finish(self, write: Callable[[], object]) -> None:
+        """Write the report, if any method has finished."""
         if self.has_results:
             self.folder.discard()  # the scores of a method that was stopped
             self._attempt(write)
@@ -270,12 +271,12 @@ class Published(Struct):
     results: list[Rate]
 
 
-class Part(Struct):
+class StoredPart(Struct):
     name: str
     options: dict[str, Any]
 
 
-class Protocol(Part):
+class Protocol(StoredPart):
     about: str
 
 
@@ -366,14 +367,14 @@ class Timing(Struct):
 
 
 class MethodRecord(Struct):
-    modeler: Part
-    matcher: Part
+    modeler: StoredPart
+    matcher: StoredPart
     seconds: dict[str, float]
     folds: Annotated[list[FoldRecord], _NOT_EMPTY]
     curves: list[Curve]
     mistakes: list[Mistake]
-    encoder: Part | None = None
-    learner: Part | None = None
+    encoder: StoredPart | None = None
+    learner: StoredPart | None = None
     groups: list[GroupErrors] = []
     sweep: SweepPoint | None = None
     timing: Timing | None = None

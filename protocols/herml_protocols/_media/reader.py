@@ -267,6 +267,10 @@ class Reader:
             digest = encoder.inputs_digest
         return json.dumps([self.frames_key, self.encoder.key(), self.describe(), digest])
 
+    def check_inputs(self) -> None:
+        """Refuse before the work if weights, or other files that the encoder needs, are amiss."""
+        _ = self.vectors_key
+
     # From one clip to its tracks
 
     def tracks(self, clip: Clip, log: ReadLog, previews: bool = False) -> Iterator[Track]:
@@ -443,7 +447,7 @@ class Reader:
 
     def warn_of_idle_flags(self, read: ReadSets) -> None:
         flags = self.host.flags
-        is_for_images = flags.get("size") or flags.get("equalize") or flags.get("encoder")
+        is_for_images = self.host.asks_for_pixels or flags.get("encoder")
         if is_for_images and not read.has_images:
             warn("The sets are vectors already, so --size, --equalize and --encoder do nothing.")
         name, given = parse_spec(flags.get("detector") or "auto")

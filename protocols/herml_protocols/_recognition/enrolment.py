@@ -11,10 +11,10 @@ from .._media.scanning import Required
 from .._runtime.messages import inform, leave_out, some_of
 from .._scoring.impostors import DEFAULT_FAR
 from ..hookspecs import Dataset, Floats, HermlError, ImageSet, Supervision
-from .calibration import Watchlist
 from .clustering import persons_of
 from .model import Model
 from .references import Entry, References, composed
+from .watchlist import Watchlist
 
 # A new person is taken for an enrolled one at a stricter rate than a probe is named, since that
 # turns them away. A clip is unlike its person if it scores less than this share of strangers do.

@@ -18,9 +18,8 @@ from .._plugins.host import Host, Options
 from .._runtime.messages import inform, some_of
 from .._scoring.impostors import DEFAULT_FAR
 from ..hookspecs import Dataset, HermlError, single_threaded_blas, warn
-from .calibration import Watchlist
 from .enrolment import not_yet_enrolled, read_references, read_strangers, vetted
-from .identification import Identification
+from .identification import Identifier
 from .model import Model
 from .references import Entry, References, absent, clip_names, composed, people_of, spelling_of
 from .storage import (
@@ -33,6 +32,7 @@ from .storage import (
     write_file,
 )
 from .training import Data, labelled, of_strangers, untrained
+from .watchlist import Watchlist
 
 # Kept apart from the galleries, so that neither a copy nor a fork inherits a lock that is held.
 _LOCKS: "WeakKeyDictionary[Gallery, threading.RLock]" = WeakKeyDictionary()
@@ -324,14 +324,14 @@ class Gallery:
         if not 0 < fps < math.inf:
             raise HermlError(f"fps is the frames' rate a second, such as 25; not {fps}.")
         clip = Clip("frames", Feed(frames, fps))
-        return Identification(self._watchlist(), [clip], far, threshold).watch()
+        return Identifier(self._watchlist(), [clip], far, threshold).watch()
 
     def _identification(
         self, clips: ClipLike | Iterable[ClipLike], far: float | None, threshold: float | None
-    ) -> Identification:
+    ) -> Identifier:
         """`identify` before it runs. The command takes this, to print rows even after Ctrl-C."""
         found = self.model._clips(clips, all_needed=False)
-        return Identification(self._watchlist(), found, far, threshold)
+        return Identifier(self._watchlist(), found, far, threshold)
 
     def _watchlist(self) -> Watchlist:
         enrolled, strangers, latest = self._enrolled, self._strangers, self._latest

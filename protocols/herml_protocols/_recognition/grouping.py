@@ -29,11 +29,11 @@ from ..hookspecs import (
     require_memory,
     single_threaded_blas,
 )
-from .calibration import ENOUGH_PEOPLE
 from .clustering import BYTES_A_PAIR, Linkage, Span
 from .drawing import person_sheet, portraits_of
 from .model import Model
 from .training import untrained
+from .watchlist import ENOUGH_PEOPLE
 
 MOST_TRACKS = 20_000
 _DEEPEST = 100  # folders

@@ -10,13 +10,13 @@ from .._media.clips import Clip, ReadLog
 from .._media.scanning import Required, scan, scan_lazily
 from .._scoring.impostors import DEFAULT_FAR
 from ..hookspecs import HermlError, single_threaded_blas, warn
-from .calibration import Watchlist
 from .clustering import StrangerLabels
 from .naming import Appearance, NamesInView, Row, Threshold, name_tracks, settle_names
 from .timeline import PORTRAIT_SIDE, Timeline
+from .watchlist import Watchlist
 
 
-class Identification:
+class Identifier:
     @single_threaded_blas()
     def __init__(
         self, watchlist: Watchlist, clips: Sequence[Clip], far: float | None, least: float | None

@@ -13,10 +13,10 @@ from .._media.encoding import unit_length
 from .._media.tracking import Track
 from .._runtime.messages import clock
 from ..hookspecs import Array, Floats, ImageSet, SetModels
-from .calibration import Watchlist
 from .clustering import Span, tracks_by_person
 from .drawing import portraits_of
 from .model import Model
+from .watchlist import Watchlist
 
 Row = dict[str, Any]
 
@@ -85,7 +85,9 @@ def name_tracks(
     for track in tracks:
         if track.goes_on and announced.get(track.number) is not None:
             continue
-        faces = track.faces if track.goes_on else _checked(track, clip, log, model, threshold)
+        faces = (
+            track.faces if track.goes_on else _with_doubts_noted(track, clip, log, model, threshold)
+        )
         probe = model._describe([faces], [clip.key])
         person, score = watchlist.nearest(probe)
         subject = person if score >= threshold else None
@@ -111,7 +113,9 @@ def name_tracks(
         )
 
 
-def _checked(track: Track, clip: Clip, log: ReadLog, model: Model, threshold: float) -> ImageSet:
+def _with_doubts_noted(
+    track: Track, clip: Clip, log: ReadLog, model: Model, threshold: float
+) -> ImageSet:
     """Its faces or, if they could be compared with each other by the cosine, their vectors."""
     if not (model._is_untrained and track.end) or track.faces.frames.ndim <= 2:
         return track.faces

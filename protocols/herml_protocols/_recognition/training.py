@@ -21,7 +21,7 @@ from .._plugins.host import Host
 from .._plugins.recipes import Recipe, parse_spec
 from .._runtime.messages import all_of, inform, leave_out, some_of
 from .._runtime.store import digest_state
-from .._scoring.calibration import TrainingSets, calibrate
+from .._scoring.held_out import TrainingSets, calibrate
 from ..hookspecs import (
     Dataset,
     HermlError,
@@ -148,7 +148,7 @@ def train(dataset: Dataset, method: str, host: Host) -> StoredModel:
     reader = Reader.of(host, encoder=usual).for_method(recipe)
     reader.check_device(recipe)
     _refuse_early(_pipeline(recipe, reader), dataset)
-    reader.vectors_key  # noqa: B018  (this reads whatever else an encoder learns from)
+    reader.check_inputs()
     with host.ctx.caching_for({**recipe.choices(), "encoder": reader.encoder}.values()):
         return _train(dataset, recipe, reader)
 

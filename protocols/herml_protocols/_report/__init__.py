@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._evaluation.results import Part
+from .._evaluation.results import StoredPart
 from .._runtime.messages import some_of
 from .._runtime.owned import OwnedFolder
 from .._runtime.store import replacing, write_text
@@ -147,7 +147,7 @@ def _template() -> "Template":
     )
 
 
-def _spec(part: Part) -> str:
+def _spec(part: StoredPart) -> str:
     options = ", ".join(f"{key}={value}" for key, value in part.options.items() if value != "")
     return f"{part.name} ({options})" if options else part.name
 

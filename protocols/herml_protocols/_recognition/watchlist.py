@@ -179,43 +179,45 @@ class Watchlist:
         return np.array(sorted(turns, key=turns.__getitem__))
 
 
-def _of_model(gallery: Watchlist, held_out: Impostors, strangers: References | None) -> Calibration:
-    model, basis = gallery.model, "the model's held-out scores"
-    belief = _held_out(model, gallery.top, gallery.are_stills) or held_out
+def _of_model(
+    watchlist: Watchlist, held_out: Impostors, strangers: References | None
+) -> Calibration:
+    model, basis = watchlist.model, "the model's held-out scores"
+    belief = _held_out(model, watchlist.top, watchlist.are_stills) or held_out
     if not strangers:
         # The enrolled people can only raise the threshold: they may be ones that it was trained on.
-        sample, _ = gallery.narrowed(_MOST_SETS_WITH_A_MODEL).among_enrolled(belief)
-        return Calibration(basis, [belief, belief.updated(sample)], held_out, gallery.chances)
-    sample, best = gallery.of_strangers(strangers, belief)
+        sample, _ = watchlist.narrowed(_MOST_SETS_WITH_A_MODEL).among_enrolled(belief)
+        return Calibration(basis, [belief, belief.updated(sample)], held_out, watchlist.chances)
+    sample, best = watchlist.of_strangers(strangers, belief)
     is_ample = sample.pairs >= _ENOUGH_PAIRS
-    seen = Impostors.of(sample, gallery.top) if is_ample else belief.updated(sample)
+    seen = Impostors.of(sample, watchlist.top) if is_ample else belief.updated(sample)
     if _was_trained_on(model, strangers):  # it tells those apart too well
         basis += f" and {_described(strangers)}"
-        return Calibration(basis, [belief, seen], held_out, gallery.chances)
-    return Calibration(_described(strangers), [seen], held_out, gallery.chances, best)
+        return Calibration(basis, [belief, seen], held_out, watchlist.chances)
+    return Calibration(_described(strangers), [seen], held_out, watchlist.chances, best)
 
 
-def _of_vectors(gallery: Watchlist, strangers: References | None) -> Calibration:
-    has_network, is_cosine = gallery.model._reading.has_network, _is_cosine(gallery.top)
-    known = gallery.prior() if has_network and is_cosine else None
+def _of_vectors(watchlist: Watchlist, strangers: References | None) -> Calibration:
+    has_network, is_cosine = watchlist.model._reading.has_network, _is_cosine(watchlist.top)
+    known = watchlist.prior() if has_network and is_cosine else None
     if strangers:
-        (sample, best), basis = gallery.of_strangers(strangers, known), _described(strangers)
+        (sample, best), basis = watchlist.of_strangers(strangers, known), _described(strangers)
     else:
-        sample, best = gallery.among_enrolled(known)
-        basis = f"the scores between {len(gallery.references.people):,} enrolled people"
+        sample, best = watchlist.among_enrolled(known)
+        basis = f"the scores between {len(watchlist.references.people):,} enrolled people"
     beliefs, is_empty = list[Impostors](), not len(sample.scores)
     if is_empty or (sample.pairs < _ENOUGH_PAIRS and has_network):
         basis = "a cautious prior for the network" + f" and {basis}" * (not is_empty)
     else:
-        beliefs.append(Impostors.of(sample, gallery.top))
+        beliefs.append(Impostors.of(sample, watchlist.top))
     gain = 0.0
     if is_cosine or not beliefs:
-        beliefs.append((known or gallery.prior()).updated(sample))
-        if gallery.are_stills and (is_empty or not strangers):
+        beliefs.append((known or watchlist.prior()).updated(sample))
+        if watchlist.are_stills and (is_empty or not strangers):
             usual = beliefs[-1].median if is_empty else float(np.median(sample.scores))
             gain = _POOLING_GAIN + _POOLING_GAIN_A_COSINE * max(0.0, usual)
-    highest = max(beliefs, key=lambda belief: belief.threshold(DEFAULT_FAR, gallery.chances))
-    return Calibration(basis, beliefs, highest, gallery.chances, best, gain)
+    highest = max(beliefs, key=lambda belief: belief.threshold(DEFAULT_FAR, watchlist.chances))
+    return Calibration(basis, beliefs, highest, watchlist.chances, best, gain)
 
 
 def _held_out(model: Model, top: float, against_stills: bool) -> Impostors | None:
