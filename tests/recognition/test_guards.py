@@ -124,8 +124,19 @@ def test_a_folder_gives_a_row_for_each_person(three, tmp_path):
     assert [(row["subject"], len(row["boxes"])) for row in rows] == [
         *zip(("ann", "bo", None, "cy"), (2, 1, 2, 1), strict=True)
     ]
-    with pytest.warns(HermlWarning, match="show several people"):
+    with pytest.warns(HermlWarning, match="shows several people"):
         assert three.enroll(tmp_path / "album", "di") == {}
+
+
+@pytest.mark.filterwarnings("ignore:.*2 face tracks")
+def test_a_video_that_cuts_between_two_people_is_not_enrolled_by_a_guess(three, tmp_path):
+    def cut(name, *photos):
+        frames = [np.asarray(lfw(*photo)) for photo in photos for _ in range(12)]
+        return write_video(tmp_path / name, frames)
+
+    with pytest.warns(HermlWarning, match="shows several people"):
+        assert three.enroll(cut("two.mkv", ("Bernard_Law", 0), ("Akhmed_Zakayev", 0)), "di") == {}
+    assert three.enroll(cut("one.mkv", ("Bernard_Law", 0), ("Bernard_Law", 1)), "di") == {"di": 1}
 
 
 def test_one_persons_pictures_give_one_row_whatever_their_quality(three):
@@ -151,7 +162,8 @@ def test_two_equal_faces_are_not_enrolled_or_trained_on_by_a_guess(
         assert known.enroll(clip, "blue", force=True) == {"blue": 1}
     data = {"blue": [clip], **{p: [tmp_path / f"photos/{p}.png"] for p in ("red", "green")}}
     with pytest.warns(HermlWarning):
-        assert Model.fit(data, "mean-cosine", **of_squares).summary["people"] == 2
+        model = Model.fit(data, "mean-cosine", **of_squares)
+    assert model.summary["people"] == 2
 
 
 @pytest.mark.parametrize("flag", ["--json", "--jsonl"])
@@ -229,3 +241,11 @@ def test_fit_takes_the_face_network_for_photos_and_pixels_for_small_crops(herml,
     assert "Pixels suit" in herml("fit", "crops", "--out", "m", "--method", "mean-cosine").out
     saved(picture("red"), tmp_path / "crops/ann/photo.png")
     assert "face_recognition_sface" in herml("fit", "crops", "--out", "m").err
+
+
+def test_verify_does_not_guess_which_of_two_faces_is_meant(of_squares):
+    shades = {p: [picture(p), picture(p) // 2] for p in ("red", "green")}
+    model = Model.fit(shades, "mean-cosine", **of_squares)
+    assert model.verify(picture("red"), picture(None, "red"))["score"] == pytest.approx(1)
+    with pytest.raises(HermlError, match="equally prominent"):
+        model.verify(picture("red", "green"), picture("red"))

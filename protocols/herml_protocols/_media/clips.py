@@ -196,6 +196,8 @@ class ReadLog:
     """Of its dominant track, in pixels, if a detector found it."""
     is_ambiguous: bool = False
     """Whether a face beside the dominant one is about as prominent."""
+    rivals: list[Array] = field(default_factory=list)
+    """The crops of each clear track that is about as prominent, at any time."""
 
     @property
     def shows_no_face(self) -> bool:

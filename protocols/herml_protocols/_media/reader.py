@@ -30,7 +30,7 @@ from ..hookspecs import (
 from .clips import Clip, Cropping, ReadLog, clips_of
 from .detection import FaceSearch
 from .encoding import SETS_A_WAVE, CachedEncoder
-from .faces import Framing
+from .faces import Framing, is_clear
 from .images import holds_images
 from .loaders import ImageFaces
 from .scanning import Required, scan
@@ -41,7 +41,7 @@ from .video import UnreadableVideoError
 Defaults = Mapping[str, OptionValue]
 
 _FOR_VIDEO = {"fps", "best_frames"}
-_MOST_RIVALS = 4
+_MOST_RIVALS, _CROPS_OF_A_RIVAL = 4, 5
 
 
 class PartConfig(Struct, frozen=True):
@@ -343,11 +343,15 @@ class Reader:
         best, *rivals = leaders
         if len(best.boxes):
             log.face_width = float(np.median(best.boxes[:, 3]))
+            rivals = [r for r in rivals if r.prominence >= NEARLY_AS_PROMINENT * best.prominence]
             log.is_ambiguous |= any(
-                rival.prominence >= NEARLY_AS_PROMINENT * best.prominence
-                and np.isin(rival.boxes[:, 0], best.boxes[:, 0]).mean() > 0.5
-                for rival in rivals
+                np.isin(rival.boxes[:, 0], best.boxes[:, 0]).mean() > 0.5 for rival in rivals
             )
+            log.rivals = [
+                thinned_set(rival.faces, _CROPS_OF_A_RIVAL).frames
+                for rival in rivals
+                if is_clear(rival.faces, float(np.median(rival.boxes[:, 3])))
+            ]
         if count > 1 and best.end:
             span = f"from {best.start:.1f} to {best.end:.1f} s"
             log.notes.append(f"it has {count} face tracks, and the dominant one is used, {span}")

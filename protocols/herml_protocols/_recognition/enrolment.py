@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from .._media.clips import Cropping, ReadLog, clips_of, digest_sets, usable_part
+from .._media.encoding import unit_length
 from .._media.faces import is_clear
 from .._media.reader import ReadSets
 from .._media.scanning import Required
@@ -100,7 +101,7 @@ def vetted(
         elif log.is_ambiguous:
             reasons[row] = "it shows two faces that are about equally prominent"
         elif model._reading.has_network and _shows_several(faces, entry.key, log, model):
-            reasons[row] = "its pictures show several people"
+            reasons[row] = "it shows several people"
         else:
             compared.append(row)
     unjudged = []
@@ -124,8 +125,14 @@ def _is_clear(faces: ImageSet, log: ReadLog) -> bool:
 
 
 def _shows_several(faces: ImageSet, key: str, log: ReadLog, model: Model) -> bool:
-    if len(faces) == 1 or log.is_video or not _is_clear(faces, log):
+    if (not log.rivals if log.is_video else len(faces) == 1) or not _is_clear(faces, log):
         return False
+    if log.is_video:
+        tracks = [faces, *map(ImageSet, log.rivals)]
+        means = np.array([unit_length(model._encoded(t, key).frames).mean(axis=0) for t in tracks])
+        return bool(
+            persons_of(means, np.arange(len(means)), np.ones(len(means), bool), model).any()
+        )
     each = np.arange(len(faces))
     clear = np.array([is_clear(faces.take([position]), None) for position in each])
     people = persons_of(model._encoded(faces, key).frames, each, clear, model)

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -128,8 +128,7 @@ class Model:
     @single_threaded_blas()
     def similarity(self, clips: Iterable[ClipLike], others: Iterable[ClipLike]) -> Floats:
         """The (clips, others) scores of the dominant tracks; higher is more alike."""
-        rows, columns = self._ctx.map_here(self._describe_clips, [clips, others])
-        return self._pipeline.match(rows, self._pipeline.enroll(columns))
+        return self._compare(*self._ctx.map_here(self._describe_clips, [clips, others]))
 
     @single_threaded_blas()
     def embed(self, clips: ClipLike | Iterable[ClipLike]) -> Floats:
@@ -139,6 +138,7 @@ class Model:
             raise HermlError(f"{self._stored.method} has no vector for a set. Use similarity.")
         return np.array(templates.floats("vector"))
 
+    @single_threaded_blas()
     def verify(self, first: ClipLike, second: ClipLike, far: float | None = None) -> dict[str, Any]:
         """Whether two clips show one person: `same`, `score` and `threshold`.
 
@@ -156,7 +156,8 @@ class Model:
                 "The model has no equal-error threshold, which takes two people and two clips of "
                 "one of them. Give --far, or fit on more clips."
             )
-        score = float(self.similarity([first], [second])[0, 0])
+        describe = partial(self._describe_clips, of_one_person=True)
+        score = float(self._compare(*self._ctx.map_here(describe, [[first], [second]]))[0, 0])
         return {"same": score >= threshold, "score": score, "threshold": threshold}
 
     # The rest is for the host's galleries, commands and adapters, and is not public.
@@ -257,7 +258,12 @@ class Model:
             )
         return (self._pipeline_for_images if images else self._pipeline).transform(sets, keys)
 
-    def _describe_clips(self, given: ClipLike | Iterable[ClipLike]) -> SetModels:
+    def _compare(self, rows: SetModels, columns: SetModels) -> Floats:
+        return self._pipeline.match(rows, self._pipeline.enroll(columns))
+
+    def _describe_clips(
+        self, given: ClipLike | Iterable[ClipLike], of_one_person: bool = False
+    ) -> SetModels:
         """Their dominant tracks. Unlike a dataset, this leaves none out."""
         clips = self._clips(given, all_needed=True)
         scanned = scan(
@@ -267,7 +273,13 @@ class Model:
             self._ctx,
             required=Required.A_TRACK_IN_EACH,
         )
-        sets = [faces for found, _ in scanned for faces in found]
+        sets = []
+        for clip, (found, log) in zip(clips, scanned, strict=True):
+            if of_one_person and log.is_ambiguous:
+                raise HermlError(
+                    f"{clip.key} shows two faces that are about equally prominent. Crop it to one."
+                )
+            sets += found
         return self._describe(sets, [clip.key for clip in clips])
 
     # Thresholds
