@@ -16,6 +16,7 @@ import format_2_cases as cases
 import herml_protocols
 from format_2_cases import FOLDER
 from herml_protocols import Gallery, Model
+from herml_protocols._plugins import media_parts
 from networks import write_sface
 from record_release import write_lines
 from stored_cases import TRAINED, lay_out
@@ -53,8 +54,6 @@ def record():
 
 
 if __name__ == "__main__":
-    from herml_protocols._plugins import media_parts  # only the release has this module
-
     (onnx,) = (part for part in media_parts.ENCODERS if part.name == "onnx")
     is_release = any(option.default == "127.5" for option in onnx.options)
     assert is_release, f"{herml_protocols.__file__} is later than the release."
