@@ -113,12 +113,12 @@ def test_dcrls_exported_network_scores_as_it_did(name, case, exported_by, tmp_pa
 
 
 @few_pairs
-def test_a_plugin_of_plain_classes_runs_as_it_did(tmp_path):
+def test_a_plugin_written_for_the_release_runs_as_it_did(tmp_path):
     assert_keeps(cases.plugin_answers(tmp_path / "results"), ANSWERS["plugin run"])
 
 
 @pytest.mark.filterwarnings("ignore:Held-out accuracy is poor", "ignore:The encoder has learned")
-def test_a_plugin_of_plain_classes_fits_as_it_did():
+def test_a_plugin_written_for_the_release_fits_as_it_did():
     case = CASES["plugin"]
     model = Model.fit(cases.clips_of(case, cases.TRAINED), case.method, **case.flags)
     assert_keeps(cases.model_answers(model, case), ANSWERS["plugin model"])
