@@ -17,6 +17,7 @@ from herml_protocols.hookspecs import (
     UnsuitedError,
     onnx_session,
     require_extra,
+    with_onnx_metadata,
 )
 
 from .._common.learning import require_both_kinds
@@ -76,8 +77,8 @@ class DcrlEncoder(Options, TrainableEncoder):  # type: ignore[override]
         return replace(self, fitted=state)
 
     def to_onnx(self) -> bytes:
-        scaling = (_metadata(key, str(_MID_LEVEL)) for key in ("herml.mean", "herml.std"))
-        return bytes(self.state()["onnx"]) + b"".join(scaling)
+        scaling = dict.fromkeys(("herml.mean", "herml.std"), str(_MID_LEVEL))
+        return with_onnx_metadata(bytes(self.state()["onnx"]), scaling)
 
     def runs_on(self, device: str) -> bool:
         """ONNX Runtime must be able to use the device, which is best known before training."""
@@ -101,12 +102,3 @@ class DcrlEncoder(Options, TrainableEncoder):  # type: ignore[override]
 
         starts = range(0, len(frames), _FRAMES_AT_ONCE)
         return np.vstack([features(frames[start : start + _FRAMES_AT_ONCE]) for start in starts])
-
-
-def _metadata(key: str, value: str) -> bytes:
-    """An entry to append to an ONNX model, as exporting must work without the onnx package."""
-
-    def field(number: int, content: bytes) -> bytes:
-        return bytes([number << 3 | 2, len(content)]) + content
-
-    return field(14, field(1, key.encode()) + field(2, value.encode()))

@@ -42,6 +42,7 @@ from ._runtime.arrays import Array, Floats, Indices, Mask, Ragged, State
 from ._runtime.context import Context, LocalContext
 from ._runtime.extras import onnx_session as onnx_session
 from ._runtime.extras import require_extra as require_extra
+from ._runtime.extras import with_onnx_metadata as with_onnx_metadata
 from ._runtime.memory import Spool, in_waves, require_memory
 from ._runtime.messages import HermlError, HermlWarning, UnsuitedError, warn
 from ._runtime.threads import single_threaded_blas

@@ -165,6 +165,11 @@ def check_pairs(pairs: Any, n_sets: int) -> Indices:
     return np.ascontiguousarray(array, dtype=np.intp)
 
 
+def not_held(supervision: Supervision, held: Indices) -> Indices:
+    """The sets that remain to train on."""
+    return np.setdiff1d(np.arange(len(supervision)), held)
+
+
 @dataclass(frozen=True, eq=False)
 class InnerFold:
     """Sets to train on, and the held-out comparisons that judge the result."""
@@ -193,7 +198,7 @@ class InnerFold:
 
     @classmethod
     def _holding_out(cls, held: Indices, supervision: Supervision, by_set: bool) -> "InnerFold":
-        train, people = np.setdiff1d(np.arange(len(supervision)), held), supervision.people
+        train, people = not_held(supervision, held), supervision.people
         if by_set:
             return cls(train, held, train, people[held, None] == people[train])
         if (within := supervision.take(held)).same is not None:

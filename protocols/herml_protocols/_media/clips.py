@@ -18,6 +18,7 @@ from .._runtime.messages import leave_out, some_of
 from .._runtime.store import mapped
 from ..hookspecs import Array, Context, Dataset, HermlError, ImageSet, Sets, warn
 from .detection import FaceSearch
+from .faces import is_clear
 from .files import clip_source, is_image, is_video
 from .images import ImageFaults, declared_pixels, holds_images, picture_of
 from .sampling import Sample, count_samples, sample_pictures, sample_video
@@ -202,6 +203,10 @@ class ReadLog:
     @property
     def shows_no_face(self) -> bool:
         return self.searched and not (self.has_tracks or self.has_failed)
+
+    def shows_clearly(self, faces: ImageSet, width: float | None) -> bool:
+        """As `is_clear`, for crops from this clip. Those too small to search never are."""
+        return self.cropping != Cropping.TINY and is_clear(faces, width)
 
 
 def load_array(key: str, path: Path) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._runtime.extras import onnx_session, require_extra
+from .._runtime.extras import onnx_session, require_extra, with_onnx_metadata
 from .._runtime.threads import raise_if_cancelled
 from ..hookspecs import Array, Context, Encoder, Floats, HermlError
 from .detection import YuNetDetector, opencv_network
@@ -23,7 +23,6 @@ _EXPORT_KEY = "herml.export"  # the first exports lack it
 # An ONNX file's metadata and the places of its side files are key-value entries, which protobuf
 # writes as field 1 and field 2, each after its length.
 _LOCATION = re.compile(rb"\x0a\x08location\x12(?:([\x01-\x7f])|([\x80-\xff])([\x01-\x7f]))")
-_METADATA_FIELD = 14
 
 _BATCH = 16
 _TYPES = {"float": np.float32, "float16": np.float16, "double": np.float64, "uint8": np.uint8}
@@ -77,15 +76,8 @@ def side_files(model: Path) -> list[Path]:
 
 
 def with_crop(model: bytes, crop: str) -> bytes:
-    """The model, marked with the crop that it takes. Protobuf merges what is appended."""
-
-    def field(number: int, content: bytes) -> bytes:
-        return bytes([number << 3 | 2, len(content)]) + content
-
-    return model + b"".join(
-        field(_METADATA_FIELD, field(1, key.encode()) + field(2, value.encode()))
-        for key, value in {CROP_KEY: crop, _EXPORT_KEY: "2"}.items()
-    )
+    """The model, marked with the crop that it takes."""
+    return with_onnx_metadata(model, {CROP_KEY: crop, _EXPORT_KEY: "2"})
 
 
 def recorded_scaling(session: Any) -> dict[str, str]:

@@ -132,10 +132,15 @@ def misalignment(landmarks: Floats, size: tuple[int, int]) -> float:
     return float(np.abs(points / size[1] - _TEMPLATE / ALIGNED_SIDE).mean())
 
 
+def _similarity(source: Array, target: Array) -> tuple[complex, complex]:
+    """Of complex points: a and b of the z -> a z + b that takes `source` nearest to `target`."""
+    a, b = np.linalg.lstsq(np.column_stack([source, np.ones(len(source))]), target, rcond=None)[0]
+    return a, b
+
+
 def similarity_to_template(landmarks: Floats) -> Floats:
     """The (2, 3) matrix that takes them nearest to an aligned crop's, as OpenCV aligns faces."""
-    points = landmarks @ np.array([1, 1j])
-    a, b = np.linalg.lstsq(np.column_stack([points, np.ones(5)]), _TEMPLATE, rcond=None)[0]
+    a, b = _similarity(landmarks @ np.array([1, 1j]), _TEMPLATE)
     b += np.round(_TEMPLATE.mean(), 4) - _TEMPLATE.mean()  # OpenCV rounds the template's centre
     return np.array([[a.real, -a.imag, b.real], [a.imag, a.real, b.imag]])
 
@@ -150,10 +155,9 @@ def crop_face(picture: Image.Image, face: Face, margin: float = 0.0) -> Image.Im
         across, down = margin * face.width, margin * face.height
         right, bottom = face.left + face.width, face.top + face.height
         return picture.crop((face.left - across, face.top - down, right + across, bottom + down))
-    # As complex numbers, the least-squares similarity from template to image is z -> a z + b.
     # Pillow puts a pixel's centre at +0.5, and OpenCV's landmarks put it at 0.
     source, target = _TEMPLATE + (0.5 + 0.5j), np.add(face.landmarks, 0.5) @ np.array([1, 1j])
-    a, b = np.linalg.lstsq(np.column_stack([source, np.ones(5)]), target, rcond=None)[0]
+    a, b = _similarity(source, target)
     span, corner = float(ALIGNED_SIDE), 0j
     if margin:
         span, corner = _BOX_SIDE * (1 + 2 * margin), _BOX_CORNER - _BOX_SIDE * margin * (1 + 1j)

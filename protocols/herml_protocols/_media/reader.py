@@ -342,7 +342,7 @@ class Reader:
             return []
         best, *rivals = leaders
         if len(best.boxes):
-            log.face_width = float(np.median(best.boxes[:, 3]))
+            log.face_width = best.face_width
             rivals = [r for r in rivals if r.prominence >= NEARLY_AS_PROMINENT * best.prominence]
             log.is_ambiguous |= any(
                 np.isin(rival.boxes[:, 0], best.boxes[:, 0]).mean() > 0.5 for rival in rivals
@@ -350,7 +350,7 @@ class Reader:
             log.rivals = [
                 thinned_set(rival.faces, _CROPS_OF_A_RIVAL).frames
                 for rival in rivals
-                if is_clear(rival.faces, float(np.median(rival.boxes[:, 3])))
+                if is_clear(rival.faces, rival.face_width)
             ]
         if count > 1 and best.end:
             span = f"from {best.start:.1f} to {best.end:.1f} s"

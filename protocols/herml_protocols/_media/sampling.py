@@ -20,7 +20,7 @@ from ..hookspecs import Array, Face, HermlError
 from .images import as_shown, picture_of
 from .video import POLL_SECONDS, THUMBNAIL, UnreadableVideoError, is_stream, opened_video
 
-_FEWEST_SAMPLES = 16  # a short clip is _sampled more densely, to give about this many
+_FEWEST_SAMPLES = 16  # a short clip is sampled more densely, to give about this many
 LONGEST_GAP = 2.0  # seconds that a face may be hidden
 # A cut changes a thumbnail by this many levels on average, and this many times the change before.
 _CUT_LEVELS, _CUT_JUMP = 12, 3

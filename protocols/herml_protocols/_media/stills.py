@@ -38,12 +38,15 @@ class _Picture:
     position: int
     image: Image.Image
     search: FaceSearch
-    # Not a cached_property: in Python 3.11, one lock would make the threads search in turn.
+    # No cached_property: in Python 3.11, one lock would make the threads search in turn.
+    _colour: Image.Image | None = None
     _faces: list[Face] | None = None
 
     @property
     def colour(self) -> Image.Image:
-        return self.image if self.image.mode == "RGB" else self.image.convert("RGB")
+        if self._colour is None:
+            self._colour = self.image if self.image.mode == "RGB" else self.image.convert("RGB")
+        return self._colour
 
     @property
     def faces(self) -> list[Face]:

@@ -98,6 +98,11 @@ class Track:
     is_bystander: bool = False
     """Among stills, whether it is only ever beside a more prominent face."""
 
+    @property
+    def face_width(self) -> float | None:
+        """In pixels, if a detector found it."""
+        return float(np.median(self.boxes[:, 3])) if len(self.boxes) else None
+
 
 def most_prominent(tracks: Iterable[Track], most: int) -> tuple[list[Track], int]:
     """So many, the dominant one first, and the number of all. No others are held."""

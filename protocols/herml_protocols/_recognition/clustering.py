@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from .._media.clips import Clip, Cropping, ReadLog
+from .._media.clips import Clip, ReadLog
 from .._media.encoding import unit_length
-from .._media.faces import is_clear
 from .._media.stills import NEARLY_AS_PROMINENT
 from .._media.tracking import Track, thinned_set
 from ..hookspecs import Floats, ImageSet, Indices, Mask, SetModels
@@ -124,8 +123,7 @@ def _tracks_by_person(clip: Clip, log: ReadLog, model: Model, most: int) -> list
     max_frames = model._reader.search.max_frames
     faces, clear, is_subject, leading = list[Track](), [], [], dict[int, float]()
     for face in model._reader.stills(clip, log).each_face(most):
-        width = float(face.boxes[0, 3]) if len(face.boxes) else None
-        clear.append(log.cropping != Cropping.TINY and is_clear(face.faces, width))
+        clear.append(log.shows_clearly(face.faces, face.face_width))
         top = leading.setdefault(face.pictures[0], face.prominence)
         is_subject.append(not top or face.prominence / top >= NEARLY_AS_PROMINENT)
         faces.append(face if len(faces) < max_frames else replace(face, portraits=()))

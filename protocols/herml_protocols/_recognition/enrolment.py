@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from .._media.clips import Cropping, ReadLog, clips_of, digest_sets, usable_part
+from .._media.clips import ReadLog, clips_of, digest_sets, usable_part
 from .._media.encoding import unit_length
 from .._media.faces import is_clear
 from .._media.reader import ReadSets
@@ -121,7 +121,7 @@ def vetted(
 
 
 def _is_clear(faces: ImageSet, log: ReadLog) -> bool:
-    return log.cropping != Cropping.TINY and is_clear(faces, log.face_width)
+    return log.shows_clearly(faces, log.face_width)
 
 
 def _shows_several(faces: ImageSet, key: str, log: ReadLog, model: Model) -> bool:

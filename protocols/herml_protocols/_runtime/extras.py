@@ -1,6 +1,7 @@
 """Libraries that only an extra installs, and the device that they compute on."""
 
 import os
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
@@ -13,6 +14,7 @@ if not _WANTS_TELEMETRY:
     os.environ[_NO_TELEMETRY] = "1"
 
 _CUDA_PROVIDER = "CUDAExecutionProvider"
+_METADATA_FIELD = 14  # of an ONNX model
 
 
 def require_extra(module: str, extra: str, purpose: str) -> Any:
@@ -73,3 +75,15 @@ def onnx_session(model: str | bytes, device: str = "cpu") -> Any:
         )
     session.disable_fallback()
     return session
+
+
+def with_onnx_metadata(model: bytes, entries: Mapping[str, str]) -> bytes:
+    """With these short entries. Protobuf merges what is appended, so this needs no onnx package."""
+
+    def field(number: int, content: bytes) -> bytes:
+        return bytes([number << 3 | 2, len(content)]) + content
+
+    return model + b"".join(
+        field(_METADATA_FIELD, field(1, key.encode()) + field(2, value.encode()))
+        for key, value in entries.items()
+    )

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._contracts.supervision import MOST_COMPARED, SAMPLED
+from .._contracts.supervision import MOST_COMPARED, SAMPLED, not_held
 from ..hookspecs import Context, Floats, HermlError, Indices, Mask, SetModels, Supervision, warn
 from ..pipeline import Pipeline
 from .impostors import counted_threshold, require_rate
@@ -53,7 +53,7 @@ class HeldOut:
 
         That is costly, so only one group is held out.
         """
-        rest = np.setdiff1d(np.arange(len(supervision)), held)
+        rest = not_held(supervision, held)
         prepared, models = unfitted.prepare(sets, supervision.take(rest), rest, names)
         fitted = prepared.fit(models[rest], supervision.take(rest))
         return cls(replace(fitted.symmetric(), encoder=None), models, supervision, [held])
@@ -69,7 +69,7 @@ class HeldOut:
         with ctx.progress("Calibrating", len(groups)) as advance:
 
             def score_group(held: Indices) -> Scores:
-                pipeline, rest = self.fitted, self._rest(held)
+                pipeline, rest = self.fitted, not_held(self.supervision, held)
                 if self.groups:
                     pipeline = pipeline.refit(self.models[rest], self.supervision.take(rest))
                 scores = score(pipeline, held)
@@ -78,13 +78,10 @@ class HeldOut:
 
             return ctx.map(score_group, groups)
 
-    def _rest(self, held: Indices) -> Indices:
-        return np.setdiff1d(np.arange(len(self.models)), held)
-
 
 def can_spare(pipeline: Pipeline, supervision: Supervision, held: Indices) -> bool:
     """Whether the other sets are enough to train on."""
-    rest = supervision.take(np.setdiff1d(np.arange(len(supervision)), held))
+    rest = supervision.take(not_held(supervision, held))
     try:
         pipeline.check(rest)
     except HermlError:
