@@ -96,7 +96,7 @@ def print_rows(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 def print_tracks(rows: Iterable[Mapping[str, Any]]) -> None:
     print_rows(
-        ("clip", "track", "start", "end", "subject", "score"),
+        ("clip", "track", "start", "end", "subject", "score", "quality", "via"),
         (
             (
                 row["clip"],
@@ -105,6 +105,8 @@ def print_tracks(rows: Iterable[Mapping[str, Any]]) -> None:
                 f"{row['end']:.1f}",
                 f"(unknown) {row['stranger']}" if row["subject"] is None else row["subject"],
                 f"{row['score']:.4g}",
+                "" if row["quality"] is None else f"{row['quality']:.2f}",
+                row["via"] or "",
             )
             for row in rows
         ),

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from .._formats.tables import folded
-from .._media.tracking import spread_evenly
+from .._media.tracks import spread_evenly
 from .._runtime.messages import some_of
 from .._scoring.measures import Searches
 from ..hookspecs import (

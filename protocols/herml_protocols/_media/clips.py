@@ -18,10 +18,11 @@ from .._runtime.messages import leave_out, some_of
 from .._runtime.store import mapped
 from ..hookspecs import Array, Context, Dataset, HermlError, ImageSet, Sets, warn
 from .detection import FaceSearch
-from .faces import is_clear
 from .files import clip_source, is_image, is_video
 from .images import ImageFaults, declared_pixels, holds_images, picture_of
+from .quality import CLEAR
 from .sampling import Sample, count_samples, sample_pictures, sample_video
+from .tracks import Track
 from .video import UnreadableVideoError, declared_seconds, is_stream
 
 ClipLike: TypeAlias = (
@@ -193,8 +194,8 @@ class ReadLog:
     glimpses: int = 0
     """Faces that were seen too briefly to be told from false alarms."""
     cropping: str | None = None
-    face_width: float | None = None
-    """Of its dominant track, in pixels, if a detector found it."""
+    is_clear: bool = False
+    """Whether its dominant track is, for a face network."""
     is_ambiguous: bool = False
     """Whether a face beside the dominant one is about as prominent."""
     rivals: list[Array] = field(default_factory=list)
@@ -204,9 +205,9 @@ class ReadLog:
     def shows_no_face(self) -> bool:
         return self.searched and not (self.has_tracks or self.has_failed)
 
-    def shows_clearly(self, faces: ImageSet, width: float | None) -> bool:
-        """As `is_clear`, for crops from this clip. Those too small to search never are."""
-        return self.cropping != Cropping.TINY and is_clear(faces, width)
+    def shows_clearly(self, track: Track) -> bool:
+        """Of a track of this clip. Crops that are too small to search never do."""
+        return self.cropping != Cropping.TINY and (track.quality or 0) >= CLEAR
 
 
 def load_array(key: str, path: Path) -> Array:

@@ -11,9 +11,10 @@ import numpy as np
 from .._runtime.extras import onnx_session, require_extra, with_onnx_metadata
 from .._runtime.threads import raise_if_cancelled
 from ..hookspecs import Array, Context, Encoder, Floats, HermlError
-from .detection import YuNetDetector, opencv_network
 from .faces import LOOSE_MARGIN, NARROW_ASPECT, similarity_to_template
+from .opencv import opencv_network
 from .weights import DLIB, SFACE, YUNET, fingerprint
+from .yunet import YuNetDetector
 
 _LONGEST_SIDE = 4096
 

@@ -1,17 +1,31 @@
 """From sets of frames to sets of vectors."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from .._impostors import Impostors
 from .._runtime.store import digest_state
-from ..hookspecs import Array, Context, Encoder, ImageSet, Sets, Spool, Supervision, in_waves
+from ..hookspecs import (
+    Array,
+    Context,
+    Encoder,
+    Floats,
+    ImageSet,
+    Sets,
+    Spool,
+    Supervision,
+    in_waves,
+)
 from .faces import Framing
 from .images import holds_images, picture_of
 
 SETS_A_WAVE = 32
+# For a network that states none: a little above what MobileFaceNet's impostors reach on LFW.
+USUAL_PRIOR = Impostors.below(0.35)
+_DECOYS, _MOST_FACES, _CLEARLY_SHARED = 8, 100, 0.3
 
 
 def encode_sets(
@@ -61,6 +75,30 @@ def unit_length(vectors: Array) -> Array:
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     units: Array = vectors / np.where(lengths > 0, lengths, 1.0)
     return units
+
+
+class FaceNetwork:
+    """A pretrained encoder, whose vectors tell people apart by their cosine, with no fit."""
+
+    def __init__(self, encoder: Encoder, ctx: Context) -> None:
+        self._encoder, self._ctx = encoder, ctx
+
+    def encode(self, crops: Array) -> Array:
+        return np.asarray(self._encoder.encode(framed("a face", crops, self._encoder), self._ctx))
+
+    def prior(self, units: Floats) -> Impostors:
+        """About the cosines of different people, given some faces' vectors of length 1."""
+        if known := self._encoder.cosine_threshold:
+            return Impostors.below(known)
+        # Some networks' vectors all point much the same way, whatever the picture shows.
+        shared = np.median(self._decoys @ units[:_MOST_FACES].T) if len(units) else 0.0
+        return Impostors.around(float(shared)) if shared > _CLEARLY_SHARED else USUAL_PRIOR
+
+    @cached_property
+    def _decoys(self) -> Floats:
+        """The vectors of a few blotchy pictures, which show nobody."""
+        blotches = np.random.default_rng(0).integers(0, 256, (_DECOYS, 8, 8, 3), np.uint8)
+        return unit_length(self.encode(blotches))
 
 
 class CachedEncoder(Encoder):

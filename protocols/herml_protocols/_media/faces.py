@@ -1,13 +1,14 @@
-"""A face in a picture: its geometry, the crop that an encoder takes, and whether it is clear."""
+"""A face in a picture: its geometry, and the crop that an encoder takes."""
 
+import cmath
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image, ImageFilter, ImageOps
+from PIL import Image, ImageOps
 
 from .._runtime.threads import raise_if_cancelled
-from ..hookspecs import Array, Encoder, Face, Floats, HermlError, ImageSet
+from ..hookspecs import Array, Encoder, Face, Floats, HermlError
 from .images import as_frame
 
 # Where ArcFace, SFace and most face networks want the eyes, nose tip and mouth corners, left to
@@ -22,9 +23,13 @@ _TEMPLATE = np.array(
         70.7299 + 92.2041j,
     ]
 )
+_CENTRED_TEMPLATE, _FRONTAL_PROPORTION = _TEMPLATE - _TEMPLATE.mean(), 0.866
 # Where a frontal detector's box lies in that crop.
 _BOX_CORNER, _BOX_SIDE = 11.5 + 28.5j, 89
 _PORTRAIT_SIDE = 192
+PROFILE = 0.6
+"""The `frontality` below which one eye is all but hidden."""
+_REACH = 1.3  # face sizes from its middle, to the corner of a loose crop that is turned
 _WIDEST_WHOLE = 2.5  # one side over the other; cinema's frames reach 2.4
 _LEAST_FACE = 16  # pixels
 _ROWS_AT_ONCE = 512
@@ -33,17 +38,29 @@ _CROPS = ("any", "aligned", "loose")
 LOOSE_MARGIN = 0.3  # of the face's side, all round
 NARROW_ASPECT = 96 / 112  # SphereFace's and CosFace's crop: the middle of the aligned square
 
-# A clear face:
-_NARROWEST = 40  # pixels
-_LEAST_CONFIDENCE = 0.9  # YuNet gives less to a profile, or to a face that is partly hidden
-# `_detail` is 0.2 to 0.6 in LFW's photos. A blur of 5 pixels gives 0.13; noise raises it.
-_LEAST_DETAIL, _MOST_DETAIL = 0.19, 0.7
-_SIDE, _FEATURES = 112, (20, 30, 92, 102)  # the eyes, nose and mouth in a crop
-_MOST_JUDGED = 9
-
 
 def centre(face: Face) -> complex:
     return complex(face.left + face.width / 2, face.top + face.height / 2)
+
+
+def roll(face: Face) -> float:
+    """How far its landmarks are turned clockwise, in radians."""
+    if face.landmarks is None:
+        return 0.0
+    return cmath.phase(np.vdot(_CENTRED_TEMPLATE, _points(face.landmarks)))
+
+
+def frontality(face: Face) -> float:
+    """The distance between its eyes over that from eyes to mouth; about 1 from the front."""
+    if face.landmarks is None:
+        return 1.0
+    left_eye, right_eye, _, *mouth = _points(face.landmarks)
+    down = abs(sum(mouth) - left_eye - right_eye) / 2
+    return abs(right_eye - left_eye) / max(down, 1e-9) / _FRONTAL_PROPORTION
+
+
+def _points(landmarks: Floats) -> list[complex]:
+    return [complex(x, y) for x, y in np.asarray(landmarks).tolist()]
 
 
 def _shared_area(a: Face, b: Face) -> float:
@@ -89,7 +106,7 @@ def search_in_tiles(search: Callable[[Array], list[Face]], image: Array) -> list
     return without_repeats(face for _, face in sorted(found, key=lambda pair: pair[0]))
 
 
-def resized_crop(picture: Image.Image, box: Sequence[float], side: int) -> Image.Image:
+def _resized_crop(picture: Image.Image, box: Sequence[float], side: int) -> Image.Image:
     """The box, black beyond the picture's edge, as a square of this side.
 
     The box may be far larger than the picture, so it is never held whole. Pillow resizes rows and
@@ -110,13 +127,22 @@ def box_within(face: Face, size: Sequence[int]) -> tuple[int, int, int, int]:
     return left, top, right - left, bottom - top
 
 
+def surroundings(image: Array, face: Face) -> tuple[Image.Image, Face]:
+    """As much of the image as any crop or portrait of the face needs, and the face within that."""
+    middle, reach = centre(face), _REACH * max(face.width, face.height)
+    left, top = (max(0, int(at - reach)) for at in (middle.real, middle.imag))
+    right, bottom = (max(1, int(at + reach) + 1) for at in (middle.real, middle.imag))
+    return Image.fromarray(image[top:bottom, left:right]), placed(face, 1, -left, -top)
+
+
 def portrait_of(picture: Image.Image, face: Face) -> Image.Image:
     """A square of twice the face's size: room enough for any detector to find it again."""
     middle, reach = centre(face), max(face.width, face.height)
     if face.area >= picture.width * picture.height:  # a frame that is cropped already
         return ImageOps.contain(picture, (min(_PORTRAIT_SIDE, max(picture.size)),) * 2)
     square = (middle.real - reach, middle.imag - reach, middle.real + reach, middle.imag + reach)
-    return resized_crop(picture, square, _PORTRAIT_SIDE)
+    quarters = round(roll(face) / (np.pi / 2))
+    return _resized_crop(picture, square, _PORTRAIT_SIDE).rotate(90 * quarters)
 
 
 def placed(face: Face, scale: float, left: float, top: float) -> Face:
@@ -200,19 +226,3 @@ class Framing:
         across, down = (round(side * LOOSE_MARGIN / (1 + 2 * LOOSE_MARGIN)) for side in self.size)
         inner = as_frame(picture, (self.size[0] - 2 * across, self.size[1] - 2 * down), self.colour)
         return np.pad(inner, [(down, down), (across, across), (0, 0)][: inner.ndim])
-
-
-def is_clear(faces: ImageSet, width: float | None) -> bool:
-    """Of a track's crops. `width` is the face's in its picture, where that is known."""
-    confidence = np.median(faces.columns.get("quality", 1.0))
-    if (width or _NARROWEST) < _NARROWEST or confidence < _LEAST_CONFIDENCE:
-        return False
-    some = faces.frames[:: len(faces) // _MOST_JUDGED + 1]
-    return bool(_LEAST_DETAIL <= np.median(list(map(_detail, some))) <= _MOST_DETAIL)
-
-
-def _detail(crop: Array) -> float:
-    """The contrast of its fine structure, over that of its coarse."""
-    grey = Image.fromarray(crop).convert("L").resize((_SIDE, _SIDE)).crop(_FEATURES)
-    fine, coarse = (np.asarray(grey.filter(ImageFilter.GaussianBlur(r)), float) for r in (1, 3))
-    return float((fine - coarse).std() / max(coarse.std(), 1))

@@ -13,7 +13,7 @@ from .._runtime.messages import some_of
 from ..hookspecs import Array, Face, Floats, ImageSet, warn
 from .faces import ALIGNED_SIDE, Framing, turned_crop
 from .images import ImageFaults, as_frame
-from .tracking import spread_evenly
+from .tracks import spread_evenly
 from .video import UnreadableVideoError, numbered_frames
 
 Item = TypeVar("Item")

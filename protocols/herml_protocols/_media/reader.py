@@ -29,13 +29,14 @@ from ..hookspecs import (
 )
 from .clips import Clip, Cropping, ReadLog, clips_of
 from .detection import FaceSearch
-from .encoding import SETS_A_WAVE, CachedEncoder
-from .faces import Framing, is_clear
+from .encoding import SETS_A_WAVE, CachedEncoder, FaceNetwork
+from .faces import Framing
 from .images import holds_images
 from .loaders import ImageFaces
 from .scanning import Required, scan
 from .stills import NEARLY_AS_PROMINENT, StillReader
-from .tracking import Track, follow_faces, most_prominent, spread_evenly, thinned_set
+from .tracking import follow_faces
+from .tracks import Track, most_prominent, spread_evenly, thinned_set
 from .video import UnreadableVideoError
 
 Defaults = Mapping[str, OptionValue]
@@ -236,6 +237,14 @@ class Reader:
     def weights(self) -> str | None:
         return self.encoder.built.fingerprint
 
+    @cached_property
+    def network(self) -> FaceNetwork | None:
+        """The encoder, if it is a pretrained one."""
+        encoder = self.encoder.built
+        if self.encoder.part.name == "pixels" or isinstance(encoder, TrainableEncoder):
+            return None
+        return FaceNetwork(encoder, self.host.ctx)
+
     def built_encoder(self) -> Encoder:
         """For the pipeline. A pretrained network is slow, so its vectors are worth keeping."""
         encoder = self.encoder.built
@@ -299,7 +308,7 @@ class Reader:
     def _video_tracks(self, clip: Clip, log: ReadLog, previews: bool) -> Iterator[Track]:
         samples = clip.samples(self.search.fps, log.notes)
         try:
-            for track in follow_faces(samples, self.search, self.framing, previews):
+            for track in follow_faces(samples, self.search, self.framing, self.network, previews):
                 if track:
                     yield track
                 else:
@@ -341,8 +350,8 @@ class Reader:
         if not leaders:
             return []
         best, *rivals = leaders
+        log.is_clear = best.faces.frames.ndim > 2 and bool(self.network) and log.shows_clearly(best)
         if len(best.boxes):
-            log.face_width = best.face_width
             rivals = [r for r in rivals if r.prominence >= NEARLY_AS_PROMINENT * best.prominence]
             log.is_ambiguous |= any(
                 np.isin(rival.boxes[:, 0], best.boxes[:, 0]).mean() > 0.5 for rival in rivals
@@ -350,7 +359,7 @@ class Reader:
             log.rivals = [
                 thinned_set(rival.faces, _CROPS_OF_A_RIVAL).frames
                 for rival in rivals
-                if is_clear(rival.faces, rival.face_width)
+                if log.shows_clearly(rival)
             ]
         if count > 1 and best.end:
             span = f"from {best.start:.1f} to {best.end:.1f} s"
@@ -431,7 +440,9 @@ class Reader:
             unreadable = list(map(clip.files.index, log.unreadable))
             return {"log": {**vars(log), "unreadable": unreadable}, "found": found}
 
-        state = self.host.ctx.cached(f"{digest}{self.frames_key}", read)
+        # A network has its say in which faces of a video make a track.
+        key = self.vectors_key if clip.is_video and self.network else self.frames_key
+        state = self.host.ctx.cached(f"{digest}{key}", read)
         vars(log).update(state["log"])
         log.unreadable = [clip.files[position] for position in state["log"]["unreadable"]]
         return [ImageSet(**faces) for faces in state["found"]]

@@ -1,6 +1,5 @@
-"""Which frames of a video are searched for faces, and where its scene changes."""
+"""Which frames of a video are searched for faces."""
 
-import math
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -16,25 +15,18 @@ from PIL import Image
 
 from .._runtime.messages import clock
 from .._runtime.threads import raise_if_cancelled
-from ..hookspecs import Array, Face, HermlError
+from ..hookspecs import Array, HermlError
 from .images import as_shown, picture_of
-from .video import POLL_SECONDS, THUMBNAIL, UnreadableVideoError, is_stream, opened_video
+from .video import POLL_SECONDS, UnreadableVideoError, is_stream, opened_video
 
 _FEWEST_SAMPLES = 16  # a short clip is sampled more densely, to give about this many
 LONGEST_GAP = 2.0  # seconds that a face may be hidden
-# A cut changes a thumbnail by this many levels on average, and this many times the change before.
-_CUT_LEVELS, _CUT_JUMP = 12, 3
-# Within a face, the median change is taken, which a passing hand hardly moves. A jerk of a
-# close-up gave up to 13 levels, and a cut between two people in one panel mostly over 17.
-_FACE_CUT_LEVELS, _STILL_LEVELS = 15, 4
 _MOST_CHANNELS = 4  # so narrow a frame is one row of a picture
-_EARLIER = 2  # frames; of two, one may be a repeat that changes nothing
 
 
 class _Frame(NamedTuple):
     elapsed: float
     """Seconds from the first frame."""
-    thumbnail: Array
     image: Callable[[], Array]
     lead: float = 0.0
     """The first frame's time in a player."""
@@ -48,36 +40,8 @@ class Sample:
     """As a player shows it."""
     image: Array
     """(height, width, 3) RGB."""
-    after_cut: bool
-    changes: Array
-    """How far each frame since the last sample, and `_EARLIER` more, changed the thumbnail."""
     is_stalled: bool = False
     """Whether this is only the last sample again, because a live source has stopped sending."""
-
-    def replaces(self, face: Face) -> bool:
-        """Whether the scene changed where this face was. Part of a split screen can cut alone."""
-        rows, columns = (
-            _cells(start / side, (start + length) / side, count)
-            for start, length, side, count in zip(
-                (face.top, face.left),
-                (face.height, face.width),
-                self.image.shape[:2],
-                self.changes.shape[1:],
-                strict=True,
-            )
-        )
-        levels = np.median(self.changes[:, rows, columns], axis=(1, 2))
-        if self.after_cut:
-            return bool(levels[_EARLIER:].max() > _STILL_LEVELS)
-        return any(
-            level > max(_FACE_CUT_LEVELS, _CUT_JUMP * levels[place : place + _EARLIER].max())
-            for place, level in enumerate(levels[_EARLIER:])
-        )
-
-
-def _cells(low: float, high: float, count: int) -> slice:
-    first = min(max(0, math.floor(low * count)), count - 1)
-    return slice(first, max(first + 1, math.ceil(high * count)))
 
 
 def sample_video(path: Path, fps: float, notes: list[str]) -> Iterator[Sample]:
@@ -94,7 +58,7 @@ def _samples(
         if video.declared:
             interval = min(interval, video.declared / video.rate / _FEWEST_SAMPLES)
         frames = (
-            _Frame(elapsed, video.thumbnail(picture), partial(video.upright, picture), video.lead)
+            _Frame(elapsed, partial(video.upright, picture), video.lead)
             for elapsed, picture in video.played()
         )
         yield from _sampled(frames, video.rate, interval)
@@ -122,18 +86,11 @@ def sample_pictures(key: str, pictures: Iterable[Any], rate: float, fps: float) 
 
 def _sampled(frames: Iterable[_Frame], rate: float, interval: float) -> Iterator[Sample]:
     """One frame each `interval` seconds, of a stream of about `rate` a second."""
-    previous: Array | None = None
-    changes, change, after_cut, due = list[Array](), 0.0, False, 0.0
+    due = 0.0
     for frame in frames:
-        thumbnail = frame.thumbnail.astype(np.int16)
-        if previous is None or previous.shape != thumbnail.shape:
-            previous, changes = thumbnail, [np.full(thumbnail.shape[:2], 255.0)] * _EARLIER
-        changes.append(np.abs(thumbnail - previous).mean(axis=2))
-        previous, before, change = thumbnail, change, float(changes[-1].mean())
-        after_cut |= change > max(_CUT_LEVELS, _CUT_JUMP * before)
         if (elapsed := frame.elapsed) + 0.5 / rate >= due:
-            yield Sample(elapsed, frame.lead + elapsed, frame.image(), after_cut, np.array(changes))
-            changes, after_cut, due = changes[-_EARLIER:], False, max(due + interval, elapsed)
+            yield Sample(elapsed, frame.lead + elapsed, frame.image())
+            due = max(due + interval, elapsed)
 
 
 def _timed_pictures(key: str, pictures: Iterable[Any], rate: float) -> Iterator[_Frame]:
@@ -147,8 +104,7 @@ def _timed_pictures(key: str, pictures: Iterable[Any], rate: float) -> Iterator[
                 f"Frame {number} is no picture. Give an iterable of (height, width, 3) arrays "
                 "or of Pillow images."
             )
-        thumbnail = np.asarray(picture.resize(THUMBNAIL, Image.Resampling.BOX))
-        yield _Frame(number / rate, thumbnail, partial(np.asarray, picture))
+        yield _Frame(number / rate, partial(np.asarray, picture))
 
 
 def _through_stalls(

@@ -17,7 +17,8 @@ from .clips import Cropping, ReadLog
 from .detection import FaceSearch
 from .faces import Framing, box_within, centre, misalignment, overlap, portrait_of
 from .images import ImageFaults, as_shown, picture_of
-from .tracking import BestShots, Track, goodness, quality_of, spread_evenly
+from .quality import promise_of
+from .tracks import BestShots, Track, confidences_of, spread_evenly
 
 Pictures = Sequence[Path | Image.Image | Array] | Array
 
@@ -178,8 +179,9 @@ class StillReader:
             for face in photo.faces:
                 crop = self.framing.of_face(photo.colour, face)
                 yield replace(
-                    self._track({photo.position: crop}, quality_of([face])),
+                    self._track({photo.position: crop}, confidences_of([face])),
                     prominence=photo.prominence(face),
+                    found=[face],
                     boxes=np.array([photo.box(face)]),
                     portraits=[portrait_of(photo.colour, face)],
                 )
@@ -200,7 +202,7 @@ class StillReader:
                 )
                 frames[each.position] = self.framing.of_face(each.colour, followed[-1])
                 boxes.append(each.box(face := followed[-1]))
-                portraits.offer(partial(portrait_of, each.colour, face), goodness(face))
+                portraits.offer(partial(portrait_of, each.colour, face), promise_of(face))
         self.log.is_ambiguous = 2 * contested > len(frames)
         if 2 * sum(count > 1 for count in counts) > len(frames):
             self.log.notes.append(
@@ -209,8 +211,8 @@ class StillReader:
         if frames and 0 in counts:
             self.log.notes.append(f"{counts.count(0)} image(s) show no face, and are left out")
         if frames:
-            track = self._track(frames, quality_of(followed))
-            yield replace(track, boxes=np.array(boxes), portraits=portraits.best())
+            track = self._track(frames, confidences_of(followed))
+            yield replace(track, boxes=np.array(boxes), found=followed, portraits=portraits.best())
 
     def _track(self, frames: Mapping[int, Array], found: Mapping[str, Any]) -> Track:
         """The clip's own columns come before those `found` by the detector."""

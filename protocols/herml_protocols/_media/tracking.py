@@ -1,203 +1,70 @@
-"""Detections linked into tracks, in memory that does not grow with the clip."""
+"""A video's faces linked into tracks, each of one person, in memory that does not grow.
 
-import heapq
+A face continues the track whose motion leads to it, unless its look jumps or a face network takes
+it for someone else. Otherwise it starts a track. Once that has a few faces, which tell more than
+one, it may yet prove to be the rest of a track that was lost nearby.
+"""
+
 import math
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cache
-from itertools import count, zip_longest
-from operator import attrgetter, itemgetter
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import count
+from operator import attrgetter
 
 import numpy as np
-from PIL import Image
 
 from .._runtime.threads import raise_if_cancelled, uninterrupted
-from ..hookspecs import Array, Detector, Face, Floats, ImageSet, Indices
+from ..hookspecs import Detector, Face, ImageSet
 from .detection import FaceSearch
-from .faces import Framing, box_within, overlap, portrait_of
+from .encoding import FaceNetwork
+from .faces import Framing, box_within, centre, placed, without_repeats
+from .quality import promise_of
 from .sampling import LONGEST_GAP, Sample
+from .sightings import (
+    LARGE_CHANGE,
+    SMALL_CHANGE,
+    Looks,
+    Shot,
+    Sighting,
+    change_between,
+    likeness,
+    look_of,
+    vectors_of,
+)
+from .tracks import BestShots, Track, confidences_of
 
-Kept = TypeVar("Kept")
-_SHARP_WIDTH = 100  # pixels; face networks gain nothing from more
-_CLEARLY_BETTER = 1.02
-
-_FULL_SEARCH_EVERY = 0.5  # seconds; in between, only the surroundings of known faces are searched
+# In seconds. Between searches of the whole frame, faces are sought only where they are expected.
+_QUICK_SEARCH_EVERY, _THOROUGH_SEARCH_EVERY = 0.3, 1.0
+_BRIEF_GAP = 0.35  # a face may be away this long across a cut, or before it is credible
+_LONGEST_COAST = 1.0  # a hidden face is taken to move on for so long
+_CHECK_EVERY = 0.25  # at most, while a face's look drifts
+_YOUTH = 0.6  # until then, a track may prove to be the rest of another
+_DISSOLVE = 1.0  # so late in a track, its faces may be blended with the next person's
+_FIRST_PREVIEW = 1.0  # the others follow whenever the track's age has doubled
 # A recording was paused if no frame comes for so many seconds, and so many times the usual wait.
 _PAUSE_SECONDS, _PAUSE_RATIO = 10.0, 10
-_LEAST_OVERLAP = 0.25
-# A track with fewer detections, or found in less of its own span, is taken for a false alarm.
-_FEWEST_DETECTIONS, _LEAST_PRESENCE = 4, 0.3
-_LONG_ENOUGH = 1.0  # seconds, for a track of fewer detections in a slow video
-_FIRST_PREVIEW = 1.0  # seconds into a track; the others follow whenever its age has doubled
 
+_FEWEST_DETECTIONS = 4  # sure ones; fewer are taken for a false alarm
+_MUCH_BETTER = 1.15
+_SHOTS_COMPARED = 3
 
-def spread_evenly(count: int, most: int) -> list[int]:
-    return [int(position) for position in np.linspace(0, count - 1, min(count, most)).round()]
-
-
-def thinned_set(frames: ImageSet, most: int) -> ImageSet:
-    return frames.take(spread_evenly(len(frames), most)) if 0 < most < len(frames) else frames
-
-
-def goodness(face: Face) -> float:
-    """A detector is less confident of a face that is turned, blurred or partly hidden."""
-    confidence = 1.0 if face.confidence is None else face.confidence
-    return confidence * float(np.sqrt(min(face.width, _SHARP_WIDTH)))
-
-
-class BestShots(Generic[Kept]):
-    """Cuts a track into equal stretches, and keeps the best of each; of equals, the first."""
-
-    def __init__(self, most: int) -> None:
-        self._most, self._stride, self._offered = most, 1, 0
-        self._best: list[tuple[float, Kept]] = []
-
-    def offer(self, cut: Callable[[], Kept], worth: float = 0.0) -> None:
-        if self._offered % self._stride == 0:
-            self._best.append((worth, cut()))
-        elif worth > _CLEARLY_BETTER * self._best[-1][0]:
-            self._best[-1] = worth, cut()
-        self._offered += 1
-        if len(self._best) > 2 * self._most:
-            pairs = zip_longest(self._best[::2], self._best[1::2], fillvalue=self._best[-1])
-            self._best = [max(pair, key=itemgetter(0)) for pair in pairs]
-            self._stride *= 2
-
-    def spread(self) -> list[Kept]:
-        return [self._best[place][1] for place in spread_evenly(len(self._best), self._most)]
-
-    def best(self) -> list[Kept]:
-        """One from each part of the track; the best first."""
-        parts = np.array_split(range(len(self._best)), self._most)
-        chosen = (max((self._best[n] for n in p), key=itemgetter(0)) for p in parts if len(p))
-        return [kept for _, kept in sorted(chosen, key=itemgetter(0), reverse=True)]
-
-
-@dataclass(frozen=True, eq=False)
-class Track:
-    """One face through a clip."""
-
-    faces: ImageSet
-    """uint8 crops or, from a file of features, vectors."""
-    start: float = 0.0
-    end: float = 0.0
-    detections: int = 0
-    prominence: float = 0.0
-    """The sum of the face's width over its detections. The dominant track has the most."""
-    boxes: Floats = field(default_factory=lambda: np.empty((0, 5)))
-    """Each detection's seconds, left, top, width and height, within the frame."""
-    portraits: Sequence[Image.Image] = ()
-    """A few faces with their surroundings, for people to look at; the best first."""
-    number: int = 0
-    """In a video, counted from 1 in the order in which tracks became credible."""
-    goes_on: bool = False
-    pictures: Indices = field(default_factory=lambda: np.empty(0, np.intp))
-    """Among stills, the positions of those that show the face."""
-    is_bystander: bool = False
-    """Among stills, whether it is only ever beside a more prominent face."""
-
-    @property
-    def face_width(self) -> float | None:
-        """In pixels, if a detector found it."""
-        return float(np.median(self.boxes[:, 3])) if len(self.boxes) else None
-
-
-def most_prominent(tracks: Iterable[Track], most: int) -> tuple[list[Track], int]:
-    """So many, the dominant one first, and the number of all. No others are held."""
-    leaders, total = list[Track](), 0
-    for track in tracks:
-        leaders = heapq.nlargest(most, [*leaders, track], attrgetter("prominence"))
-        total += 1
-    return leaders, total
-
-
-class _Cut(NamedTuple):
-    crop: Array
-    face: Face
-    time: float
-    portrait: Image.Image | None = None
-
-
-class _OpenTrack:
-    def __init__(self, face: Face, first: Sample, sample: int, search: FaceSearch) -> None:
-        self.face, self.start, self.end = face, first.elapsed, first.elapsed
-        self.detections = self.number = 0
-        self.is_sparse = False
-        """Whether frames lie so far apart here that each must count, as a photo does."""
-        self._first_sample = self._last_sample = sample
-        self._prominence, self._boxes, self._previewed_at = 0.0, array("d"), 0.0
-        self._good = BestShots[_Cut](min(search.best_frames or 1, search.max_frames))
-        self._all = None if search.best_frames else BestShots[_Cut](search.max_frames)
-
-    def add(self, face: Face, sample: Sample, number: int, framing: Framing) -> None:
-        @cache
-        def cut() -> tuple[Image.Image, _Cut]:
-            whole = Image.fromarray(sample.image)
-            return whole, _Cut(framing.of_face(whole, face), face, sample.time)
-
-        def with_portrait() -> _Cut:
-            return cut()[1]._replace(portrait=portrait_of(cut()[0], face))
-
-        self._good.offer(with_portrait, goodness(face))
-        if self._all:
-            self._all.offer(lambda: cut()[1])
-        self.face, self.end, self._last_sample = face, sample.elapsed, number
-        self._boxes.extend((sample.time, *box_within(face, sample.image.shape[1::-1])))
-        self._prominence += face.width
-        self.detections += 1
-
-    def is_lost(self, time: float, sample: int) -> bool:
-        """Whether the face was looked for in vain, and has been away for too long."""
-        return sample > self._last_sample + 1 and time - self.end > LONGEST_GAP
-
-    def is_credible(self, n_samples: float = math.inf) -> bool:
-        span = self._last_sample - self._first_sample + 1
-        is_slow = self.is_sparse or self.end - self.start >= _LONG_ENOUGH
-        fewest = 1 if is_slow else min(_FEWEST_DETECTIONS, n_samples / 2)
-        is_present = self.detections >= max(fewest, _LEAST_PRESENCE * span)
-        return is_present or self._previewed_at > 0  # one that was announced must be closed
-
-    def is_due(self) -> bool:
-        return self.end - self.start >= max(_FIRST_PREVIEW, 2 * self._previewed_at) - 1e-6
-
-    def preview(self) -> Track:
-        self._previewed_at = self.end - self.start
-        return self.so_far(goes_on=True)
-
-    def so_far(self, goes_on: bool = False) -> Track:
-        good = self._good.best()
-        kept = self._all.spread() if self._all else sorted(good, key=lambda each: each.time)
-        crops, faces, times, _ = zip(*kept, strict=True)
-        boxes = np.array(self._boxes).reshape(-1, 5)
-        return Track(
-            ImageSet(np.array(crops), time=times, **quality_of(faces)),
-            float(boxes[0, 0]),
-            float(boxes[-1, 0]),
-            self.detections,
-            self._prominence,
-            boxes,
-            [each.portrait for each in good if each.portrait],
-            self.number,
-            goes_on,
-        )
-
-
-def quality_of(faces: Sequence[Face]) -> dict[str, Any]:
-    """The column `quality`, if the detector gives its confidence."""
-    confidences = [face.confidence for face in faces]
-    return {} if None in confidences else {"quality": confidences}
+# From the expected place, in face sizes. A face that is twice as large lies 2 further away.
+_NEAR, _FAR, _SIZE_WEIGHT = 0.6, 2.0, 2.0
 
 
 def follow_faces(
-    samples: Iterable[Sample], search: FaceSearch, framing: Framing, previews: bool = False
+    samples: Iterable[Sample],
+    search: FaceSearch,
+    framing: Framing,
+    network: FaceNetwork | None,
+    previews: bool = False,
 ) -> Iterator[Track | None]:
     """Each track as it ends, or None for one that is taken for a false alarm.
 
     With `previews`, also tracks that go on. Whatever is raised, the open tracks come first.
     """
-    tracker = _Tracker(search, framing)
+    tracker = _Tracker(search, framing, network)
     try:
         for sample in samples:
             raise_if_cancelled()
@@ -216,93 +83,298 @@ def follow_faces(
     yield from tracker.end_all()
 
 
+class _OpenTrack:
+    def __init__(self, first: Sighting, search: FaceSearch) -> None:
+        self.face = self.first_face = first.face
+        self.looks, self.first_look = Looks(first.look), first.look
+        self.start = self.end = first.sample.elapsed
+        self.number = self.misses = 0
+        self.evidence, self.is_settled = 0.0, False
+        self.is_cut = self.is_replaced = False
+        """Whether, since it was last seen, the scene changed, or another track took its place."""
+        self.anchor = first.shot()
+        """Its best face so far that passed a check."""
+        self._checked = first.sample.elapsed, first.look
+        self._velocity: complex | None = None
+        self._search = search
+        self._prominence, self._boxes, self._previewed_at = 0.0, array("d"), 0.0
+        self._good = BestShots[Shot](min(search.best_frames or _SHOTS_COMPARED, search.max_frames))
+        self._all = None if search.best_frames else BestShots[Shot](search.max_frames)
+
+    def add(self, seen: Sighting, weight: float) -> None:
+        face, sample = seen.face, seen.sample
+        if (wait := sample.elapsed - self.end) > 0:
+            velocity = (centre(face) - centre(self.face)) / wait
+            self._velocity = velocity if self._velocity is None else (self._velocity + velocity) / 2
+            self.looks.add(seen.look)
+        self._good.offer(seen.shot_with_portrait, promise_of(face))
+        if self._all:
+            self._all.offer(seen.shot)
+        self.face, self.end, self.misses, self.is_cut = face, sample.elapsed, 0, False
+        self._boxes.extend((sample.time, *box_within(face, sample.image.shape[1::-1])))
+        self._prominence += face.width
+        self.evidence += weight * self._search.is_sure(face)
+
+    def absorb(self, rest: "_OpenTrack") -> None:
+        self._good.extend(rest._good)
+        if self._all and rest._all:
+            self._all.extend(rest._all)
+        self._boxes += rest._boxes
+        self._prominence += rest._prominence
+        self.evidence += rest.evidence
+        self.anchor = max(self.anchor, rest.anchor, key=attrgetter("quality"))
+        self.face, self.looks, self._velocity = rest.face, rest.looks, rest._velocity
+        self.end, self.misses, self._checked = rest.end, rest.misses, rest._checked
+        self.is_cut, self.is_replaced = rest.is_cut, rest.is_replaced
+
+    @property
+    def is_credible(self) -> bool:
+        return self.evidence >= _FEWEST_DETECTIONS
+
+    def expected(self, time: float) -> Face:
+        # Motion says little about a frame that comes much later, as in a time lapse.
+        wait = min(time - self.end, _LONGEST_COAST) if self.misses else time - self.end
+        shift = (self._velocity or 0j) * wait * (wait <= _LONGEST_COAST)
+        return placed(self.face, 1, shift.real, shift.imag)
+
+    def distance(self, face: Face, time: float) -> float:
+        """From where it is expected or, since people also stop, from where it was."""
+        own, other = math.sqrt(self.face.area), math.sqrt(face.area)
+        shift = min(abs(centre(face) - centre(each)) for each in (self.expected(time), self.face))
+        return math.hypot(shift / math.sqrt(own * other), _SIZE_WEIGHT * math.log2(own / other))
+
+    def is_due_a_check(self, seen: Sighting) -> bool:
+        """Whether it may have passed slowly to someone else, or has a better anchor to offer."""
+        time, look = self._checked
+        return seen.sample.elapsed - time >= _CHECK_EVERY and (
+            change_between(look, seen.look) > SMALL_CHANGE
+            or promise_of(seen.face) > _MUCH_BETTER**2 * promise_of(self.anchor.face)
+        )
+
+    def passed_check(self, seen: Sighting) -> None:
+        self._checked = seen.sample.elapsed, seen.look
+        if seen.shot().quality > _MUCH_BETTER * self.anchor.quality:
+            self.anchor = seen.shot()
+
+    def telling_shots(self, before_end: float = 0.0) -> list[Shot]:
+        """Its best few, from at least so many seconds before its end if it has such."""
+        shots, latest = self._good.best(attrgetter("worth")), self._boxes[-5] - before_end
+        return ([shot for shot in shots if shot.time <= latest] or shots)[:_SHOTS_COMPARED]
+
+    def is_lost(self, time: float) -> bool:
+        patience = LONGEST_GAP if self.is_credible and not self.is_cut else _BRIEF_GAP
+        return self.misses > 0 and time - self.end > patience
+
+    def is_due_a_preview(self) -> bool:
+        return self.end - self.start >= max(_FIRST_PREVIEW, 2 * self._previewed_at) - 1e-6
+
+    def so_far(self, network: FaceNetwork | None, goes_on: bool = False) -> Track:
+        self._previewed_at, good = self.end - self.start, self._good.best(attrgetter("worth"))
+        kept = self._all.spread() if self._all else sorted(good, key=attrgetter("time"))
+        found, boxes = [shot.face for shot in kept], np.array(self._boxes).reshape(-1, 5)
+        times = [shot.time for shot in kept]
+        return Track(
+            ImageSet(np.array([shot.crop for shot in kept]), time=times, **confidences_of(found)),
+            start=float(boxes[0, 0]),
+            end=float(boxes[-1, 0]),
+            detections=len(boxes),
+            prominence=self._prominence,
+            boxes=boxes,
+            portraits=[shot.portrait() for shot in good if shot.portrait],
+            number=self.number,
+            goes_on=goes_on,
+            found=found,
+            encode=partial(vectors_of, kept, network) if network else None,
+        )
+
+
 class _Tracker:
-    def __init__(self, search: FaceSearch, framing: Framing) -> None:
-        self._search, self._framing, self._finder = search, framing, _CheapFinder(search.detector)
+    def __init__(self, search: FaceSearch, framing: Framing, network: FaceNetwork | None) -> None:
+        self._search, self._framing, self._network = search, framing, network
+        self._finder = _CheapFinder(search)
         self._open: list[_OpenTrack] = []
         self._numbers, self._searched, self._time, self._wait = count(1), 0, 0.0, 0.0
-        self._is_sparse = self._after_cut = False
+        self._scene: Looks | None = None
         self._shape: tuple[int, ...] = ()
 
     def end_before(self, sample: Sample) -> Iterator[Track | None]:
         wait, self._time = sample.elapsed - self._time, sample.elapsed
         was_paused = self._wait > 0 and wait > max(_PAUSE_SECONDS, _PAUSE_RATIO * self._wait)
-        self._is_sparse, self._wait = wait >= LONGEST_GAP, wait
-        if sample.image.shape != self._shape:
-            for track in self._open:
+        if was_paused and self._search.finds_faces:
+            yield from self.end_all()
+        for track in list(self._open):
+            track.evidence += _FEWEST_DETECTIONS * (wait >= LONGEST_GAP and not track.misses)
+            if sample.image.shape != self._shape:
                 track.face = _resized(track.face, self._shape, sample.image.shape)
-            self._shape = sample.image.shape
-        self._after_cut = sample.after_cut
-        for track in self._open:
-            track.is_sparse |= self._is_sparse
-        for track in list(self._open) if self._search.finds_faces else ():
-            is_cut = sample.replaces(track.face) if self._search.thorough else sample.after_cut
-            self._after_cut |= is_cut
-            if is_cut or was_paused or track.is_lost(sample.elapsed, self._searched + 1):
+            if self._time - track.start >= _YOUTH:
+                self._settle(track)
+        for track in list(self._open):
+            is_awaited = any(self._may_go_on(track, rest) for rest in self._open)
+            if track.is_lost(self._time) and track.is_settled and not is_awaited:
                 yield self._end(track)
+        self._wait, self._shape = wait, sample.image.shape
 
     def search(self, sample: Sample) -> None:
         self._searched += 1
-        faces = self._finder.faces(sample, [track.face for track in self._open], self._after_cut)
-        by_place = self._search.finds_faces
-        owners = _owners(faces, self._open) if by_place else dict(enumerate(self._open))
-        for position, face in enumerate(faces):
-            if not (track := owners.get(position)):
-                track = _OpenTrack(face, sample, self._searched, self._search)
-                track.is_sparse = self._is_sparse
-            track.add(face, sample, self._searched, self._framing)
-            if position not in owners:
-                self._open.append(track)
+        is_cut, finds_faces = self._is_after_cut(sample), self._search.finds_faces
+        followed = [t for t in self._open if not (t.is_replaced or t.is_lost(self._time))]
+        faces = self._finder.faces(sample, followed, is_cut)
+        seen = [Sighting(sample, face, self._framing) for face in faces if face.area > 0]
+        owners = self._owners(followed, seen) if finds_faces else dict(enumerate(self._open))
         for track in self._open:
-            if not track.number and track.is_credible():
-                track.number = next(self._numbers)
+            track.misses += 1
+        # Where frames lie far apart, each counts for more, and at last as a photo does.
+        weight = max(1.0, _FEWEST_DETECTIONS * self._wait / LONGEST_GAP)
+        for position, track in owners.items():
+            track.add(seen[position], weight)
+        for position, each in enumerate(seen):
+            if position not in owners and self._search.is_sure(each.face):
+                for track in followed:
+                    is_near = track.distance(each.face, self._time) < _NEAR
+                    track.is_replaced |= is_near and track.misses > 0
+                self._open.append(track := _OpenTrack(each, self._search))
+                track.add(each, weight)
+
+    def _is_after_cut(self, sample: Sample) -> bool:
+        width, height = sample.image.shape[1::-1]
+        look = look_of(sample.image, complex(width, height) / 2, width, height)
+        self._scene = self._scene or Looks(look)
+        if is_cut := self._scene.jump_to(look):
+            for track in self._open:
+                track.is_cut = True
+        self._scene.add(look)
+        return is_cut
+
+    # From one sample to the next
+
+    def _owners(self, tracks: list[_OpenTrack], seen: list[Sighting]) -> dict[int, _OpenTrack]:
+        """The track that each face continues: the assignment of greatest gain."""
+        from scipy.optimize import linear_sum_assignment
+
+        distances = np.array([[t.distance(s.face, self._time) for s in seen] for t in tracks])
+        near = (distances := distances.reshape(len(tracks), len(seen))) < _NEAR
+        # Most links have no rival, and need no network.
+        alone = near & (near.sum(axis=0) == 1) & (near.sum(axis=1, keepdims=True) == 1)
+        owners = {
+            column: tracks[row]
+            for row, column in np.argwhere(alone).tolist()
+            if self._is_plain(tracks[row], seen[column])
+        }
+        gains = np.zeros_like(distances)
+        for row, column in np.argwhere(distances < _FAR).tolist():
+            if column not in owners and tracks[row] not in owners.values():
+                gains[row, column] = self._gain(tracks[row], seen[column], distances[row, column])
+        for row, column in zip(*linear_sum_assignment(gains, maximize=True), strict=True):
+            if gains[row, column]:
+                owners[column] = tracks[row]
+                if self._network:
+                    tracks[row].passed_check(seen[column])
+        return owners
+
+    def _is_plain(self, track: _OpenTrack, seen: Sighting) -> bool:
+        is_steady = not (track.misses or track.is_cut or track.looks.jump_to(seen.look))
+        return is_steady and not (self._network and track.is_due_a_check(seen))
+
+    def _gain(self, track: _OpenTrack, seen: Sighting, distance: float) -> float:
+        """Of a doubtful link; 0 forbids it."""
+        change, is_near = change_between(track.looks.latest, seen.look), distance < _NEAR
+        if track.is_cut:
+            is_possible = is_near and change < SMALL_CHANGE
+        elif is_near:
+            is_possible = (
+                change < LARGE_CHANGE if track.misses else not track.looks.jump_to(seen.look)
+            )
+        else:
+            is_fresh = not track.misses or self._time - track.end < _BRIEF_GAP
+            is_possible = is_fresh and self._search.is_sure(seen.face) and change < LARGE_CHANGE
+        if not is_possible:
+            return 0.0
+        is_same, cosine = likeness(self._network, [track.anchor], [seen.shot()])
+        return 0.0 if is_same is False else 2 - distance / _FAR - change + 2 * max(cosine, 0)
+
+    # From one track to the next
+
+    def _may_go_on(self, lost: _OpenTrack, rest: _OpenTrack) -> bool:
+        if rest.is_settled or lost.end >= rest.start:
+            return False
+        is_near = lost.distance(rest.first_face, rest.start) < (_NEAR if lost.is_cut else _FAR)
+        return is_near and (rest.start - lost.end <= self._wait or not lost.is_lost(rest.start))
+
+    def _settle(self, track: _OpenTrack) -> None:
+        """Join a young track to the one that it continues, if there is one."""
+        lost = [each for each in self._open if self._may_go_on(each, track)]
+        gains = [self._gain_of_joining(each, track) for each in lost]
+        track.is_settled = True
+        if any(gains):
+            self._open.remove(track)
+            (whole := lost[int(np.argmax(gains))]).absorb(track)
+            track = whole
+        if track.is_credible and not track.number:
+            track.number = next(self._numbers)
+
+    def _gain_of_joining(self, lost: _OpenTrack, rest: _OpenTrack) -> float:
+        is_same, cosine = likeness(
+            self._network, lost.telling_shots(_DISSOLVE), rest.telling_shots()
+        )
+        if is_same is None and not lost.is_cut:
+            # After a cut a face is steady again. After a jerk it goes on changing, or comes back.
+            looks = rest.first_look, rest.looks.latest
+            change = min(change_between(lost.looks.latest, look) for look in looks)
+            is_near = lost.distance(rest.first_face, rest.start) < _NEAR
+            is_same = is_near and change < max(SMALL_CHANGE, 1.5 * rest.looks.greatest_change)
+        return 2 + cosine if is_same else 0.0
+
+    # Giving tracks out
 
     def previews(self) -> Iterator[Track]:
-        return (track.preview() for track in self._open if track.is_due() and track.is_credible())
+        due = (track for track in self._open if track.number and track.is_due_a_preview())
+        return (track.so_far(self._network, goes_on=True) for track in due)
 
     def end_all(self) -> Iterator[Track | None]:
         with uninterrupted():
+            for track in list(self._open):
+                if 2 * track.evidence >= self._searched:  # in a clip of a few frames
+                    track.evidence += _FEWEST_DETECTIONS
+                self._settle(track)
             yield from map(self._end, list(self._open))
 
     def _end(self, track: _OpenTrack) -> Track | None:
         self._open.remove(track)
-        if not track.is_credible(self._searched):
-            return None
-        track.number = track.number or next(self._numbers)
-        return track.so_far()
+        return track.so_far(self._network) if track.is_credible else None
 
 
 class _CheapFinder:
     """Looks for faces as cheaply as it can: near known ones, then everywhere, then thoroughly."""
 
-    def __init__(self, detector: Detector) -> None:
-        self._detector = detector
-        self._next_full = self._next_thorough = 0.0
+    def __init__(self, search: FaceSearch) -> None:
+        self._search = search
+        self._can_look_near = type(search.detector).find_near is not Detector.find_near
+        self._next_quick = self._next_thorough = 0.0
 
-    def faces(self, sample: Sample, known: list[Face], after_cut: bool) -> Sequence[Face]:
-        detector, time, image = self._detector, sample.elapsed, sample.image
-        is_steady = known and time < self._next_full and not after_cut
-        if is_steady and (faces := detector.find_near(image, known)):
-            return faces
-        self._next_full = time + _FULL_SEARCH_EVERY
-        if time < self._next_thorough and not after_cut:
-            return detector.find_quickly(image)
-        self._next_thorough = self._next_full
-        return detector.find(image)
+    def faces(self, sample: Sample, tracks: Sequence[_OpenTrack], after_cut: bool) -> list[Face]:
+        detector, time, image = self._search.detector, sample.elapsed, sample.image
+        recent = [
+            track for track in tracks if not track.misses or time - track.end < _LONGEST_COAST
+        ]
+        expected = [track.expected(time) for track in recent] if self._can_look_near else []
+        found = list(detector.find_near(image, expected)) if expected else []
+        has_lost_one = any(
+            all(track.distance(face, time) >= _NEAR for face in found)
+            for track in tracks
+            if not track.misses and self._search.is_sure(track.face)
+        )
+        if after_cut or time >= self._next_thorough:
+            self._next_thorough = time + _THOROUGH_SEARCH_EVERY
+            others = detector.find(image)
+        elif has_lost_one or not found or time >= self._next_quick:
+            others = detector.find_quickly(image)
+        else:
+            return found
+        self._next_quick = time + _QUICK_SEARCH_EVERY
+        return without_repeats([*found, *others]) if found else list(others)
 
 
 def _resized(face: Face, before: Sequence[int], after: Sequence[int]) -> Face:
     """Its place once the frames have another shape."""
     down, across = after[0] / before[0], after[1] / before[1]
     return Face(face.left * across, face.top * down, face.width * across, face.height * down)
-
-
-def _owners(faces: Sequence[Face], tracks: list[_OpenTrack]) -> dict[int, _OpenTrack]:
-    """The track that each face continues. Established tracks choose first."""
-    owners: dict[int, _OpenTrack] = {}
-    for track in sorted(tracks, key=lambda track: -track.detections):
-        overlaps = {p: overlap(face, track.face) for p, face in enumerate(faces) if p not in owners}
-        best = max(overlaps, key=overlaps.__getitem__, default=None)
-        if best is not None and overlaps[best] >= _LEAST_OVERLAP:
-            owners[best] = track
-    return owners

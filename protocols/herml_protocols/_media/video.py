@@ -25,7 +25,6 @@ from .._runtime.extras import require_extra
 from .._runtime.threads import raise_if_cancelled
 from ..hookspecs import Array, Floats
 
-THUMBNAIL = (32, 24)
 POLL_SECONDS = 0.1
 _STDIN = Path("-")
 # FFmpeg would otherwise hold back the first five seconds of a pipe, to study them.
@@ -221,7 +220,7 @@ class OpenVideo:
         is_overruled = stream.sample_aspect_ratio != stream.codec_context.sample_aspect_ratio
         self._fixed_shape = stream.sample_aspect_ratio if is_overruled else None
         # PyAV's shared scaler keeps threads, for which a forked process would wait for ever.
-        self._scaler, self._shrinker = (av.video.reformatter.VideoReformatter() for _ in range(2))
+        self._scaler = av.video.reformatter.VideoReformatter()
         self._one_thread = {"threads": 1} if _major_version(av) >= 17 else {}
 
     def played(self, with_sound: bool = False) -> Iterator[tuple[float, Any]]:
@@ -361,13 +360,7 @@ class OpenVideo:
         HDR is toned down only `for_viewing`. That is slow, and hardly changes a face's score.
         """
         frame, tones_down = picture.frame, for_viewing and picture.transfer in _HDR_TRANSFERS
-        size = {"width": math.ceil(frame.width * picture.pixel_shape), "height": frame.height}
-        return self._turned(self._rgb(self._scaler, picture, tones_down, **size), frame)
-
-    def thumbnail(self, picture: Picture) -> Array:
-        size = dict(zip(("width", "height"), THUMBNAIL, strict=True))
-        image = self._rgb(self._shrinker, picture, tones_down=False, **size, interpolation="AREA")
-        return self._turned(image, picture.frame)
+        return self._turned(self._rgb(picture, tones_down), frame)
 
     def _turned(self, image: Array, frame: Any) -> Array:
         try:  # `frame.side_data` would form a cycle, and keep each frame until the next collection
@@ -382,11 +375,12 @@ class OpenVideo:
             image = image[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]
         return np.ascontiguousarray(image)
 
-    def _rgb(self, scaler: Any, picture: Picture, tones_down: bool, **how: object) -> Array:
+    def _rgb(self, picture: Picture, tones_down: bool) -> Array:
         frame, matrix = picture.frame, picture.frame.colorspace
+        how = {"width": math.ceil(frame.width * picture.pixel_shape), "height": frame.height}
         if tones_down:
             how["interpolation"] = _PRECISELY
-        scaled = partial(scaler.reformat, frame, **how, **self._one_thread)
+        scaled = partial(self._scaler.reformat, frame, **how, **self._one_thread)
         is_own = matrix in _OWN_MATRICES and not frame.format.is_rgb
         # The scaler refuses a matrix that it does not know, even where it need not apply it.
         frame.colorspace = matrix if matrix in _SCALERS_MATRICES else _BT2020

@@ -41,7 +41,7 @@ DETECTORS: Sequence[Part[Detector]] = (
     ),
     Part(
         "yunet",
-        "herml_protocols._media.detection:YuNetDetector",
+        "herml_protocols._media.yunet:YuNetDetector",
         "OpenCV's YuNet, with faces aligned by its landmarks",
         [*_SEARCH, _CONFIDENCE, _WEIGHTS],
     ),

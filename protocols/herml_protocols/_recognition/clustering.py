@@ -10,12 +10,13 @@ import numpy as np
 from PIL import Image
 
 from .._media.clips import Clip, ReadLog
-from .._media.encoding import unit_length
+from .._media.encoding import FaceNetwork, unit_length
+from .._media.quality import POOR, remoteness
+from .._media.reader import Reader
 from .._media.stills import NEARLY_AS_PROMINENT
-from .._media.tracking import Track, thinned_set
+from .._media.tracks import Track, spread_evenly
 from ..hookspecs import Floats, ImageSet, Indices, Mask, SetModels
-from ..pipeline import Pipeline
-from .model import Model
+from .watchlist import Watchlist
 
 BYTES_A_PAIR = 17  # the distances, SciPy's copy of them, and its check that they are finite
 _NEVER = 1e12  # a distance that keeps the mean of all pairs of two groups above any threshold
@@ -41,23 +42,35 @@ class Span(NamedTuple):
         return self.clip == other.clip and self.start <= other.end and other.start <= self.end
 
 
+def _discounted(scores: Floats, top: float, own: float, others: Floats) -> Floats:
+    """The scores of a face of this quality with faces of those. `top` is a face's with itself."""
+    factors = remoteness(own, others)
+    moved = top - np.maximum(top - scores, 1e-9) * factors
+    return np.where(factors == 1, scores, moved)
+
+
 class Linkage:
     """Average linkage of faces' cosines.
 
     `in_view_with(row)` marks the faces that were seen beside that one, which it never joins.
+    Nor does a face whose quality is poor join any.
     """
 
-    def __init__(self, units: Floats, in_view_with: Callable[[int], Mask]) -> None:
+    def __init__(
+        self, units: Floats, qualities: Floats, in_view_with: Callable[[int], Mask]
+    ) -> None:
         from scipy.cluster.hierarchy import linkage
 
         self._count = count = len(units)
         distances, filled, seen = np.empty(count * (count - 1) // 2), 0, [np.empty(0)]
         for first in range(0, count, _ROWS_AT_ONCE):
             for row, cosines in enumerate(units[first : first + _ROWS_AT_ONCE] @ units.T, first):
-                later, beside = cosines[row + 1 :], in_view_with(row)[row + 1 :]
-                distances[filled : filled + len(later)] = np.where(beside, _NEVER, 1 - later)
+                later = _discounted(cosines[row + 1 :], 1, qualities[row], qualities[row + 1 :])
+                beside, is_barred = in_view_with(row)[row + 1 :], np.isinf(later)
+                own = np.where(beside | is_barred, _NEVER, 1 - later)
+                distances[filled : filled + len(later)] = own
                 filled += len(later)
-                seen.append(later[beside])
+                seen.append(later[beside & ~is_barred])
         self.impostors: Floats = np.concatenate(seen)
         """The cosines of the faces that were in view at once."""
         self._tree = linkage(distances.clip(0, out=distances), "average") if count > 1 else None
@@ -84,7 +97,7 @@ class Linkage:
         return self.cut(1 - last * (1 - 1e-9) + 1e-12)
 
 
-def persons_of(vectors: Floats, pictures: Indices, clear: Mask, model: Model) -> Indices:
+def persons_of(vectors: Floats, pictures: Indices, clear: Mask, network: FaceNetwork) -> Indices:
     """Each face's person, or -1. A picture's most prominent face comes first.
 
     Only clear faces tell people apart. A poor one joins the nearest person, if it is the leader.
@@ -93,8 +106,8 @@ def persons_of(vectors: Floats, pictures: Indices, clear: Mask, model: Model) ->
     leads = np.diff(pictures, prepend=-1) != 0
     if not (clear & leads).any():
         return np.where(leads, 0, people)
-    within, prior = pictures[clear], model._prior(units)
-    linkage = Linkage(units[clear], lambda row: within == within[row])
+    within, prior = pictures[clear], network.prior(units)
+    linkage = Linkage(units[clear], np.ones(len(within)), lambda row: within == within[row])
     one = np.zeros(len(within), np.intp)
     people[clear] = linkage.cut(
         linkage.settle(lambda g: prior.threshold(_FAR_IN_ONE_CLIP, g.max() + 1), one)
@@ -105,34 +118,35 @@ def persons_of(vectors: Floats, pictures: Indices, clear: Mask, model: Model) ->
     return people
 
 
-def tracks_by_person(clip: Clip, log: ReadLog, model: Model) -> list[Track]:
+def tracks_by_person(clip: Clip, log: ReadLog, reader: Reader, network: FaceNetwork) -> list[Track]:
     """Of stills, which may be one person's frames or photos of several people.
 
-    The tracks hold vectors, and come in the order of their first pictures. All pictures are read
+    The tracks come in the order of their first pictures. All pictures are read
     only if a sample shows several people.
     """
-    most, total = model._reader.search.max_frames, len(clip.stills)
-    found = _tracks_by_person(clip, log, model, most)
+    most, total = reader.search.max_frames, len(clip.stills)
+    found = _tracks_by_person(clip, log, reader, network, most)
     if log.searched and total > most and sum(not track.is_bystander for track in found) > 1:
         vars(log).update(vars(ReadLog()))
-        found = _tracks_by_person(clip, log, model, total)
+        found = _tracks_by_person(clip, log, reader, network, total)
     return found
 
 
-def _tracks_by_person(clip: Clip, log: ReadLog, model: Model, most: int) -> list[Track]:
-    max_frames = model._reader.search.max_frames
+def _tracks_by_person(
+    clip: Clip, log: ReadLog, reader: Reader, network: FaceNetwork, most: int
+) -> list[Track]:
+    max_frames = reader.search.max_frames
     faces, clear, is_subject, leading = list[Track](), [], [], dict[int, float]()
-    for face in model._reader.stills(clip, log).each_face(most):
-        clear.append(log.shows_clearly(face.faces, face.face_width))
+    for face in reader.stills(clip, log).each_face(most):
+        clear.append(log.shows_clearly(face))
         top = leading.setdefault(face.pictures[0], face.prominence)
         is_subject.append(not top or face.prominence / top >= NEARLY_AS_PROMINENT)
         faces.append(face if len(faces) < max_frames else replace(face, portraits=()))
     if not faces:
         return []
-    crops = ImageSet(np.concatenate([face.faces.frames for face in faces]))
-    vectors = model._encoded(crops, clip.key).frames
+    vectors = network.encode(np.concatenate([face.faces.frames for face in faces]))
     pictures = np.concatenate([face.pictures for face in faces])
-    people, tracks = persons_of(vectors, pictures, np.array(clear), model), []
+    people, tracks = persons_of(vectors, pictures, np.array(clear), network), []
     for person in dict.fromkeys(people[people >= 0].tolist()):
         rows = np.flatnonzero(people == person)
         track = _joined([faces[row] for row in rows], vectors[rows], max_frames * log.searched)
@@ -145,8 +159,12 @@ def _joined(tracks: Sequence[Track], vectors: Floats, most: int) -> Track:
     names = tracks[0].faces.columns
     columns = {name: np.concatenate([t.faces.columns[name] for t in tracks]) for name in names}
     best = max(tracks, key=lambda track: (len(track.portraits), track.prominence))
+    crops = np.concatenate([track.faces.frames for track in tracks])
+    kept = spread_evenly(len(tracks), most or len(tracks))
     return Track(
-        thinned_set(ImageSet(vectors, **columns), most),
+        ImageSet(crops, **columns).take(kept),
+        found=[face for n in kept for face in tracks[n].found],
+        encode=lambda: vectors[kept],
         detections=len(tracks),
         boxes=np.concatenate([track.boxes for track in tracks]),
         portraits=best.portraits or [Image.fromarray(best.faces.frames[0])],
@@ -161,26 +179,31 @@ class StrangerLabels:
     given the number of strangers, and the scores of faces in view at once.
     """
 
-    def __init__(self, pipeline: Pipeline, threshold: Callable[[int, Floats], float]) -> None:
-        self._pipeline, self._threshold, self._numbers = pipeline, threshold, count(1)
+    def __init__(self, watchlist: Watchlist, threshold: Callable[[int, Floats], float]) -> None:
+        self._watchlist, self._pipeline = watchlist, watchlist.model._pipeline
+        self._threshold, self._numbers = threshold, count(1)
         self._impostors: deque[float] = deque(maxlen=_MOST_REMEMBERED)
-        self._seen: deque[tuple[int, Span]] = deque(maxlen=_MOST_REMEMBERED)
+        self._seen: deque[tuple[int, Span, float]] = deque(maxlen=_MOST_REMEMBERED)
         self._templates: SetModels | None = None
 
-    def label(self, probe: SetModels, span: Span) -> str:
-        number = self._match(probe, span) or next(self._numbers)
+    def label(self, probe: SetModels, span: Span, quality: float) -> str:
+        if quality < POOR:
+            return f"stranger-{next(self._numbers)}"
+        number = self._match(probe, span, quality) or next(self._numbers)
         template = self._pipeline.enroll(probe)
         earlier = [self._templates[1 - _MOST_REMEMBERED :]] if self._templates else []
         self._templates = SetModels.join([*earlier, template])
-        self._seen.append((number, span))
+        self._seen.append((number, span, quality))
         return f"stranger-{number}"
 
-    def _match(self, probe: SetModels, span: Span) -> int | None:
+    def _match(self, probe: SetModels, span: Span, quality: float) -> int | None:
         if self._templates is None:
             return None
-        numbers, owners = np.unique([number for number, _ in self._seen], return_inverse=True)
+        labels, spans, qualities = zip(*self._seen, strict=True)
+        numbers, owners = np.unique(labels, return_inverse=True)
         scores = self._pipeline.match(probe, self._templates)[0]
-        beside = np.array([span.meets(other) for _, other in self._seen])
+        scores = _discounted(scores, self._watchlist.top, quality, np.array(qualities))
+        beside = np.array([span.meets(other) for other in spans])
         self._impostors.extend(scores[beside])
         scores[beside] = -np.inf
         means = np.bincount(owners, scores) / np.bincount(owners)

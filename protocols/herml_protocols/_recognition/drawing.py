@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from .._media.tracking import Track, spread_evenly
+from .._media.tracks import Track, spread_evenly
 from .._runtime.messages import printable
 from ..hookspecs import Array
 

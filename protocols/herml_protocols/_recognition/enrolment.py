@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from .._impostors import DEFAULT_FAR
 from .._media.clips import ReadLog, clips_of, digest_sets, usable_part
-from .._media.encoding import unit_length
-from .._media.faces import is_clear
+from .._media.encoding import FaceNetwork, unit_length
+from .._media.quality import CLEAR, quality_of
 from .._media.reader import ReadSets
 from .._media.scanning import Required
 from .._runtime.messages import inform, leave_out, some_of
-from .._scoring.impostors import DEFAULT_FAR
 from ..hookspecs import Dataset, Floats, HermlError, ImageSet, Supervision
 from .clustering import persons_of
 from .model import Model
@@ -100,13 +100,13 @@ def vetted(
             reasons[row] = f"it is enrolled as {owners[entry.digest]}"
         elif log.is_ambiguous:
             reasons[row] = "it shows two faces that are about equally prominent"
-        elif model._reading.has_network and _shows_several(faces, entry.key, log, model):
+        elif model._network and _shows_several(faces, log, model._network):
             reasons[row] = "it shows several people"
         else:
             compared.append(row)
     unjudged = []
     for row, reason in _misfiled(fresh, compared, gallery) if gallery else ():
-        if _is_clear(read.sets[row], read.logs[key := read.keys[row]]):
+        if read.logs[key := read.keys[row]].is_clear:
             reasons[row] = reason
         else:
             unjudged.append(f"{key} ({reason})")
@@ -120,22 +120,18 @@ def vetted(
     return fresh.only(row not in reasons for row in range(len(fresh.entries)))
 
 
-def _is_clear(faces: ImageSet, log: ReadLog) -> bool:
-    return log.shows_clearly(faces, log.face_width)
-
-
-def _shows_several(faces: ImageSet, key: str, log: ReadLog, model: Model) -> bool:
-    if (not log.rivals if log.is_video else len(faces) == 1) or not _is_clear(faces, log):
+def _shows_several(faces: ImageSet, log: ReadLog, network: FaceNetwork) -> bool:
+    if (not log.rivals if log.is_video else len(faces) == 1) or not log.is_clear:
         return False
     if log.is_video:
-        tracks = [faces, *map(ImageSet, log.rivals)]
-        means = np.array([unit_length(model._encoded(t, key).frames).mean(axis=0) for t in tracks])
+        tracks = faces.frames, *log.rivals
+        means = np.array([unit_length(network.encode(each)).mean(axis=0) for each in tracks])
         return bool(
-            persons_of(means, np.arange(len(means)), np.ones(len(means), bool), model).any()
+            persons_of(means, np.arange(len(means)), np.ones(len(means), bool), network).any()
         )
     each = np.arange(len(faces))
-    clear = np.array([is_clear(faces.take([position]), None) for position in each])
-    people = persons_of(model._encoded(faces, key).frames, each, clear, model)
+    clear = np.array([quality_of(crop, None) >= CLEAR for crop in faces.frames])
+    people = persons_of(network.encode(faces.frames), each, clear, network)
     return bool(np.bincount(people).max() < _LEAST_SHARE_OF_ONE_PERSON * len(faces))
 
 

@@ -15,7 +15,7 @@ from .._media.encoding import encode_sets
 from .._media.files import clips_in, entries, is_clip, is_video
 from .._media.reader import Reader
 from .._media.scanning import scan
-from .._media.tracking import Track, most_prominent
+from .._media.tracks import Track, most_prominent
 from .._plugins.host import Host, Options
 from .._runtime.owned import OwnedFolder
 from ..hookspecs import Dataset, HermlError, single_threaded_blas

@@ -12,11 +12,11 @@ from weakref import WeakKeyDictionary
 
 from msgspec import structs
 
+from .._impostors import DEFAULT_FAR
 from .._media.clips import Clip, ClipLike, Feed, clips_of, usable_part
 from .._media.reader import PartConfig
 from .._plugins.host import Host, Options
 from .._runtime.messages import inform, some_of
-from .._scoring.impostors import DEFAULT_FAR
 from ..hookspecs import Dataset, HermlError, single_threaded_blas, warn
 from .enrolment import not_yet_enrolled, read_references, read_strangers, vetted
 from .identification import Identifier

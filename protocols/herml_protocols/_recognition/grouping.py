@@ -13,14 +13,15 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from .._impostors import DEFAULT_FAR, Sample
 from .._media.clips import Clip, ReadLog, usable_clips
 from .._media.files import LONGEST_STEM, clip_source, clips_in, entries, is_clip, warn_of_left_out
+from .._media.quality import POOR
 from .._media.scanning import scan
-from .._media.tracking import Track
+from .._media.tracks import Track
 from .._plugins.host import Host, Options
 from .._runtime.messages import inform, leave_out, some_of
 from .._runtime.owned import OwnedFolder
-from .._scoring.impostors import DEFAULT_FAR, Sample
 from ..hookspecs import (
     Context,
     Floats,
@@ -48,6 +49,7 @@ class _GroupedTrack:
     span: Span
     unit: Floats
     """The direction of its mean vector."""
+    reliability: float
     files: dict[str, bytes]
     """The set's content, by what follows its name."""
 
@@ -150,9 +152,10 @@ def _read(clips: Sequence[Clip], model: Model) -> list[list[_GroupedTrack]]:
 
     def find(clip: Clip, log: ReadLog) -> Iterator[_GroupedTrack]:
         for track in model._reader.tracks(clip, log):
-            template = model._pipeline.enroll(model._describe([track.faces], [clip.key]))
+            template = model._pipeline.enroll(model._describe_track(track, clip.key))
             span = Span(clip.key, track.start, track.end)
-            yield _GroupedTrack(span, template.floats("vector")[0], _content(track))
+            unit = template.floats("vector")[0]
+            yield _GroupedTrack(span, unit, model._reliability(track), _content(track))
 
     def gather(_: int, tracks: Iterator[_GroupedTrack]) -> list[_GroupedTrack]:
         found = []
@@ -180,8 +183,13 @@ def _groups(tracks: Sequence[_GroupedTrack], model: Model, threshold: float | No
     units = np.array([track.unit for track in tracks])
     clips, starts, ends = map(np.array, zip(*(each.span for each in tracks), strict=True))
     clips = np.unique(clips, return_inverse=True)[1]
+    qualities = np.array([track.reliability for track in tracks])
+    if poor := np.count_nonzero(qualities < POOR):
+        inform(
+            f"{poor:,} track(s) are too small or blurred to tell, so each is a group of its own."
+        )
     linkage = Linkage(
-        units, lambda n: (clips == clips[n]) & (starts <= ends[n]) & (ends >= starts[n])
+        units, qualities, lambda n: (clips == clips[n]) & (starts <= ends[n]) & (ends >= starts[n])
     )
     basis = "as --threshold says"
     if threshold is None:

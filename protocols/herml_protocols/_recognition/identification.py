@@ -6,14 +6,17 @@ from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
+from .._impostors import DEFAULT_FAR
 from .._media.clips import Clip, ReadLog
 from .._media.scanning import Required, scan, scan_lazily
-from .._scoring.impostors import DEFAULT_FAR
 from ..hookspecs import HermlError, single_threaded_blas, warn
 from .clustering import StrangerLabels
-from .naming import Appearance, NamesInView, Row, Threshold, name_tracks, settle_names
+from .naming import Appearance, ClipNames, Row, Threshold, name_tracks
 from .timeline import PORTRAIT_SIDE, Timeline
 from .watchlist import Watchlist
+
+# Of the rate asked for. It is small, since faces that share a camera and a room are more alike.
+_LENT = 0.2
 
 
 class Identifier:
@@ -28,11 +31,13 @@ class Identifier:
             rate, calibration = DEFAULT_FAR if far is None else far, watchlist.calibration
             basis = f"for --far {rate:g}, by {calibration.basis}"
             self.threshold = Threshold(calibration.threshold(rate), basis)
-            among_strangers = partial(calibration.between_probes.threshold_among, rate)
-            self._labels = StrangerLabels(model._pipeline, among_strangers)
+            probes = calibration.between_probes
+            self._labels = StrangerLabels(watchlist, partial(probes.threshold_among, rate))
+            self._to_borrow: Callable[[float], float] = partial(probes.threshold, _LENT * rate)
         elif far is None:
             self.threshold = Threshold(model._checked_threshold(least), "as --threshold says")
-            self._labels = StrangerLabels(model._pipeline, lambda *_: least)
+            self._labels = StrangerLabels(watchlist, lambda *_: least)
+            self._to_borrow = lambda _: least
         else:
             raise HermlError("--far and --threshold both set the threshold. Give one of them.")
 
@@ -109,16 +114,20 @@ class Identifier:
         """Live rows cannot wait for `_put_in_order`, so their names are settled here."""
         found = name_tracks(clip, log, self._watchlist, self.threshold.score, portrait_side, live)
         if live and clip.is_video:
-            return map(NamesInView().settled, found)
+            return map(self._names().settled, found)
         if live:
-            settle_names(whole := list(found))
+            self._names().settle_all(whole := list(found))
             return iter(whole)
         return found
+
+    def _names(self) -> ClipNames:
+        model = self._watchlist.model
+        return ClipNames(model._pipeline, self._to_borrow if model._reading.has_network else None)
 
     def _put_in_order(self) -> None:
         """Strangers are labelled in the order of a stream, and so for any number of threads."""
         for found in self._found:
-            settle_names(found)
+            self._names().settle_all(found)
             for appearance in found:
                 self._label(appearance)
             found.sort(key=lambda each: (each.span.start, each.number))
@@ -126,6 +135,7 @@ class Identifier:
                 appearance.number = number
 
     def _label(self, appearance: Appearance) -> None:
-        if appearance.subject is None and appearance.probe is not None:
-            appearance.stranger = self._labels.label(appearance.probe, appearance.span)
+        if appearance.subject is None and appearance.probe and not appearance.goes_on:
+            label = self._labels.label(appearance.probe, appearance.span, appearance.reliability)
+            appearance.stranger = label
         appearance.probe = None

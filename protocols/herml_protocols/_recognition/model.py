@@ -10,18 +10,19 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from .._impostors import Impostors
 from .._media.clips import Clip, ClipLike, named, source_of, usable_clips
 from .._media.encoders import with_crop
-from .._media.encoding import unit_length
+from .._media.encoding import USUAL_PRIOR, FaceNetwork
 from .._media.reader import Reader
 from .._media.scanning import Required, scan
+from .._media.tracks import Track
 from .._media.video import is_stream
 from .._plugins.host import Host, Options
 from .._plugins.recipes import Recipe
 from .._runtime.memory import resident_within
 from .._runtime.messages import inform
 from .._runtime.store import replacing
-from .._scoring.impostors import Impostors
 from .._scoring.thresholds import threshold_at
 from ..hookspecs import (
     Array,
@@ -35,10 +36,6 @@ from ..hookspecs import (
 from ..pipeline import Pipeline, pipeline_of
 from .storage import StoredModel, read_model, write_file
 from .training import Data, labelled, train
-
-# For a network that states none: a little above what MobileFaceNet's impostors reach on LFW.
-_USUAL_PAIR_THRESHOLD = 0.35
-_DECOYS, _MOST_FACES, _CLEARLY_SHARED = 8, 100, 0.3
 
 
 class Model:
@@ -232,11 +229,20 @@ class Model:
             encoder = encoder.restore(self._reading.encoder_state)
         return replace(self._pipeline, encoder=encoder)
 
-    def _encoded(self, faces: ImageSet, key: str) -> ImageSet:
-        """Its vectors, if it holds images that the model takes."""
-        if faces.frames.ndim <= 2 or not self._reading.from_images:
-            return faces
-        return faces.with_frames(self._pipeline_for_images.encode([faces], [key])[0])
+    @property
+    def _network(self) -> FaceNetwork | None:
+        """Its pretrained encoder, once its weights are known to be the right ones."""
+        is_there = self._reading.has_network and self._pipeline_for_images
+        return self._reader.network if is_there else None
+
+    def _describe_track(self, track: Track, key: str) -> SetModels:
+        if track.encode and self._network:
+            return self._pipeline.transform([track.faces.with_frames(track.encode())], [key])
+        return self._describe([track.faces], [key])
+
+    def _reliability(self, track: Track) -> float:
+        """Its quality, as far as that limits which tracks it is joined to: for a face network."""
+        return 1.0 if track.quality is None or not self._reading.has_network else track.quality
 
     def _describe(self, sets: Sequence[ImageSet], keys: Sequence[str]) -> SetModels:
         """Sets that have been read, as the matcher takes them."""
@@ -292,20 +298,7 @@ class Model:
 
     def _prior(self, units: Floats) -> Impostors:
         """About the cosines of different people, given some faces' vectors of length 1."""
-        if self._reading.has_network:
-            if known := self._reader.encoder.built.cosine_threshold:
-                return Impostors.below(known)
-            # Some networks' vectors all point much the same way, whatever the picture shows.
-            shared = np.median(self._decoys @ units[:_MOST_FACES].T) if len(units) else 0.0
-            if shared > _CLEARLY_SHARED:
-                return Impostors.around(float(shared))
-        return Impostors.below(_USUAL_PAIR_THRESHOLD)
-
-    @cached_property
-    def _decoys(self) -> Floats:
-        """The vectors of a few blotchy pictures, which show nobody."""
-        blotches = np.random.default_rng(0).integers(0, 256, (_DECOYS, 8, 8, 3), np.uint8)
-        return unit_length(self._encoded(ImageSet(blotches), "a decoy").frames)
+        return self._network.prior(units) if self._network else USUAL_PRIOR
 
 
 def _are_levels(vectors: Array) -> bool:

@@ -1,7 +1,7 @@
 """From a clip's tracks to appearances, each with its nearest enrolled person."""
 
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, NamedTuple
@@ -9,20 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._media.clips import Clip, ReadLog
-from .._media.encoding import unit_length
-from .._media.tracking import Track
-from .._runtime.messages import clock
-from ..hookspecs import Array, Floats, ImageSet, SetModels
+from .._media.quality import CLEAR, POOR
+from .._media.tracks import Track
+from ..hookspecs import Array, Floats, SetModels
+from ..pipeline import Pipeline
 from .clustering import Span, tracks_by_person
 from .drawing import portraits_of
-from .model import Model
-from .watchlist import Watchlist
+from .watchlist import Watchlist, chances_with
 
 Row = dict[str, Any]
 
 _FRAMES_TOGETHER = 3  # fewer may be a tracker's slip, as one face passes from a track to the next
 _REMEMBERED_A_NAME = 20
-_FEWEST_A_SIDE = 2  # one turned face must not cast doubt on a track
+_CANDIDATES = 3
 
 
 class Threshold(NamedTuple):
@@ -39,7 +38,10 @@ class Appearance:
     span: Span
     number: int
     subject: str | None
-    score: float
+    candidates: Sequence[tuple[str, float]]
+    """The nearest people and their scores; the best first."""
+    quality: float | None
+    reliability: float
     boxes: Floats
     moments: Array
     """The times, or the pictures, in which the face was found."""
@@ -49,6 +51,12 @@ class Appearance:
     probe: SetModels | None
     """Until it has a name for good, or a stranger's label."""
     stranger: str | None = None
+    via: "Appearance | None" = None
+    """The one that lent it its name."""
+
+    @property
+    def score(self) -> float:
+        return self.candidates[0][1]
 
     @property
     def label(self) -> str:
@@ -67,6 +75,9 @@ class Appearance:
             "subject": self.subject,
             "score": self.score,
             "stranger": self.stranger,
+            "candidates": list(map(list, self.candidates)),
+            "quality": None if self.quality is None else round(self.quality, 3),
+            "via": self.via and self.via.number,
             "boxes": [[round(time, 3), *map(int, box)] for time, *box in self.boxes.tolist()],
             **({"provisional": True} if self.goes_on else {}),
         }
@@ -77,19 +88,16 @@ def name_tracks(
 ) -> Iterator[Appearance]:
     """As the tracks end. If `live`, one that goes on is given when first seen and first named."""
     model = watchlist.model
-    if len(clip.stills) > 1 and model._reading.has_network:
-        tracks: Iterable[Track] = tracks_by_person(clip, log, model)
+    if len(clip.stills) > 1 and model._network:
+        tracks: Iterable[Track] = tracks_by_person(clip, log, model._reader, model._network)
     else:
         tracks = model._reader.tracks(clip, log, previews=live)
     announced, numbers = dict[int, str | None](), count(1)
     for track in tracks:
         if track.goes_on and announced.get(track.number) is not None:
             continue
-        faces = (
-            track.faces if track.goes_on else _with_doubts_noted(track, clip, log, model, threshold)
-        )
-        probe = model._describe([faces], [clip.key])
-        person, score = watchlist.nearest(probe)
+        probe = model._describe_track(track, clip.key)
+        (person, score), *_ = candidates = watchlist.nearest(probe, _CANDIDATES)
         subject = person if score >= threshold else None
         if subject is None and (
             track.is_bystander or (track.goes_on and track.number in announced)
@@ -104,66 +112,90 @@ def name_tracks(
             span=Span(clip.key, track.start, track.end),
             number=track.number or next(numbers),
             subject=subject,
-            score=score,
+            candidates=candidates,
+            quality=track.quality,
+            reliability=model._reliability(track),
             boxes=track.boxes,
             moments=track.pictures if len(track.pictures) else track.boxes[:, 0],
             goes_on=track.goes_on,
             portrait=next(portraits_of(track, portrait_side), None) if wants_portrait else None,
-            probe=None if track.goes_on else probe,
+            probe=probe,
         )
 
 
-def _with_doubts_noted(
-    track: Track, clip: Clip, log: ReadLog, model: Model, threshold: float
-) -> ImageSet:
-    """Its faces or, if they could be compared with each other by the cosine, their vectors."""
-    if not (model._is_untrained and track.end) or track.faces.frames.ndim <= 2:
-        return track.faces
-    vectors = model._encoded(track.faces, clip.key)
-    if vectors.frames.ndim == 2 and _changes_person(vectors.frames, threshold):
-        span = f"{clock(track.start, 1)} to {clock(track.end, 1)}"
-        log.notes.append(
-            f"the track from {span} may pass from one person to another, as in a dissolve"
-        )
-    return vectors
+class _Lender(NamedTuple):
+    appearance: Appearance
+    template: SetModels
 
 
-def _changes_person(vectors: Floats, threshold: float) -> bool:
-    units = unit_length(vectors)
-    cuts = range(_FEWEST_A_SIDE, len(units) - _FEWEST_A_SIDE + 1)
-    sides = ((unit_length(units[:n].sum(0)), unit_length(units[n:].sum(0))) for n in cuts)
-    return any(earlier @ later < threshold for earlier, later in sides)
+class ClipNames:
+    """Settles the names of one clip's appearances.
 
+    Two faces in view at once never share a name. A clear face that earned its name lends it to
+    others like it. `alike` is the least score for that, given how many people could lend theirs.
+    """
 
-def settle_names(found: Iterable[Appearance]) -> None:
-    """Of one clip's faces that are in view at once, only the best match keeps a name."""
-    named = defaultdict[str, list[Appearance]](list)
-    for appearance in sorted(found, key=lambda each: -each.score):
-        if (name := appearance.subject) is not None:
-            if any(map(appearance.is_beside, named[name])):
-                appearance.subject = None
-            else:
-                named[name].append(appearance)
+    def __init__(self, pipeline: Pipeline, alike: Callable[[float], float] | None) -> None:
+        self._pipeline, self._alike = pipeline, alike
+        self._holders = defaultdict[str, dict[int, Appearance]](dict)
+        self._lenders = defaultdict[str, dict[int, _Lender]](dict)
 
-
-class NamesInView:
-    """As `settle_names`, for a video whose rows cannot wait for its end."""
-
-    def __init__(self) -> None:
-        self._open: dict[int, Appearance] = {}
-        self._ended = defaultdict[str, deque[Appearance]](lambda: deque(maxlen=_REMEMBERED_A_NAME))
+    def settle_all(self, found: Sequence[Appearance]) -> None:
+        """The best matches choose first."""
+        for appearance in sorted(found, key=lambda each: -each.score):
+            self._claim(appearance)
+        offers = [offer for each in found for offer in self._offers(each)]
+        for _, borrower, lender in sorted(offers, key=lambda offer: -offer[0]):
+            self._lend(lender, borrower)
 
     def settled(self, appearance: Appearance) -> Appearance:
-        self._open.pop(appearance.number, None)
-        if (name := appearance.subject) is None:
-            return appearance
-        end = appearance.span.end
-        rivals = [e for e in self._open.values() if e.subject == name and e.span.start <= end]
-        rivals += filter(appearance.is_beside, self._ended[name])
-        if any(rival.score >= appearance.score for rival in rivals):
-            appearance.subject = None
-        elif appearance.goes_on:
-            self._open[appearance.number] = appearance
-        else:
-            self._ended[name].append(appearance)
+        """For a row that cannot wait for the clip's end, by the latest rows before it."""
+        by_name: list[dict[int, Any]] = [*self._holders.values(), *self._lenders.values()]
+        for own in by_name:
+            own.pop(appearance.number, None)  # its provisional row
+            while len(own) > _REMEMBERED_A_NAME:
+                del own[next(iter(own))]
+        self._claim(appearance)
+        for _, _, lender in self._offers(appearance):
+            self._lend(lender, appearance)
         return appearance
+
+    def _claim(self, appearance: Appearance) -> None:
+        if (name := appearance.subject) is None:
+            return
+        if self._is_taken(name, appearance):
+            appearance.subject = None
+            return
+        self._holders[name][appearance.number] = appearance
+        if self._alike and appearance.probe and appearance.reliability >= CLEAR:
+            template = self._pipeline.enroll(appearance.probe)
+            self._lenders[name][appearance.number] = _Lender(appearance, template)
+
+    def _is_taken(self, name: str, by: Appearance) -> bool:
+        return any(
+            other.score >= by.score and other.span.start <= by.span.end
+            if other.goes_on
+            else other.is_beside(by)
+            for other in self._holders[name].values()
+        )
+
+    def _offers(self, borrower: Appearance) -> list[tuple[float, Appearance, Appearance]]:
+        """The score with the lender who is most like it, if that is enough; and the two."""
+        lenders = [each for own in self._lenders.values() for each in own.values()]
+        may_borrow = borrower.subject is None and borrower.reliability >= POOR
+        if not (may_borrow and lenders and borrower.probe and self._alike):
+            return []
+        templates = SetModels.join([lender.template for lender in lenders])
+        scores = self._pipeline.match(borrower.probe, templates)[0]
+        least = self._alike(sum(chances_with(len(own)) for own in self._lenders.values()))
+        best = int(scores.argmax())
+        return (
+            [(float(scores[best]), borrower, lenders[best].appearance)]
+            if scores[best] >= least
+            else []
+        )
+
+    def _lend(self, lender: Appearance, borrower: Appearance) -> None:
+        if lender.subject and not self._is_taken(lender.subject, borrower):
+            borrower.subject, borrower.via = lender.subject, lender
+            self._holders[lender.subject][borrower.number] = borrower

@@ -8,24 +8,26 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import cycle
+from itertools import chain, cycle
 from pathlib import Path
 from typing import NamedTuple
 
 from .._formats.tables import as_csv
 from .._media.clips import Clip, ReadLog
 from .._media.files import LONGEST_STEM
+from .._media.quality import POOR
 from .._media.scanning import STEPS_A_CLIP, advancing
 from .._media.video import UnreadableVideoError
 from .._runtime.messages import clock, leave_out, printable, some_of
 from .._runtime.owned import OwnedFolder
 from ..hookspecs import Context, HermlError, warn
-from .naming import Appearance, Threshold
+from .naming import Appearance, Row, Threshold
 
 PAGE, TABLE = "timeline.html", "timeline.csv"
 PORTRAIT_SIDE = 128
 _ANNOTATED = "-annotated.mp4"
-_COLUMNS = ("clip", "track", "start", "end", "subject", "stranger", "score")
+_COLUMNS = ("clip", "track", "start", "end", "subject", "stranger", "score", "quality", "via")
+_CANDIDATES = ("first", "first_score", "second", "second_score", "third", "third_score")
 # Dark enough to carry white text.
 _PALETTE = ("#0072b2", "#c24e00", "#00805c", "#a8427f", "#8a6500", "#5b4bb7", "#00798c", "#b3262e")
 _TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
@@ -60,12 +62,10 @@ class Timeline:
     ) -> None:
         """Without `logs`, reading was interrupted."""
         folder = self._folder
-        rows = (
-            [row[name] for name in _COLUMNS] for each in found for row in map(Appearance.row, each)
-        )
+        rows = (_cells(appearance.row()) for each in found for appearance in each)
         lengths = [(clip.key, clip.seconds() if logs else 0.0) for clip in self._clips]
         texts = {
-            TABLE: as_csv([_COLUMNS, *rows]),
+            TABLE: as_csv([_COLUMNS + _CANDIDATES, *rows]),
             PAGE: _page(lengths, found, people, threshold, logs),
         }
         failures, inputs = list[HermlError](), _inputs_in(folder.path, self._clips)
@@ -96,6 +96,11 @@ class Timeline:
                     except UnreadableVideoError as error:
                         leave_out(f"{video.key} cannot be annotated: {error}.")
                 self._folder.commit()
+
+
+def _cells(row: Row) -> list[object]:
+    nearest = [cell for candidate in row["candidates"] for cell in candidate]
+    return [*map(row.get, _COLUMNS), *nearest, *[None] * (len(_CANDIDATES) - len(nearest))]
 
 
 def _video_names(clips: Sequence[Clip]) -> dict[int, str]:
@@ -186,6 +191,8 @@ def _page(
         ticks=_ticks(clips[0][2]) if len(clips) == 1 else [],
         seconds=sum(length for *_, length in clips),
         colours=_colours_of(found),
+        anchors={each: f"face-{n}" for n, each in enumerate(chain(*found), 1)},
+        poor=POOR,
         unseen=sum((person, None) not in lanes for person in people),
         basis=threshold.basis,
         threshold=threshold.score if math.isfinite(threshold.score) else None,

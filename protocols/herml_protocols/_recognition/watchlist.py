@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
+from .._impostors import DEFAULT_FAR, Impostors, Sample, counted_threshold, require_rate
 from .._runtime.messages import inform
-from .._scoring.impostors import DEFAULT_FAR, Impostors, Sample, counted_threshold, require_rate
 from ..hookspecs import Floats, HermlError, Indices, Mask, SetModels
 from .model import Model
 from .references import References, composed
@@ -73,11 +73,18 @@ class Watchlist:
     templates: SetModels
     strangers: References | None = None
 
-    def nearest(self, probe: SetModels) -> tuple[str, float]:
-        """The enrolled person who matches best, and the score."""
-        scores = self._match(probe, self.templates)[0]
-        best = int(scores.argmax())
-        return self.references.entries[best].person, float(scores[best])
+    def nearest(self, probe: SetModels, most: int) -> list[tuple[str, float]]:
+        """So many people, each with the score of their best set; the best first."""
+        scores, people = self._match(probe, self.templates)[0].copy(), self._people
+        nearest = list[tuple[str, float]]()
+        while len(nearest) < most and scores[best := scores.argmax()] > -np.inf:
+            nearest.append((self.references.entries[best].person, float(scores[best])))
+            scores[people == people[best]] = -np.inf
+        return nearest
+
+    @cached_property
+    def _people(self) -> Indices:
+        return np.unique([e.person for e in self.references.entries], return_inverse=True)[1]
 
     @cached_property
     def calibration(self) -> Calibration:

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, Generic, TypeVar
@@ -35,38 +35,41 @@ def _libraries(process_wide: bool) -> Any:
     return blas.select(filepath=paths)
 
 
-class _ProcessWideLimit:
-    """The first holder sets the limit and the last restores it, whichever threads they are."""
+class ProcessWideLimit:
+    """The first holder sets the limit and the last restores it, whichever threads they are.
 
-    def __init__(self) -> None:
-        self._holders = 0
-        self._limit: Any = None
-        self.renew_lock()
+    `impose` sets it, and gives the function that restores it.
+    """
 
-    def renew_lock(self) -> None:
+    def __init__(self, impose: Callable[[], Callable[[], object]]) -> None:
+        self._impose, self._holders = impose, 0
+        self._renew_lock()
+        if hasattr(os, "register_at_fork"):
+            # A fork may copy the lock while another thread holds it.
+            os.register_at_fork(after_in_child=self._renew_lock)
+
+    def _renew_lock(self) -> None:
         self._lock = threading.Lock()
 
     def __enter__(self) -> None:
         with self._lock:
             if self._holders == 0:
-                self._limit = _libraries(True).limit(limits=1)
-                # threadpoolctl ignores other threads until this one has left a `with` block.
-                with _libraries(True).limit(limits=1):
-                    pass
+                self._restore = self._impose()
             self._holders += 1
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._holders -= 1
             if self._holders == 0:
-                with self._limit:  # leaving it restores the old limit
-                    pass
+                self._restore()
 
 
-_PROCESS_WIDE_LIMIT = _ProcessWideLimit()
-if hasattr(os, "register_at_fork"):
-    # A fork may copy the lock while another thread holds it.
-    os.register_at_fork(after_in_child=_PROCESS_WIDE_LIMIT.renew_lock)
+@ProcessWideLimit
+def _one_blas_thread() -> Callable[[], object]:
+    (limited := ExitStack()).enter_context(_libraries(True).limit(limits=1))
+    # threadpoolctl ignores other threads until this one has left a `with` block.
+    with _libraries(True).limit(limits=1):
+        return limited.close
 
 
 @contextmanager
@@ -76,7 +79,7 @@ def single_threaded_blas() -> Iterator[None]:
     Two threaded BLAS pools under our own threads make small calls many times slower, and make
     rounding depend on the thread count.
     """
-    with _PROCESS_WIDE_LIMIT:
+    with _one_blas_thread:
         per_thread = _libraries(False)
         with per_thread.limit(limits=1) if per_thread.lib_controllers else nullcontext():
             yield

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._contracts.supervision import MOST_COMPARED, SAMPLED, not_held
+from .._impostors import counted_threshold, require_rate
 from ..hookspecs import Context, Floats, HermlError, Indices, Mask, SetModels, Supervision, warn
 from ..pipeline import Pipeline
-from .impostors import counted_threshold, require_rate
 from .roc import Roc
 
 Scores = TypeVar("Scores")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..hookspecs import Floats, HermlError
+from .hookspecs import Floats, HermlError
 
 DEFAULT_FAR = 0.01
 _DEGREES = 12  # of freedom: look-alikes make the tail heavier than a normal one

@@ -1,0 +1,237 @@
+"""YuNet, made to find faces of any size and at any angle, and to follow them cheaply."""
+
+import cmath
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._runtime.extras import require_extra
+from ..hookspecs import Array, Detector, Face
+from .faces import (
+    PROFILE,
+    centre,
+    frontality,
+    overlap,
+    placed,
+    roll,
+    search_in_tiles,
+    without_repeats,
+)
+from .opencv import one_thread, opencv_network
+from .weights import YUNET, fingerprint
+
+# A frame is shrunk until a face of the smallest size takes this many pixels of its longer side.
+_SMALLEST_PIXELS = 38.4
+_LEAST_SIDE = 33  # in a thinner image, OpenCV reports faces that are not there, some at infinity
+_NARROWEST = 10  # pixels; enlarged in a window, any smaller blob passes for a face
+_WHOLE_WINDOW, _FACE_WINDOW = 160, 96  # pixels
+_ROOM = 1.7  # a face's window, over its box
+
+_FAINT = 0.6  # enough to go on following a face, or to be worth a closer look
+_SURE = 0.9  # most level faces reach this, and none that lies on its side or upside down
+
+# The landmarks show a third to a half of a head's tilt, and seldom more than 10 degrees of it.
+_TILT_GAIN, _MOST_TURNS = 2.0, 4
+_LEVEL_ENOUGH, _BLIND_STEP = math.radians(4), math.radians(18)
+_CONFIDENCE_NOISE = 0.005
+
+
+@dataclass(eq=False, kw_only=True)
+class YuNetDetector(Detector):
+    """Reliable on upright faces of about 20 to 200 pixels. A thorough search makes others so."""
+
+    smallest: float
+    thorough: bool
+    confidence: float
+    weights: str
+
+    def __post_init__(self) -> None:
+        self._cv2 = cv2 = require_extra("cv2", "video", "YuNet")
+        path = YUNET.find(self.weights)
+        self.fingerprint = fingerprint([path])
+        least = min(self.confidence, _FAINT) if self.thorough else self.confidence
+
+        settings = np.empty(0, np.uint8), (320, 320), least
+
+        def load(model: Array) -> defaultdict[object, Any]:
+            create = partial(cv2.FaceDetectorYN.create, "onnx", model, *settings)
+            create()  # so that a damaged file is refused now
+            return defaultdict(create)
+
+        self._networks = opencv_network(cv2, path, load)
+
+    def find(self, image: Array) -> list[Face]:
+        with one_thread:
+            return search_in_tiles(self._everywhere if self.thorough else self._plainly, image)
+
+    def find_quickly(self, image: Array) -> list[Face]:
+        with one_thread:
+            return search_in_tiles(self._upright if self.thorough else self._plainly, image)
+
+    def find_near(self, image: Array, faces: Sequence[Face]) -> list[Face]:
+        if not self.thorough:
+            return self.find_quickly(image)
+        found = (self._closer_look(image, face, _angle_of(face)) for face in faces)
+        with one_thread:
+            level = [self._levelled(image, *each, turns=1) for each in found if each]
+        return _surest([face for face in level if face.width >= _NARROWEST])
+
+    def _plainly(self, image: Array) -> list[Face]:
+        scale = self._scale(image)
+        small = self._cv2.resize(image, _sized(image, scale), interpolation=self._cv2.INTER_AREA)
+        return [placed(face, 1 / scale, 0, 0) for face in self._detect(small)]
+
+    def _upright(self, image: Array) -> list[Face]:
+        found = self._shrunk(image, self._scale(image)) + self._close_ups(image)
+        return [face for face in _merged(found) if _confidence(face) >= self.confidence]
+
+    def _everywhere(self, image: Array) -> list[Face]:
+        scale = self._scale(image)
+        found = self._shrunk(image, scale) + self._close_ups(image)
+        if scale < 1:
+            found += self._shrunk(image, min(1.0, 2 * scale))
+        faces = []
+        for face in _merged(found):
+            level = self._levelled(image, face, 0.0)
+            if _confidence(face) >= self.confidence or _confidence(level) >= _SURE:
+                faces.append(level)
+        # Where some face is upright, so is the picture, and only a few people may be lying down.
+        is_upright = any(_confidence(face) >= _SURE for face in faces)
+        for face, angle in self._sideways(image, scale / 2 if is_upright else scale):
+            is_known = any(overlap(face, f) > 0.3 and _confidence(f) >= _SURE for f in faces)
+            if not is_known and (closer := self._closer_look(image, face, angle)):
+                level = self._levelled(image, *closer)
+                faces += [level] if _confidence(level) >= _SURE else []
+        return [face for face in _surest(faces) if _confidence(face) >= self.confidence]
+
+    def _scale(self, image: Array) -> float:
+        longest = round(_SMALLEST_PIXELS / max(self.smallest, 0.01))
+        return min(1.0, longest / int(max(image.shape[:2])))
+
+    def _resized(self, image: Array, scale: float) -> Array:
+        """OpenCV averages areas quickly only when it halves."""
+        if scale < 0.5:
+            image = self._cv2.resize(image, [2 * side for side in _sized(image, scale)])
+            scale = 0.5
+        small: Array = self._cv2.resize(image, _sized(image, scale))
+        return small
+
+    def _shrunk(self, image: Array, scale: float) -> list[Face]:
+        return [placed(f, 1 / scale, 0, 0) for f in self._detect(self._resized(image, scale))]
+
+    def _sideways(self, image: Array, scale: float) -> list[tuple[Face, float]]:
+        """The faces that lie on a side or upside down, each with its quarter turn."""
+        small, found = self._resized(image, scale), []
+        middle = complex(image.shape[1] - 1, image.shape[0] - 1) / 2
+        for quarters in (1, 2, 3):
+            turned, angle = np.ascontiguousarray(np.rot90(small, quarters)), quarters * math.pi / 2
+            step = cmath.rect(1 / scale, angle)
+            corner = middle - step * complex(turned.shape[1] - 1, turned.shape[0] - 1) / 2
+            found += [(_mapped(face, step, corner), angle) for face in self._detect(turned)]
+        return found
+
+    def _close_ups(self, image: Array) -> list[Face]:
+        middle = complex(*image.shape[1::-1]) / 2
+        return self._within(image, middle, 1.25 * max(image.shape[:2]), 0.0, _WHOLE_WINDOW)
+
+    def _closer_look(self, image: Array, face: Face, angle: float) -> tuple[Face, float] | None:
+        """The face at that place, in a window that is turned by this angle; and the angle."""
+        middle, size = centre(face), max(face.width, face.height)
+        found = self._within(image, middle, _ROOM * size, angle, _FACE_WINDOW)
+        nearest = min(found, key=lambda each: abs(centre(each) - middle), default=None)
+        return (nearest, angle) if nearest else None
+
+    def _levelled(self, image: Array, face: Face, angle: float, turns: int = _MOST_TURNS) -> Face:
+        """Turn the window in which the face was found, for as long as that makes it surer."""
+        for _ in range(turns):
+            tilt = math.remainder(_angle_of(face) - angle, math.tau)
+            lean = math.remainder(angle, math.pi / 2)
+            if abs(tilt) >= _LEVEL_ENOUGH:
+                step, gain = _TILT_GAIN * tilt, -_CONFIDENCE_NOISE
+            elif abs(lean) >= _BLIND_STEP:  # some heads that lean show none of their last degrees
+                step, gain = math.copysign(_BLIND_STEP, lean), _CONFIDENCE_NOISE
+            else:
+                break
+            turned = self._closer_look(image, face, angle + step)
+            if not turned or _confidence(turned[0]) < _confidence(face) + gain:
+                break
+            face, angle = turned
+        return face
+
+    def _within(
+        self, image: Array, middle: complex, side: float, angle: float, pixels: int
+    ) -> list[Face]:
+        """The faces in a turned square of the image, which is black beyond the edge."""
+        cv2, drawn = self._cv2, pixels * (2 if side > 2 * pixels else 1)  # against aliasing
+        step = cmath.rect(side / drawn, angle)
+        corner = middle - step * (drawn - 1) / 2 * (1 + 1j)
+        matrix = [[step.real, -step.imag, corner.real], [step.imag, step.real, corner.imag]]
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        window = cv2.warpAffine(image, np.array(matrix), (drawn, drawn), flags=flags)
+        step *= drawn / pixels
+        corner = middle - step * (pixels - 1) / 2 * (1 + 1j)
+        faces = self._detect(cv2.resize(window, (pixels, pixels)))
+        return [_mapped(face, step, corner) for face in faces]
+
+    def _detect(self, image: Array) -> list[Face]:
+        if min(image.shape[:2]) < _LEAST_SIDE:
+            image = np.pad(
+                image, [*((0, max(0, _LEAST_SIDE - n)) for n in image.shape[:2]), (0, 0)]
+            )
+        # A change of size costs half a search, so each rough size and shape has its own network.
+        height, width = image.shape[:2]
+        network = self._networks.loaded[(height * width).bit_length(), height > width]
+        network.setInputSize((width, height))
+        rows = network.detect(self._cv2.cvtColor(image, self._cv2.COLOR_RGB2BGR))[1]
+        # A row is the box, five landmarks, and the confidence.
+        return [
+            Face(row[0], row[1], row[2], row[3], row[4:14].reshape(5, 2), row[14])
+            for row in (() if rows is None else rows.astype(float))
+        ]
+
+
+def _sized(image: Array, scale: float) -> list[int]:
+    return [max(1, round(side * scale)) for side in image.shape[1::-1]]
+
+
+def _angle_of(face: Face) -> float:
+    """A profile's landmarks say little about its tilt, so it is taken to have none."""
+    quarter = math.pi / 2
+    return roll(face) if frontality(face) >= PROFILE else quarter * round(roll(face) / quarter)
+
+
+def _confidence(face: Face) -> float:
+    return face.confidence or 0.0
+
+
+def _mapped(face: Face, step: complex, corner: complex) -> Face:
+    """A face of the picture whose point z shows the image's point `step` z + `corner`."""
+    assert face.landmarks is not None
+    middle, points = step * centre(face) + corner, step * (face.landmarks @ [1, 1j]) + corner
+    width, height = abs(step) * face.width, abs(step) * face.height
+    if abs(step.imag) > abs(step.real):
+        width, height = height, width
+    box = middle.real - width / 2, middle.imag - height / 2, width, height
+    return Face(*box, np.column_stack([points.real, points.imag]), face.confidence)
+
+
+def _surest(found: list[Face]) -> list[Face]:
+    return without_repeats(sorted(found, key=_confidence, reverse=True))
+
+
+def _merged(found: list[Face]) -> list[Face]:
+    """Each face once. The mean of its landmarks over the scales is steadier than any one."""
+    return [
+        replace(face, landmarks=np.mean(np.array([f.landmarks for f in alike]), axis=0))
+        for face in _surest(found)
+        if (alike := [f for f in found if overlap(f, face) > 0.7 and _rivals(f, face)])
+    ]
+
+
+def _rivals(face: Face, best: Face) -> bool:
+    return _confidence(face) > _confidence(best) - 0.1
