@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from statistics import fmean
 
 import numpy as np
 
@@ -44,6 +45,8 @@ class Calibration:
     pooling_gain: float = 0.0
     lowest_far: float = 0.0
     """With no prior and few people, it reaches no further than the enrolled sets do."""
+    share_of_clips: float = 0.0
+    """Of the enrolled sets, where the `beliefs` are about stills. Clips score as probes do."""
 
     def threshold(self, far: float) -> float:
         """The least score that earns a name, if a share `far` of strangers may get one."""
@@ -57,6 +60,8 @@ class Calibration:
         least = counted_threshold(far, self.best)
         if least is None:
             least = max(belief.threshold(far, self.chances) for belief in self.beliefs)
+            if chances := self.share_of_clips * self.chances:
+                least = max(least, self.between_probes.threshold(far, chances))
         return least + self.pooling_gain * (1 - least)
 
     def threshold_for_one(self, far: float, sets: int) -> float:
@@ -183,11 +188,15 @@ def _of_model(
     watchlist: Watchlist, held_out: Impostors, strangers: References | None
 ) -> Calibration:
     model, basis = watchlist.model, "the model's held-out scores"
-    belief = _held_out(model, watchlist.top, watchlist.are_stills) or held_out
     if not strangers:
+        # One video among many photos must not bring them all under the threshold for videos.
+        clips = fmean(not entry.is_still for entry in watchlist.references.entries)
+        belief = _held_out(model, watchlist.top, against_stills=clips < 1) or held_out
         # The enrolled people can only raise the threshold: they may be ones that it was trained on.
         sample, _ = watchlist.narrowed(_MOST_SETS_WITH_A_MODEL).among_enrolled(belief)
-        return Calibration(basis, [belief, belief.updated(sample)], held_out, watchlist.chances)
+        beliefs = [belief, belief.updated(sample)]
+        return Calibration(basis, beliefs, held_out, watchlist.chances, share_of_clips=clips)
+    belief = _held_out(model, watchlist.top, watchlist.are_stills) or held_out
     sample, best = watchlist.of_strangers(strangers, belief)
     is_ample = sample.pairs >= _ENOUGH_PAIRS
     seen = Impostors.of(sample, watchlist.top) if is_ample else belief.updated(sample)
