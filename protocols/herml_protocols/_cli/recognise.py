@@ -15,7 +15,12 @@ from .terminal import echo, time_to_tidy
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `herml fit`.")]
 GalleryFile = Annotated[Path, typer.Argument(metavar="GALLERY", help="A file from `herml enroll`.")]
-Data = Annotated[Path, typer.Argument(help="A <person>/<clip> tree, an .npz or a .mat file.")]
+Data = Annotated[
+    Path,
+    typer.Argument(
+        help="A <person>/<clip> tree, a folder of <person>.jpg, an .npz or a .mat file."
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
 _CLIP = "A video, a photo, a folder of frames or an .npy."
 _SECONDS_TO_KEEP_ROWS = 10
@@ -47,7 +52,7 @@ def fit(
     ] = None,
     **options: Any,
 ) -> None:
-    """Train a model on labelled clips."""
+    """Train a model on labelled clips, or on one photo of each person."""
     from .._recognition.model import Model
     from .._recognition.storage import check_target
 

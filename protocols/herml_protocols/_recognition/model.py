@@ -69,6 +69,8 @@ class Model:
     ) -> "Model":
         """Train on a `<person>/<clip>` tree, an `.npz`, or a dict of each person's clips.
 
+        A folder of files that are named for their people serves too. Given photos of 15 people or
+        more and a face network, it learns from degraded copies of them, to suit distant faces.
         The folder `cache` keeps an encoder's checkpoints, so that a stopped training resumes.
         """
         host = Host.of(options, seed)

@@ -15,6 +15,7 @@ from .._datasets.rows import namesake
 from .._datasets.tree import dataset_of_clips, read_tree
 from .._media.clips import Clip, ClipLike, clips_of, digest_sets, named, source_of, usable_part
 from .._media.files import clips_in, is_array, is_image, is_video
+from .._media.loaders import thinned
 from .._media.reader import PartConfig, Reader, ReadSets
 from .._media.stills import SURELY_CROPPED
 from .._plugins.host import Host
@@ -32,6 +33,7 @@ from ..hookspecs import (
     warn,
 )
 from ..pipeline import Pipeline, pipeline_of
+from .degrading import degraded_sets
 from .storage import HeldOutScores, Reading, StoredModel, Training, as_state
 
 Data: TypeAlias = str | Path | Mapping[str, Iterable[ClipLike]]
@@ -41,9 +43,11 @@ _USUAL_NETWORK = "sface"
 _BEST_FRAMES = 5
 _MOST_PARTS, _FEWEST_FRAMES_A_PART = 3, 4
 _POOR_ACCURACY = 0.8
+_FEWEST_PEOPLE_IN_PHOTOS = 15  # with fewer, clear faces lose more than distant ones gain
+_MOST_PHOTOS_COPIED = 500  # each costs a dozen encodings
 
 
-def labelled(data: Data | ClipLike, name: str | None = None, for_gallery: bool = False) -> Dataset:
+def labelled(data: Data | ClipLike, name: str | None = None, for_gallery: bool = True) -> Dataset:
     """The sets of `data`. With a `name`, it is one clip or a folder of clips of that person."""
     if name is not None:
         if not (name := name.strip()) or isinstance(data, Mapping):
@@ -72,7 +76,7 @@ def of_strangers(data: Data) -> Dataset:
     """Other people's clips, in any form that `enroll` takes."""
     if isinstance(data, str | Path) and _is_one_clip(Path(data)):
         raise HermlError(f"--strangers takes many people's clips, and {data} is one clip.")
-    return labelled(data, for_gallery=True)
+    return labelled(data)
 
 
 def _is_one_clip(path: Path) -> bool:
@@ -193,17 +197,21 @@ def _train(dataset: Dataset, recipe: Recipe, reader: Reader) -> StoredModel:
     reader.warn_of_idle_flags(read)
 
     originals = _originals(read)
-    parts = _parts(list(originals.values()), [dataset.people[i] for i in originals])
-    sets = [part for clip in parts for part in clip]
-    clips = np.repeat(list(originals), [len(clip) for clip in parts])
-    keys, people = [dataset.keys[i] for i in clips], [dataset.people[i] for i in clips]
-    supervision, was_cut = _supervision(dataset, clips), len(sets) > len(parts)
-    recipe = _trainable(recipe, supervision, was_cut, reader.host)
+    photos = _photos_to_copy(originals, dataset.people, reader) if recipe.learner else {}
+    if photos and len({dataset.people[i] for i in originals}) < _FEWEST_PEOPLE_IN_PHOTOS:
+        need = (
+            f"{_FEWEST_PEOPLE_IN_PHOTOS} people to learn from photos: with fewer, it would name "
+            "fewer faces than a gallery with no model"
+        )
+        recipe, photos = _fallback(recipe, need, reader.host), {}
+    training = _training_sets(dataset, originals, photos, ctx.seed)
+    recipe = _trainable(recipe, training, reader.host)
+    sets, supervision, clips = training.sets, training.supervision, training.clips
+    people = [dataset.people[i] for i in clips]
 
     unfitted = _pipeline(recipe, reader)
-    prepared, models = unfitted.prepare(sets, supervision, names=keys)
+    prepared, models = unfitted.prepare(sets, supervision, names=training.keys)
     fitted = prepared.fit(models, supervision)
-    training = TrainingSets(sets, supervision, keys, clips)
     measured = calibrate(unfitted, fitted, models, training, ctx)
     calibration = msgspec.convert(as_state(measured), HeldOutScores)
     if (accuracy := calibration.accuracy) is not None and accuracy < _POOR_ACCURACY:
@@ -232,7 +240,7 @@ def _train(dataset: Dataset, recipe: Recipe, reader: Reader) -> StoredModel:
             people=people if learns else [],
             digests=[digests[i] for i in clips] if learns else [],
             n_people=len(set(people)),
-            n_clips=len(parts),
+            n_clips=len(originals),
         ),
     )
 
@@ -286,15 +294,59 @@ def _parts(clips: list[ImageSet], people: list[str]) -> list[list[ImageSet]]:
     return list(map(cut, clips)) if _needs_cutting(people) else [[clip] for clip in clips]
 
 
-def _trainable(recipe: Recipe, supervision: Supervision, was_cut: bool, host: Host) -> Recipe:
+def _photos_to_copy(
+    clips: dict[int, ImageSet], people: Sequence[str], reader: Reader
+) -> dict[int, ImageSet]:
+    """A photo of each person who has only photos, unless the clips of footage outnumber those.
+
+    Only a pretrained network gains: pixels change more with pose and light, which no copy shows.
+    """
+    if reader.encoder.part.name == "pixels" or isinstance(reader.encoder.built, TrainableEncoder):
+        return {}
+    footage = [i for i, clip in clips.items() if len(clip) > 1 or clip.frames.ndim <= 2]
+    filmed = {people[i] for i in footage}
+    photos = list({people[i]: i for i in clips if people[i] not in filmed}.values())
+    if len(photos) < len(footage):
+        return {}
+    return {i: clips[i] for i in thinned(photos, _MOST_PHOTOS_COPIED)}
+
+
+def _training_sets(
+    dataset: Dataset, originals: dict[int, ImageSet], photos: dict[int, ImageSet], seed: int
+) -> TrainingSets:
+    """Each clip's parts and, if it is among the `photos`, its degraded copies."""
+    parts = _parts(list(originals.values()), [dataset.people[i] for i in originals])
+    rows = []
+    for i, own in zip(originals, parts, strict=True):
+        copies = degraded_sets(photos[i], seed) if i in photos else []
+        rows += [(i, part, False) for part in own] + [(i, copy, True) for copy in copies]
+    positions, sets, is_copy = zip(*rows, strict=True)
+    clips, keys = np.array(positions), [dataset.keys[i] for i in positions]
+    return TrainingSets(sets, _supervision(dataset, clips), keys, clips, np.array(is_copy))
+
+
+def _trainable(recipe: Recipe, training: TrainingSets, host: Host) -> Recipe:
     """The method asked for if these sets can train it, or else one that needs no training."""
-    fallback = next((m.name for m in host.registry.offers["method"].values() if m.is_fallback), "")
-    if recipe.learner and fallback and not supervision.has_both_kinds:
-        warn(
-            f"{recipe.name} needs two people, and two clips of one of them or a clip long enough "
-            f"to cut in two. Using {fallback}, which needs no training."
+    if recipe.learner and not training.supervision.has_both_kinds:
+        need = (
+            "two people, and two clips of one of them or a clip long enough to cut in two. Single "
+            "photos serve only as pictures for a face network, and not as features or pixels"
         )
-        return host.registry.recipe(fallback)
-    if was_cut:
+        return _fallback(recipe, need, host)
+    if training.is_copy.any():
+        copied = len(set(training.clips[training.is_copy]))
+        inform(
+            f"For want of footage, {recipe.name} learns from degraded copies of {copied} photos."
+        )
+    elif len(set(training.clips)) < len(training.clips):
         warn(f"Each person has one clip, so the clips are cut into up to {_MOST_PARTS} parts.")
+    return recipe
+
+
+def _fallback(recipe: Recipe, need: str, host: Host) -> Recipe:
+    """A method that needs no training, if a plugin offers one."""
+    for method in host.registry.offers["method"].values():
+        if method.is_fallback:
+            warn(f"{recipe.name} needs {need}. Using {method.name}, which needs no training.")
+            return host.registry.recipe(method.name)
     return recipe

@@ -28,6 +28,7 @@ _FOLDS_OF_AN_ENCODER = 3  # only one of which is run, since each trains a networ
 _ENOUGH_PEOPLE = 100  # in one held-out group, for it to serve alone
 _MOST_KEPT_SCORES = 200_000
 _FEWEST_PAIRS_WITH_STILLS = 10  # of people
+_FEWEST_SEEN_TWICE = 6  # people with two clips, where the rest have only copies
 _LOW_GENUINE = 0.05
 
 
@@ -37,7 +38,9 @@ class TrainingSets:
     supervision: Supervision
     keys: Sequence[str]
     clips: Indices
-    """The clip that each set was cut from, ascending."""
+    """The clip that each set was cut or copied from, ascending."""
+    is_copy: Mask
+    """Of a photo, degraded. It can stand for a stranger, but not for a second clip."""
 
 
 def calibrate(
@@ -57,13 +60,18 @@ def calibrate(
         inform(f"Accuracy and thresholds are measured on {len(kept):,} of {len(models):,} sets.")
     scores, together = _scores(held_out, kept, ctx)
 
-    people = supervision.people[kept]
+    people, is_copy = supervision.people[kept], training.is_copy[kept]
     mates = people[:, None] == people
     # Parts of one clip are no new evidence, so each clip gives one set to different-person pairs.
     first_parts = np.diff(training.clips[kept], prepend=-1) != 0
-    different = ~mates & np.outer(first_parts, first_parts)
-    different &= together if (different & together).any() else True
-    genuine, random = scores[np.triu(mates, 1)], np.random.default_rng(ctx.seed)
+    counted = first_parts | is_copy
+    strangers = ~mates & np.outer(counted, counted)
+    different = strangers & together if (strangers & together).any() else strangers
+    # A copy matches its photo far too well, and a handful of true pairs measure nothing.
+    real = np.outer(~is_copy, ~is_copy)
+    if is_copy.any() and (np.bincount(people[first_parts]) > 1).sum() < _FEWEST_SEEN_TWICE:
+        real[:] = False
+    genuine, random = scores[np.triu(mates & real, 1)], np.random.default_rng(ctx.seed)
 
     def sample(cells: Mask) -> State:
         first, second = np.sort([people[side] for side in np.nonzero(cells)], axis=0)
@@ -71,9 +79,13 @@ def calibrate(
         return {"scores": random.permutation(scores[cells])[:_MOST_KEPT_SCORES], "pairs": pairs}
 
     impostors = sample(np.triu(different))
-    stills = sample(different & np.array([len(training.sets[i]) == 1 for i in kept]))
+    # Photos that were copied are those that will be enrolled: only the stranger need be unseen.
+    are_stills = np.array([len(training.sets[i]) == 1 for i in kept])
+    stills = sample((strangers if is_copy.any() else different) & are_stills)
     is_measured = len(genuine) and len(impostors["scores"])
-    is_honest = is_measured and first_parts.all() and not is_too_clean
+    is_honest = is_measured and counted.all() and not is_too_clean
+    equal_error = _equal_error(genuine, scores[np.triu(different & real)]) if is_measured else None
+    unmeasured = {"accuracy": None, "among": None}
     return {
         "impostors": impostors["scores"],
         "pairs": impostors["pairs"],
@@ -81,8 +93,8 @@ def calibrate(
         "genuine": {"low": np.quantile(genuine, _LOW_GENUINE), "highest": genuine.max()}
         if is_too_clean and is_measured
         else None,
-        "equal_error": _equal_error(genuine, scores[np.triu(different)]) if is_measured else None,
-        **(_accuracy(scores, people, together) if is_honest else {"accuracy": None, "among": None}),
+        "equal_error": equal_error,
+        **(_accuracy(scores, people, together & real) if is_honest else unmeasured),
     }
 
 
