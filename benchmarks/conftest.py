@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import time
 import zipfile
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -29,17 +30,27 @@ def tiny(request, benchmark):
 
 
 @pytest.fixture(scope="session")
-def released_checkout(tmp_path_factory):
-    """A folder with the released commit. To run it, put it and its `protocols` on PYTHONPATH."""
-    if not shutil.which("git"):
-        pytest.skip(f"needs git, to fetch commit {_RELEASE}")
-    command = ["git", "archive", "--format=zip", _RELEASE]
-    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True)
-    if done.returncode:
-        pytest.skip(f"needs a git clone with commit {_RELEASE}: {done.stderr.decode().strip()}")
-    folder = tmp_path_factory.mktemp("released")
-    zipfile.ZipFile(io.BytesIO(done.stdout)).extractall(folder)
-    return folder
+def checkout_of(tmp_path_factory):
+    """Gives a folder with a commit. To run that, put it and its `protocols` on PYTHONPATH."""
+
+    @cache
+    def checkout(commit):
+        if not shutil.which("git"):
+            pytest.skip(f"needs git, to fetch commit {commit}")
+        command = ["git", "archive", "--format=zip", commit]
+        done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True)
+        if done.returncode:
+            pytest.skip(f"needs a git clone with commit {commit}: {done.stderr.decode().strip()}")
+        folder = tmp_path_factory.mktemp(commit)
+        zipfile.ZipFile(io.BytesIO(done.stdout)).extractall(folder)
+        return folder
+
+    return checkout
+
+
+@pytest.fixture
+def released_checkout(checkout_of):
+    return checkout_of(_RELEASE)
 
 
 @pytest.fixture

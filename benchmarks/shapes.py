@@ -8,6 +8,7 @@ import time
 from string import ascii_lowercase
 from typing import NamedTuple
 
+import av
 import numpy as np
 
 from standins import PASC_SIGSETS, write_sigset
@@ -128,3 +129,24 @@ def run_command(out, *arguments):
     """The results of `herml run`, and its cost."""
     cost = cost_of("run", *arguments, "--out", out)
     return json.loads((out / "results.json").read_text()), cost
+
+
+def python(checkout, folder, *arguments, **environment):
+    """Python's output, with `checkout` in place of the installed project if one is given."""
+    if checkout:
+        environment["PYTHONPATH"] = f"{checkout}{os.pathsep}{checkout / 'protocols'}"
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.check_output(command, cwd=folder, env=os.environ | environment)
+
+
+def write_repeats(path, source, times):
+    with av.open(str(source)) as once, av.open(str(path), "w") as copy:
+        stream = copy.add_stream_from_template(original := once.streams.video[0])
+        for turn in range(times):
+            once.seek(0)
+            for packet in filter(lambda each: each.size, once.demux(original)):
+                packet.pts += turn * original.duration
+                packet.dts += turn * original.duration
+                packet.stream = stream
+                copy.mux(packet)
+    return path

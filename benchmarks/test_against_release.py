@@ -1,15 +1,12 @@
 """Against the first release, which runs from a checkout of its own."""
 
 import itertools
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 
 from herml_plugin import HERML
-from shapes import short_sets
+from shapes import python, short_sets
 
 # Gives the fit's own seconds, by the clock and of the CPU, once a small one has compiled its code.
 FIT = """import sys, time, warnings
@@ -21,14 +18,6 @@ HERML().fit(sets[:80], labels[:80])
 clock, cpu = time.perf_counter(), time.process_time()
 HERML().fit(sets, labels)
 print(time.perf_counter() - clock, time.process_time() - cpu)"""
-
-
-def python(checkout, folder, *arguments, **environment):
-    """Python's output, with `checkout` in place of the installed project if one is given."""
-    if checkout:
-        environment["PYTHONPATH"] = f"{checkout}{os.pathsep}{checkout / 'protocols'}"
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.check_output(command, cwd=folder, env=os.environ | environment)
 
 
 @pytest.mark.quick

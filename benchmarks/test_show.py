@@ -9,12 +9,11 @@ from itertools import combinations
 from pathlib import Path
 from statistics import fmean
 
-import av
 import pytest
 
 from herml_protocols import group
 from portraits import real_network
-from shapes import cost_of
+from shapes import cost_of, write_repeats
 from show import draw_scenes, judged, wlasl, write_photos, write_show
 from synthetic import real_data
 
@@ -52,28 +51,17 @@ def test_a_show_is_named_faster_than_it_plays(encoder, target, studio, benchmark
     rounds = 1 if len(truth) < 3 else 3
     rows = json.loads(benchmark.pedantic(subprocess.check_output, (command,), rounds=rounds))
     known, names = {p.stem for p in (folder / "photos").iterdir()}, {each: set() for each in truth}
-    for row, (appearance,) in zip(rows, judged(rows, truth), strict=True):
-        assert all(map(appearance.holds, row["boxes"]))
-        names[appearance] |= {row["subject"]} - {None}
+    for row, appearances in zip(rows, judged(rows, truth), strict=True):
+        assert len({each.person for each in appearances}) == 1
+        assert all(any(each.holds(box) for each in appearances) for box in row["boxes"])
+        for each in appearances:
+            names[each] |= {row["subject"]} - {None}
     right = fmean(names[each] == {each.person} for each in truth if each.person in known)
     wrong = fmean([bool(names[each]) for each in truth if each.person not in known] or [0])
     note(known_named=right, strangers_named=wrong)
     if encoder == "MobileFaceNet":
         assert (right >= 0.95, wrong <= 0.05) == (True, True)
     verdict(max(each.end for each in truth), target)
-
-
-def write_repeats(path, source, times):
-    with av.open(str(source)) as once, av.open(str(path), "w") as copy:
-        stream = copy.add_stream_from_template(original := once.streams.video[0])
-        for turn in range(times):
-            once.seek(0)
-            for packet in filter(lambda each: each.size, once.demux(original)):
-                packet.pts += turn * original.duration
-                packet.dts += turn * original.duration
-                packet.stream = stream
-                copy.mux(packet)
-    return path
 
 
 def test_memory_stays_flat_over_an_hour(studio, benchmark, tiny, note):

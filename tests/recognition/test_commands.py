@@ -42,6 +42,9 @@ def test_three_commands_name_the_real_clips(herml, tmp_path):
         "subject",
         "score",
         "stranger",
+        "candidates",
+        "quality",
+        "via",
         "boxes",
     ]
     assert "Pixels suit only one camera and room" in fitted.out

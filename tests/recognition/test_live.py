@@ -61,17 +61,18 @@ def test_watch_refuses_what_is_no_video(known):
         list(known.watch(picture("red")))
 
 
-def test_a_long_track_encodes_five_faces(reopened):
+def test_a_long_track_encodes_only_its_chosen_faces_and_each_once(reopened):
     counts = []
 
     class Counting(squares.Hues):
         def encode(self, frames, ctx):
-            counts.append(len(frames))
+            counts.extend(frame.tobytes() for frame in frames)
             return super().encode(frames, ctx)
 
     gallery = reopened(encoders=[Part("hues", Counting)], detectors=squares.herml_detectors())
-    assert len(list(gallery.watch(film((12, "red")), fps=10))) == 2
-    assert counts == [5, 5]  # for the provisional name, and for the last
+    fading = [(picture("red") * (1 - n / 250)).astype("uint8") for n in range(150)]
+    assert len(list(gallery.watch(fading, fps=10))) == 2
+    assert 5 < len(counts) == len(set(counts)) <= 10  # for the provisional name, and for the last
 
 
 def test_memory_does_not_grow_with_the_video(known):

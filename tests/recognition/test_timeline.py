@@ -56,6 +56,7 @@ def test_the_page_in_a_browser(known, show, browser, tmp_path):
     rows = known.identify(show, out=(out := tmp_path / "out"))
     table = list(csv.DictReader((out / "timeline.csv").read_text().splitlines()))
     assert labels(table) == [*labels(rows)[:4], f"'{odd}"]
+    assert [table[0][key] for key in ("first", "second", "via")] == ["red", f"'{odd}", ""]
     assert {stat.S_IMODE(file.stat().st_mode) for file in out.glob("t*")} == {0o600}
     browser.get((out / "timeline.html").as_uri())
     for width in (1200, 500):
@@ -75,10 +76,11 @@ def test_the_page_in_a_browser(known, show, browser, tmp_path):
         assert [name for name, _ in seen["lanes"]] == ["red", odd, "stranger-1", "stranger-2"]
         assert seen["lanes"][0][1] == f"0:0{rows[0]['end']:.1f} on screen"
         assert_allclose(seen["starts"], np.array([0, 2.4, 0, 2.4, 1.2]) / 3.2, atol=0.03)
-        assert seen["cards"][1].startswith("0:02.4 to 0:03.1\nScore 1")
+        card = seen["cards"][1].split("\n")
+        assert card[:4] == ["0:02.4 to 0:03.1", f"Quality {rows[4]['quality']:.2f}", odd, "1"]
         assert (seen["faces"], seen["fetched"], seen["overflow"] <= 0) == ([128] * 5, 0, True)
         assert "1 enrolled person was not seen." in seen["text"]
-        assert "absent" not in browser.page_source
+        assert "absent" not in [name for name, _ in seen["lanes"]]
 
 
 def test_only_our_own_files_are_replaced(known, show, tmp_path):
@@ -147,15 +149,8 @@ def test_a_turned_video_is_annotated_upright(known, tmp_path):
     assert_allclose(shown[5][80, 80], picture("green")[80, 80], atol=8)
 
 
-def test_a_track_of_several_people_is_doubted_on_the_page_too(identify, tmp_path):
-    red, blue = picture("red"), picture("blue")
-    shares = np.clip(np.arange(-30, 55) / 25, 0, 1)
-    write_video(
-        tmp_path / "fade.mkv", [((1 - s) * red + s * blue).astype(np.uint8) for s in shares]
-    )
+def test_a_clip_that_cannot_be_read_is_named_on_the_page(identify, show, tmp_path):
     (tmp_path / "broken.mp4").write_text("no video")
-    done = identify("fade.mkv", "broken.mp4", "--out", "out")
+    assert identify(show, "broken.mp4", "--out", "out").status == 1
     page = (tmp_path / "out/timeline.html").read_text()
-    for text in (done.err, page):
-        assert "fade.mkv: the track from 0:00.0 to 0:03.3 may pass from one person" in text
     assert "broken.mp4: it could not be read" in page

@@ -17,17 +17,17 @@ from .._runtime.messages import all_of, leave_out, some_of
 from ..hookspecs import Dataset, HermlError, warn
 
 
-def read_tree(root: Path, for_gallery: bool = False) -> Dataset:
+def read_tree(root: Path, takes_files: bool = False) -> Dataset:
     """Each video, folder of frames, `.npy` or photo in a person's folder is a set.
 
-    `for_gallery`, so is each file beside those folders, which is named for its person.
+    If it `takes_files`, so is each file beside those folders, which is named for its person.
     """
     left_out: list[Path] = []
     clips = {folder.name: clips_in(folder, left_out) for folder in entries(root) if folder.is_dir()}
     has_folders = any(clips.values())
-    files = [clip for clip in clips_in(root, left_out if for_gallery else []) if not clip.is_dir()]
+    files = [clip for clip in clips_in(root, left_out if takes_files else []) if not clip.is_dir()]
     loose = [file for file in files if not (has_folders and _is_contact_sheet(file))]
-    for file in loose if for_gallery else ():
+    for file in loose if takes_files else ():
         clips.setdefault(file.stem, []).append(file)
     if not any(clips.values()):
         others = f" Not named as videos, photos or .npy: {some_of(left_out)}." if left_out else ""
@@ -37,11 +37,11 @@ def read_tree(root: Path, for_gallery: bool = False) -> Dataset:
         )
     if idle := [name for name, found in clips.items() if not found]:
         warn(f"{len(idle)} folder(s) of {root} hold no set: {some_of(idle)}.")
-    if loose and not for_gallery:
+    if loose and not takes_files:
         names = all_of(file.name for file in loose)
         leave_out(f"{len(loose)} clip(s) of {root} are in no person's folder: {names}.")
     photos = [f"{name}/{p.name}" for name in clips for p in clips[name] if is_image(p)]
-    if photos and not for_gallery:
+    if photos and not takes_files:
         warn(
             f"{len(photos)} photo(s) lie directly in a person's folder, so each is a set of one "
             f"frame: {some_of(photos, 3)}."

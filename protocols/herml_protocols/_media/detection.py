@@ -175,9 +175,9 @@ class FaceSearch:
         """A face that is not can continue a track, but starts none."""
         return face.confidence is None or face.confidence >= self.confidence
 
-    def glimpses_a_face(self, image: Array) -> bool:
-        """Whether a small picture may be the crop of a face, however poor. Only YuNet can tell."""
-        return self._credulous is None or bool(self._credulous.find(image))
+    def faint_faces(self, image: Array) -> Sequence[Face] | None:
+        """The likeliest face of a small picture, however poor. Only YuNet can tell."""
+        return self._credulous.find(image)[:1] if self._credulous else None
 
     @cached_property
     def _credulous(self) -> Detector | None:

@@ -31,6 +31,7 @@ PROFILE = 0.6
 """The `frontality` below which one eye is all but hidden."""
 _REACH = 1.3  # face sizes from its middle, to the corner of a loose crop that is turned
 _WIDEST_WHOLE = 2.5  # one side over the other; cinema's frames reach 2.4
+_ENLARGED = 0.7  # of the picture's pixels to one of the crop's
 _LEAST_FACE = 16  # pixels
 _ROWS_AT_ONCE = 512
 
@@ -188,13 +189,22 @@ def crop_face(picture: Image.Image, face: Face, margin: float = 0.0) -> Image.Im
     if margin:
         span, corner = _BOX_SIDE * (1 + 2 * margin), _BOX_CORNER - _BOX_SIDE * margin * (1 + 1j)
     side = round(np.clip(abs(a) * span, span, max(picture.size) + span))
-    return turned_crop(picture, a * (span / side), b + a * corner, (side, side))
+    # A small face keeps more of its detail under the cubic filter.
+    is_small = abs(a) * span / side < _ENLARGED
+    resampling = Image.Resampling.BICUBIC if is_small else Image.Resampling.BILINEAR
+    return turned_crop(picture, a * (span / side), b + a * corner, (side, side), resampling)
 
 
-def turned_crop(picture: Image.Image, a: complex, b: complex, size: tuple[int, int]) -> Image.Image:
+def turned_crop(
+    picture: Image.Image,
+    a: complex,
+    b: complex,
+    size: tuple[int, int],
+    resampling: Image.Resampling = Image.Resampling.BILINEAR,
+) -> Image.Image:
     """The crop whose point z, as a complex number, shows the picture's point a z + b."""
     matrix = (a.real, -a.imag, b.real, a.imag, a.real, b.imag)
-    return picture.transform(size, Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
+    return picture.transform(size, Image.Transform.AFFINE, matrix, resampling)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ _WIDTHS = (8, 16, 32, 100)  # pixels
 _CONFIDENCES = (0.4, 0.6, 0.88, 0.94)  # YuNet gives less to a face that is partly hidden
 _SHARPNESSES = (1.2, 1.78, 1.98, 2.5)
 _FRONTALITIES = (-1, 0, PROFILE, 1.05)
-_MIDDLING_REMOTENESS = 1.4
+_MIDDLING_REMOTENESS = 1.8
 
 _SIDE = 56  # a crop is judged at this size
 _LEAST_SIDE = 44  # an encoder that takes less sees no blur

@@ -17,6 +17,7 @@ from .sampling import Sample
 # A change of look is 1 less the correlation of two thumbnails. From one sample to the next, nine
 # faces in ten change by less than the first of these; different people's mostly differ by more.
 SMALL_CHANGE, LARGE_CHANGE = 0.1, 0.4
+_NO_CHANGE = 0.02
 _JUMP = 4  # times the usual change
 _THUMBNAIL, _POINTS_A_CELL = 8, 6  # along a side
 _WIDEST_KEPT = 600  # pixels
@@ -55,6 +56,11 @@ class Looks:
         limit = min(max(_JUMP * self.usual_change, SMALL_CHANGE), LARGE_CHANGE)
         return change_between(self.latest, look) > limit
 
+    def stays_as(self, look: Array) -> bool:
+        """Stricter than having no jump: as in one panel of a split screen, when another cuts."""
+        limit = min(max(_JUMP / 2 * self.usual_change, _NO_CHANGE), SMALL_CHANGE)
+        return change_between(self.latest, look) < limit
+
     def add(self, look: Array) -> None:
         change = min(change_between(self.latest, look), LARGE_CHANGE)
         self.latest, self.usual_change = look, (self.usual_change + change) / 2
@@ -86,8 +92,11 @@ class Sighting:
 
     def __init__(self, sample: Sample, face: Face, framing: Framing) -> None:
         self.sample, self.face, self._framing = sample, face, framing
-        self.look = look_of(sample.image, centre(face), _HEAD * face.width, _HEAD * face.height)
+        self.look = self.look_at(face)
         self._shot: Shot | None = None
+
+    def look_at(self, box: Face) -> Array:
+        return look_of(self.sample.image, centre(box), _HEAD * box.width, _HEAD * box.height)
 
     def shot(self) -> Shot:
         if not self._shot:

@@ -57,6 +57,15 @@ class _Picture:
             self._faces = sorted(found, key=lambda face: -self.prominence(face))
         return self._faces
 
+    def look_closer(self) -> bool:
+        """Whether a small picture may show a face. A faint one counts from now on."""
+        if not self.faces:
+            faint = self.search.faint_faces(np.asarray(self.colour))
+            if faint is None:
+                return True
+            self._faces = list(faint)
+        return bool(self._faces)
+
     def prominence(self, face: Face) -> float:
         """A photo's subject is large and central: a face in a corner counts as half its size."""
         middle = complex(*self.image.size) / 2
@@ -94,7 +103,7 @@ class StillReader:
     """Kept, so that no picture is decoded or searched twice."""
 
     def __post_init__(self) -> None:
-        self._faults = ImageFaults(self.log.unreadable)
+        self._faults, self._takes_faint_faces = ImageFaults(self.log.unreadable), False
 
     def tracks(self) -> Iterator[Track]:
         """One photo gives a track for each face. Several give one track."""
@@ -146,10 +155,10 @@ class StillReader:
         if self.framing.crop != "any" and (
             cropping == Cropping.FACELESS or (cropping == Cropping.TINY and is_file)
         ):
-            if cropping == Cropping.TINY and self._cropping_of(sample) == Cropping.LOOSE:
-                cropping = Cropping.LOOSE
-            elif not any(search.glimpses_a_face(np.asarray(each.colour)) for each in sample):
+            if not sum(each.look_closer() for each in sample):
                 return True  # a face network would still give a vector, much like any other blank's
+            if self._cropping_of(sample) == Cropping.LOOSE:
+                cropping, self._takes_faint_faces = Cropping.LOOSE, True
         if search.thorough:
             self.log.cropping = cropping
         elif cropping == Cropping.LOOSE:
@@ -225,6 +234,8 @@ class StillReader:
         for position in spread_evenly(len(self.pictures), most):
             raise_if_cancelled()
             picture = self._judged[position] if position in self._judged else self._open(position)
+            if picture and self._takes_faint_faces:
+                picture.look_closer()
             if picture:
                 yield picture
 

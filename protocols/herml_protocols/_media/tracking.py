@@ -278,15 +278,15 @@ class _Tracker:
     def _gain(self, track: _OpenTrack, seen: Sighting, distance: float) -> float:
         """Of a doubtful link; 0 forbids it."""
         change, is_near = change_between(track.looks.latest, seen.look), distance < _NEAR
+        looks = seen.look, seen.look_at(track.face)  # the face may have moved, or only its box
         if track.is_cut:
-            is_possible = is_near and change < SMALL_CHANGE
-        elif is_near:
-            is_possible = (
-                change < LARGE_CHANGE if track.misses else not track.looks.jump_to(seen.look)
-            )
+            is_possible = is_near and any(map(track.looks.stays_as, looks))
+        elif is_near and not track.misses:
+            is_possible = not all(map(track.looks.jump_to, looks))
         else:
             is_fresh = not track.misses or self._time - track.end < _BRIEF_GAP
-            is_possible = is_fresh and self._search.is_sure(seen.face) and change < LARGE_CHANGE
+            is_in_reach = is_near or (is_fresh and self._search.is_sure(seen.face))
+            is_possible = is_in_reach and change < LARGE_CHANGE
         if not is_possible:
             return 0.0
         is_same, cosine = likeness(self._network, [track.anchor], [seen.shot()])

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,12 +33,21 @@ _WHOLE_WINDOW, _FACE_WINDOW = 160, 96  # pixels
 _ROOM = 1.7  # a face's window, over its box
 
 _FAINT = 0.6  # enough to go on following a face, or to be worth a closer look
-_SURE = 0.9  # most level faces reach this, and none that lies on its side or upside down
+_TURNED = 0.88  # a face must reach this to count for being seen at another angle
+_LEVEL = 0.92  # most level faces reach this, and hardly any that is upside down
 
 # The landmarks show a third to a half of a head's tilt, and seldom more than 10 degrees of it.
 _TILT_GAIN, _MOST_TURNS = 2.0, 4
-_LEVEL_ENOUGH, _BLIND_STEP = math.radians(4), math.radians(18)
+_LEVEL_ENOUGH, _BLIND_STEP, _WIDE_STEP = map(math.radians, (4, 18, 35))
+_NARROWEST_TURNED = 24  # pixels
 _CONFIDENCE_NOISE = 0.005
+
+
+class _Look(NamedTuple):
+    """A face, as found in a window that was turned clockwise by this angle."""
+
+    face: Face
+    angle: float
 
 
 @dataclass(eq=False, kw_only=True)
@@ -78,7 +87,7 @@ class YuNetDetector(Detector):
             return self.find_quickly(image)
         found = (self._closer_look(image, face, _angle_of(face)) for face in faces)
         with one_thread:
-            level = [self._levelled(image, *each, turns=1) for each in found if each]
+            level = [self._levelled(image, look, turns=1).face for look in found if look]
         return _surest([face for face in level if face.width >= _NARROWEST])
 
     def _plainly(self, image: Array) -> list[Face]:
@@ -95,19 +104,32 @@ class YuNetDetector(Detector):
         found = self._shrunk(image, scale) + self._close_ups(image)
         if scale < 1:
             found += self._shrunk(image, min(1.0, 2 * scale))
-        faces = []
-        for face in _merged(found):
-            level = self._levelled(image, face, 0.0)
-            if _confidence(face) >= self.confidence or _confidence(level) >= _SURE:
-                faces.append(level)
+        faces = [self._best_view(image, face, 0.0) for face in _merged(found)]
         # Where some face is upright, so is the picture, and only a few people may be lying down.
-        is_upright = any(_confidence(face) >= _SURE for face in faces)
+        is_upright = any(_confidence(face) >= _LEVEL for face in faces)
         for face, angle in self._sideways(image, scale / 2 if is_upright else scale):
-            is_known = any(overlap(face, f) > 0.3 and _confidence(f) >= _SURE for f in faces)
-            if not is_known and (closer := self._closer_look(image, face, angle)):
-                level = self._levelled(image, *closer)
-                faces += [level] if _confidence(level) >= _SURE else []
+            rival = max((_confidence(f) for f in faces if overlap(face, f) > 0.3), default=0.0)
+            if rival < _LEVEL:
+                level = self._best_view(image, face, angle)
+                if _confidence(level) >= max(_TURNED, rival + _CONFIDENCE_NOISE):
+                    faces.append(level)
         return [face for face in _surest(faces) if _confidence(face) >= self.confidence]
+
+    def _best_view(self, image: Array, face: Face, angle: float) -> Face:
+        """A face that was found at this angle; levelled, unless that makes it less sure."""
+        own = _confidence(face)
+        is_doubtful = own < _LEVEL and face.width >= _NARROWEST_TURNED
+        if not is_doubtful and abs(_tilt(face, angle)) < _LEVEL_ENOUGH:
+            return face
+        straight = self._closer_look(image, face, angle)
+        best = straight or _Look(face, angle)
+        for turn in (-_WIDE_STEP, _WIDE_STEP) if is_doubtful else ():
+            look = self._closer_look(image, face, angle + turn)
+            if look and _confidence(look.face) > _confidence(best.face) + _CONFIDENCE_NOISE:
+                best = look
+        level = self._levelled(image, best)
+        least = min(own, _LEVEL) - 2 * _CONFIDENCE_NOISE if own >= self.confidence else _TURNED
+        return level.face if level.angle != angle and _confidence(level.face) >= least else face
 
     def _scale(self, image: Array) -> float:
         longest = round(_SMALLEST_PIXELS / max(self.smallest, 0.01))
@@ -124,7 +146,7 @@ class YuNetDetector(Detector):
     def _shrunk(self, image: Array, scale: float) -> list[Face]:
         return [placed(f, 1 / scale, 0, 0) for f in self._detect(self._resized(image, scale))]
 
-    def _sideways(self, image: Array, scale: float) -> list[tuple[Face, float]]:
+    def _sideways(self, image: Array, scale: float) -> list[_Look]:
         """The faces that lie on a side or upside down, each with its quarter turn."""
         small, found = self._resized(image, scale), []
         middle = complex(image.shape[1] - 1, image.shape[0] - 1) / 2
@@ -132,36 +154,35 @@ class YuNetDetector(Detector):
             turned, angle = np.ascontiguousarray(np.rot90(small, quarters)), quarters * math.pi / 2
             step = cmath.rect(1 / scale, angle)
             corner = middle - step * complex(turned.shape[1] - 1, turned.shape[0] - 1) / 2
-            found += [(_mapped(face, step, corner), angle) for face in self._detect(turned)]
+            found += [_Look(_mapped(face, step, corner), angle) for face in self._detect(turned)]
         return found
 
     def _close_ups(self, image: Array) -> list[Face]:
         middle = complex(*image.shape[1::-1]) / 2
         return self._within(image, middle, 1.25 * max(image.shape[:2]), 0.0, _WHOLE_WINDOW)
 
-    def _closer_look(self, image: Array, face: Face, angle: float) -> tuple[Face, float] | None:
-        """The face at that place, in a window that is turned by this angle; and the angle."""
+    def _closer_look(self, image: Array, face: Face, angle: float) -> _Look | None:
+        """For the face at that place."""
         middle, size = centre(face), max(face.width, face.height)
         found = self._within(image, middle, _ROOM * size, angle, _FACE_WINDOW)
         nearest = min(found, key=lambda each: abs(centre(each) - middle), default=None)
-        return (nearest, angle) if nearest else None
+        return _Look(nearest, angle) if nearest else None
 
-    def _levelled(self, image: Array, face: Face, angle: float, turns: int = _MOST_TURNS) -> Face:
-        """Turn the window in which the face was found, for as long as that makes it surer."""
+    def _levelled(self, image: Array, look: _Look, turns: int = _MOST_TURNS) -> _Look:
+        """Turn the window, for as long as that makes its face surer."""
         for _ in range(turns):
-            tilt = math.remainder(_angle_of(face) - angle, math.tau)
-            lean = math.remainder(angle, math.pi / 2)
+            tilt, lean = _tilt(*look), math.remainder(look.angle, math.pi / 2)
             if abs(tilt) >= _LEVEL_ENOUGH:
                 step, gain = _TILT_GAIN * tilt, -_CONFIDENCE_NOISE
             elif abs(lean) >= _BLIND_STEP:  # some heads that lean show none of their last degrees
                 step, gain = math.copysign(_BLIND_STEP, lean), _CONFIDENCE_NOISE
             else:
                 break
-            turned = self._closer_look(image, face, angle + step)
-            if not turned or _confidence(turned[0]) < _confidence(face) + gain:
+            turned = self._closer_look(image, look.face, look.angle + step)
+            if not turned or _confidence(turned.face) < _confidence(look.face) + gain:
                 break
-            face, angle = turned
-        return face
+            look = turned
+        return look
 
     def _within(
         self, image: Array, middle: complex, side: float, angle: float, pixels: int
@@ -205,6 +226,10 @@ def _angle_of(face: Face) -> float:
     return roll(face) if frontality(face) >= PROFILE else quarter * round(roll(face) / quarter)
 
 
+def _tilt(face: Face, angle: float) -> float:
+    return math.remainder(_angle_of(face) - angle, math.tau)
+
+
 def _confidence(face: Face) -> float:
     return face.confidence or 0.0
 
@@ -229,9 +254,11 @@ def _merged(found: list[Face]) -> list[Face]:
     return [
         replace(face, landmarks=np.mean(np.array([f.landmarks for f in alike]), axis=0))
         for face in _surest(found)
-        if (alike := [f for f in found if overlap(f, face) > 0.7 and _rivals(f, face)])
+        if (
+            alike := [
+                f
+                for f in found
+                if overlap(f, face) > 0.7 and _confidence(f) > _confidence(face) - 0.1
+            ]
+        )
     ]
-
-
-def _rivals(face: Face, best: Face) -> bool:
-    return _confidence(face) > _confidence(best) - 0.1

@@ -39,4 +39,4 @@ def _degraded(picture: Image.Image, random: np.random.Generator) -> Array:
     noisy = random.normal(small, random.uniform(0, _MOST_NOISE)).clip(0, 255).astype(np.uint8)
     file = io.BytesIO()
     Image.fromarray(noisy).save(file, "jpeg", quality=int(random.integers(*_JPEG_QUALITIES)))
-    return np.asarray(Image.open(file).resize(picture.size, Image.Resampling.BILINEAR))
+    return np.asarray(Image.open(file).resize(picture.size, Image.Resampling.BICUBIC))

@@ -188,7 +188,7 @@ class Gallery:
         if data is None and (strangers is None or name is not None):
             raise HermlError("Give DATA, the clips to enrol.")
         others = None if strangers is None else of_strangers(strangers)
-        fresh = None if data is None else self._read(labelled(data, name, for_gallery=True), force)
+        fresh = None if data is None else self._read(labelled(data, name), force)
         if others:
             enrolled = [*self._entries, *(fresh.entries if fresh else ())]
             self._strangers = read_strangers(self.model, others, enrolled)

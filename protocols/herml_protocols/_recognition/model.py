@@ -152,8 +152,8 @@ class Model:
             threshold = threshold_at(far, impostors, what, "Fit on more people.")
         elif threshold is None:
             raise HermlError(
-                "The model has no equal-error threshold, which takes two people and two clips of "
-                "one of them. Give --far, or fit on more clips."
+                "The model has no equal-error threshold, since too few of its people had two "
+                "clips. Give --far, or fit on more clips."
             )
         describe = partial(self._describe_clips, of_one_person=True)
         score = float(self._compare(*self._ctx.map_here(describe, [[first], [second]]))[0, 0])

@@ -47,7 +47,7 @@ _FEWEST_PEOPLE_IN_PHOTOS = 15  # with fewer, clear faces lose more than distant 
 _MOST_PHOTOS_COPIED = 500  # each costs a dozen encodings
 
 
-def labelled(data: Data | ClipLike, name: str | None = None, for_gallery: bool = True) -> Dataset:
+def labelled(data: Data | ClipLike, name: str | None = None) -> Dataset:
     """The sets of `data`. With a `name`, it is one clip or a folder of clips of that person."""
     if name is not None:
         if not (name := name.strip()) or isinstance(data, Mapping):
@@ -68,7 +68,7 @@ def labelled(data: Data | ClipLike, name: str | None = None, for_gallery: bool =
     if not isinstance(data, str | Path) or _is_one_clip(Path(data)):
         raise HermlError("One clip does not say whose it is. To enrol it, give --name PERSON.")
     if Path(data).is_dir():
-        return read_tree(Path(data), for_gallery)
+        return read_tree(Path(data), takes_files=True)
     return read_own_data(Path(data), MatlabCells())
 
 
@@ -301,7 +301,7 @@ def _photos_to_copy(
 
     Only a pretrained network gains: pixels change more with pose and light, which no copy shows.
     """
-    if reader.encoder.part.name == "pixels" or isinstance(reader.encoder.built, TrainableEncoder):
+    if not reader.network:
         return {}
     footage = [i for i, clip in clips.items() if len(clip) > 1 or clip.frames.ndim <= 2]
     filmed = {people[i] for i in footage}
