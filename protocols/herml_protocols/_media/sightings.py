@@ -68,18 +68,27 @@ class Looks:
 
 
 class Shot:
-    """A face as the encoder takes it. It is judged and encoded at most once."""
+    """A face as the encoder takes it. It is cut out, judged and encoded at most once.
 
-    def __init__(self, crop: Array, face: Face, time: float) -> None:
-        self.crop, self.face, self.time = crop, face, time
+    Most shots give way to better ones, so all that is put off.
+    """
+
+    def __init__(self, cut: Callable[[], Array], face: Face, time: float) -> None:
+        self.face, self.time = face, time
         self.portrait: Callable[[], Image.Image] | None = None
         self.vector: Array | None = None
+        self._crop: Array | Callable[[], Array] = cut
         self._quality: float | None = None
+
+    def crop(self) -> Array:
+        if callable(self._crop):
+            self._crop = self._crop()
+        return self._crop
 
     @property
     def quality(self) -> float:
         if self._quality is None:
-            self._quality = quality_of(self.crop, self.face)
+            self._quality = quality_of(self.crop(), self.face)
         return self._quality
 
     @property
@@ -101,20 +110,26 @@ class Sighting:
     def shot(self) -> Shot:
         if not self._shot:
             self._window = surroundings(self.sample.image, self.face)
-            self._shot = Shot(self._framing.of_face(*self._window), self.face, self.sample.time)
+            cut = partial(self._framing.of_face, *self._window)
+            self._shot = Shot(cut, self.face, self.sample.time)
         return self._shot
 
+    def small_shot(self) -> Shot:
+        """One that holds on to nothing but its crop."""
+        self.shot().crop()
+        return self.shot()
+
     def shot_with_portrait(self) -> Shot:
-        """Most shots give way to better ones, so a small window is kept as it is until the end."""
         shot = self.shot()
-        draw = partial(portrait_of, *self._window)
-        shot.portrait = draw if max(self._window[0].size) <= _WIDEST_KEPT else draw().copy
+        shot.portrait = partial(portrait_of, *self._window)
+        if max(self._window[0].size) > _WIDEST_KEPT:
+            self.small_shot().portrait = shot.portrait().copy
         return shot
 
 
 def vectors_of(shots: Sequence[Shot], network: FaceNetwork) -> Array:
     if fresh := [shot for shot in shots if shot.vector is None]:
-        vectors = network.encode(np.array([shot.crop for shot in fresh]))
+        vectors = network.encode(np.array([shot.crop() for shot in fresh]))
         for shot, vector in zip(fresh, vectors, strict=True):
             shot.vector = vector
     return np.array([shot.vector for shot in shots])

@@ -35,10 +35,10 @@ from .sightings import (
 from .tracks import BestShots, Track, confidences_of
 
 # In seconds. Between searches of the whole frame, faces are sought only where they are expected.
-_QUICK_SEARCH_EVERY, _THOROUGH_SEARCH_EVERY = 0.3, 1.0
+_QUICK_SEARCH_EVERY, _THOROUGH_SEARCH_EVERY = 0.5, 2.0
 _BRIEF_GAP = 0.35  # a face may be away this long across a cut, or before it is credible
 _LONGEST_COAST = 1.0  # a hidden face is taken to move on for so long
-_CHECK_EVERY = 0.25  # at most, while a face's look drifts
+_CHECK_EVERY = 0.35  # at most, while a face's look drifts
 _YOUTH = 0.6  # until then, a track may prove to be the rest of another
 _DISSOLVE = 1.0  # so late in a track, its faces may be blended with the next person's
 _FIRST_PREVIEW = 1.0  # the others follow whenever the track's age has doubled
@@ -109,7 +109,7 @@ class _OpenTrack:
             self.looks.add(seen.look)
         self._good.offer(seen.shot_with_portrait, promise_of(face))
         if self._all:
-            self._all.offer(seen.shot)
+            self._all.offer(seen.small_shot)
         self.face, self.end, self.misses, self.is_cut = face, sample.elapsed, 0, False
         self._boxes.extend((sample.time, *box_within(face, sample.image.shape[1::-1])))
         self._prominence += face.width
@@ -174,7 +174,7 @@ class _OpenTrack:
         found, boxes = [shot.face for shot in kept], np.array(self._boxes).reshape(-1, 5)
         times = [shot.time for shot in kept]
         return Track(
-            ImageSet(np.array([shot.crop for shot in kept]), time=times, **confidences_of(found)),
+            ImageSet(np.array([shot.crop() for shot in kept]), time=times, **confidences_of(found)),
             start=float(boxes[0, 0]),
             end=float(boxes[-1, 0]),
             detections=len(boxes),
@@ -364,7 +364,7 @@ class _CheapFinder:
             if not track.misses and self._search.is_sure(track.face)
         )
         if after_cut or time >= self._next_thorough:
-            self._next_thorough = time + _THOROUGH_SEARCH_EVERY
+            self._next_thorough = time + _THOROUGH_SEARCH_EVERY / (1 if found else 2)
             others = detector.find(image)
         elif has_lost_one or not found or time >= self._next_quick:
             others = detector.find_quickly(image)

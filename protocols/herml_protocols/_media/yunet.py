@@ -106,7 +106,7 @@ class YuNetDetector(Detector):
             found += self._shrunk(image, min(1.0, 2 * scale))
         faces = [self._best_view(image, face, 0.0) for face in _merged(found)]
         # Where some face is upright, so is the picture, and only a few people may be lying down.
-        is_upright = any(_confidence(face) >= _LEVEL for face in faces)
+        is_upright = any(_confidence(face) >= _TURNED for face in faces)
         for face, angle in self._sideways(image, scale / 2 if is_upright else scale):
             rival = max((_confidence(f) for f in faces if overlap(face, f) > 0.3), default=0.0)
             if rival < _LEVEL:
