@@ -56,7 +56,7 @@ class Detector(ABC):
         return self.find(image)
 
     def find_near(self, image: Array, faces: Sequence[Face]) -> Sequence[Face]:
-        """As `find`, but it is enough to look around these faces of an earlier frame."""
+        """As `find`, but it is enough to look around these places, where faces are expected."""
         return self.find(image)
 
 

@@ -301,7 +301,8 @@ class Gallery:
     ) -> list[dict[str, Any]]:
         """Each face track's `clip`, `track`, `start`, `end`, `subject`, `score` and `boxes`.
 
-        The subject is the nearest person, or None for a stranger, who has a label in `stranger`.
+        The subject is None for a stranger, who has a label in `stranger`. `candidates` are the
+        three nearest people, `quality` is from 0 to 1, and `via` is the track that lent the name.
         A share `far` of strangers get a name, by default 0.01, unless a `threshold` is given. The
         folder `out` gets a timeline and, with `annotate`, the videos with boxes and names.
         """
