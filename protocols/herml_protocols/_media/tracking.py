@@ -358,20 +358,25 @@ class _CheapFinder:
         ]
         expected = [track.expected(time) for track in recent] if self._can_look_near else []
         found = list(detector.find_near(image, expected)) if expected else []
-        has_lost_one = any(
-            all(track.distance(face, time) >= _NEAR for face in found)
+        sure = list(filter(self._search.is_sure, found))
+        is_one_missing = any(
+            all(
+                track.distance(face, time) >= _NEAR
+                for face in (found if track.is_credible else sure)
+            )
             for track in tracks
-            if not track.misses and self._search.is_sure(track.face)
+            if not track.misses
         )
         if after_cut or time >= self._next_thorough:
             self._next_thorough = time + _THOROUGH_SEARCH_EVERY / (1 if found else 2)
             others = detector.find(image)
-        elif has_lost_one or not found or time >= self._next_quick:
+        elif is_one_missing or not found or time >= self._next_quick:
             others = detector.find_quickly(image)
         else:
             return found
         self._next_quick = time + _QUICK_SEARCH_EVERY
-        return without_repeats([*found, *others]) if found else list(others)
+        ranked = sorted([*found, *others], key=self._search.is_sure, reverse=True)
+        return without_repeats(ranked) if found else list(others)
 
 
 def _resized(face: Face, before: Sequence[int], after: Sequence[int]) -> Face:

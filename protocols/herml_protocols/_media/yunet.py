@@ -29,8 +29,7 @@ from .weights import YUNET, fingerprint
 _SMALLEST_PIXELS = 38.4
 _LEAST_SIDE = 33  # in a thinner image, OpenCV reports faces that are not there, some at infinity
 _NARROWEST = 10  # pixels; enlarged in a window, any smaller blob passes for a face
-_WHOLE_WINDOW, _FACE_WINDOW = 160, 96  # pixels
-_ROOM = 1.7  # a face's window, over its box
+_WHOLE_WINDOW, _FACE_WINDOW = 160, 128  # pixels; smaller windows give unsteady boxes
 
 _FAINT = 0.6  # enough to go on following a face, or to be worth a closer look
 _TURNED = 0.88  # a face must reach this to count for being seen at another angle
@@ -96,8 +95,8 @@ class YuNetDetector(Detector):
         return [placed(face, 1 / scale, 0, 0) for face in self._detect(small)]
 
     def _upright(self, image: Array) -> list[Face]:
-        found = self._shrunk(image, self._scale(image)) + self._close_ups(image)
-        return [face for face in _merged(found) if _confidence(face) >= self.confidence]
+        """With faint faces, which the host lets continue a track."""
+        return _merged(self._shrunk(image, self._scale(image)) + self._close_ups(image))
 
     def _everywhere(self, image: Array) -> list[Face]:
         scale = self._scale(image)
@@ -164,7 +163,7 @@ class YuNetDetector(Detector):
     def _closer_look(self, image: Array, face: Face, angle: float) -> _Look | None:
         """For the face at that place."""
         middle, size = centre(face), max(face.width, face.height)
-        found = self._within(image, middle, _ROOM * size, angle, _FACE_WINDOW)
+        found = self._within(image, middle, 2 * size, angle, _FACE_WINDOW)
         nearest = min(found, key=lambda each: abs(centre(each) - middle), default=None)
         return _Look(nearest, angle) if nearest else None
 

@@ -18,7 +18,9 @@ _SMALLEST = Option(
 _MAX_CROPS = Option(
     "max_crops", 0, "The same, for crops and vectors (0: all, or max_frames if given)", at_least=0
 )
-_THOROUGH = Option("thorough", True, "Also look for close-ups, tilted heads and faces half as small")
+_THOROUGH = Option(
+    "thorough", True, "Also look for close-ups, tilted heads and faces half as small"
+)
 _CONFIDENCE = Option("confidence", 0.8, "The least confidence of a new face", above=0, at_most=1)
 _SUBJECT = Option(
     "subject", "prominent", "Which of a photo's faces counts", choices=("prominent", "central")

@@ -11,12 +11,12 @@ from .._media.clips import Clip, ReadLog
 from .._media.scanning import Required, scan, scan_lazily
 from ..hookspecs import HermlError, single_threaded_blas, warn
 from .clustering import StrangerLabels
-from .naming import Appearance, ClipNames, Row, Threshold, name_tracks
+from .naming import Alike, Appearance, ClipNames, Row, Threshold, name_tracks
 from .timeline import PORTRAIT_SIDE, Timeline
 from .watchlist import Watchlist
 
-# Of the rate asked for. It is small, since faces that share a camera and a room are more alike.
-_LENT = 0.2
+# Of the rate asked for: faces that share a camera and a room are alike, so one sign is weak.
+_AGAINST_THE_PHOTOS = 0.1
 
 
 class Identifier:
@@ -33,11 +33,13 @@ class Identifier:
             self.threshold = Threshold(calibration.threshold(rate), basis)
             probes = calibration.between_probes
             self._labels = StrangerLabels(watchlist, partial(probes.threshold_among, rate))
-            self._to_borrow: Callable[[float], float] = partial(probes.threshold, _LENT * rate)
+            self._to_borrow: Alike = lambda chances, is_nearest: probes.threshold(
+                rate * (1 if is_nearest else _AGAINST_THE_PHOTOS), chances
+            )
         elif far is None:
             self.threshold = Threshold(model._checked_threshold(least), "as --threshold says")
             self._labels = StrangerLabels(watchlist, lambda *_: least)
-            self._to_borrow = lambda _: least
+            self._to_borrow = lambda *_: least
         else:
             raise HermlError("--far and --threshold both set the threshold. Give one of them.")
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from .drawing import portraits_of
 from .watchlist import Watchlist, chances_with
 
 Row = dict[str, Any]
+Alike: TypeAlias = Callable[[float, bool], float]
+"""The least score at which a name is borrowed, given how many chances the lenders offer, and
+whether the name is that of the borrower's nearest person anyway."""
 
 _FRAMES_TOGETHER = 3  # fewer may be a tracker's slip, as one face passes from a track to the next
 _REMEMBERED_A_NAME = 20
@@ -132,10 +135,10 @@ class ClipNames:
     """Settles the names of one clip's appearances.
 
     Two faces in view at once never share a name. A clear face that earned its name lends it to
-    others like it. `alike` is the least score for that, given how many people could lend theirs.
+    others like it, unless `alike` is None.
     """
 
-    def __init__(self, pipeline: Pipeline, alike: Callable[[float], float] | None) -> None:
+    def __init__(self, pipeline: Pipeline, alike: Alike | None) -> None:
         self._pipeline, self._alike = pipeline, alike
         self._holders = defaultdict[str, dict[int, Appearance]](dict)
         self._lenders = defaultdict[str, dict[int, _Lender]](dict)
@@ -187,13 +190,11 @@ class ClipNames:
             return []
         templates = SetModels.join([lender.template for lender in lenders])
         scores = self._pipeline.match(borrower.probe, templates)[0]
-        least = self._alike(sum(chances_with(len(own)) for own in self._lenders.values()))
         best = int(scores.argmax())
-        return (
-            [(float(scores[best]), borrower, lenders[best].appearance)]
-            if scores[best] >= least
-            else []
-        )
+        lender, score = lenders[best].appearance, float(scores[best])
+        chances = sum(chances_with(len(own)) for own in self._lenders.values())
+        least = self._alike(chances, lender.subject == borrower.candidates[0][0])
+        return [(score, borrower, lender)] if score >= least else []
 
     def _lend(self, lender: Appearance, borrower: Appearance) -> None:
         if lender.subject and not self._is_taken(lender.subject, borrower):
