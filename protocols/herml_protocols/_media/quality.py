@@ -19,7 +19,7 @@ _WIDTHS = (8, 16, 32, 100)  # pixels
 _CONFIDENCES = (0.4, 0.6, 0.88, 0.94)  # YuNet gives less to a face that is partly hidden
 _SHARPNESSES = (1.2, 1.78, 1.98, 2.5)
 _FRONTALITIES = (-1, 0, PROFILE, 1.05)
-_MIDDLING_REMOTENESS = 1.8
+_STRETCHES = (0.4, CLEAR, 0.7), (2.5, 1.5, 1)  # by the better face's quality
 
 _SIDE = 56  # a crop is judged at this size
 _LEAST_SIDE = 44  # an encoder that takes less sees no blur
@@ -34,13 +34,15 @@ def quality_of(crop: Array, face: Face | None) -> float:
     return min(marks)
 
 
-def remoteness(own: float, others: Floats) -> Floats:
-    """The factor on the distances from a face of this quality to faces of those, in joining them.
+def discounted(scores: Floats, top: float, own: float, others: Floats) -> Floats:
+    """For joining a face of this quality to faces of those. `top` is a face's score with itself.
 
-    Two faces that are not clear lie nearer than two clear ones, if they show different people.
+    A face that is not clear is near to other such faces, whoever they show. So its distances are
+    stretched, the more the worse the other face is, and a poor face's without end.
     """
-    factors = np.where(np.maximum(own, others) < CLEAR, _MIDDLING_REMOTENESS, 1.0)
-    return np.where(np.minimum(own, others) < POOR, np.inf, factors)
+    worse, better = np.minimum(own, others), np.maximum(own, others)
+    stretch = np.where(worse < POOR, np.inf, np.interp(better, *_STRETCHES))
+    return np.where(worse >= CLEAR, scores, top - np.maximum(top - scores, 1e-9) * stretch)
 
 
 def promise_of(face: Face) -> float:

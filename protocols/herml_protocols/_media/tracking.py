@@ -7,10 +7,11 @@ one, it may yet prove to be the rest of a track that was lost nearby.
 
 import math
 from array import array
+from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import count
-from operator import attrgetter
+from itertools import compress, count
+from operator import attrgetter, itemgetter
 
 import numpy as np
 
@@ -36,6 +37,7 @@ from .tracks import BestShots, Track, confidences_of
 
 # In seconds. Between searches of the whole frame, faces are sought only where they are expected.
 _QUICK_SEARCH_EVERY, _THOROUGH_SEARCH_EVERY = 0.5, 2.0
+_USUAL_WAIT = 0.1
 _BRIEF_GAP = 0.35  # a face may be away this long across a cut, or before it is credible
 _LONGEST_COAST = 1.0  # a hidden face is taken to move on for so long
 _CHECK_EVERY = 0.35  # at most, while a face's look drifts
@@ -45,8 +47,7 @@ _FIRST_PREVIEW = 1.0  # the others follow whenever the track's age has doubled
 # A recording was paused if no frame comes for so many seconds, and so many times the usual wait.
 _PAUSE_SECONDS, _PAUSE_RATIO = 10.0, 10
 
-_FEWEST_DETECTIONS = 4  # sure ones; fewer are taken for a false alarm
-_MUCH_BETTER = 1.15
+_MUCH_BETTER, _SURER = 1.15, 0.025
 _SHOTS_COMPARED = 3
 
 # From the expected place, in face sizes. A face that is twice as large lies 2 further away.
@@ -88,8 +89,8 @@ class _OpenTrack:
         self.face = self.first_face = first.face
         self.looks, self.first_look = Looks(first.look), first.look
         self.start = self.end = first.sample.elapsed
-        self.number = self.misses = 0
-        self.evidence, self.is_settled = 0.0, False
+        self.number = self.misses = self.sure_detections = 0
+        self.is_credible = self.is_settled = False
         self.is_cut = self.is_replaced = False
         """Whether, since it was last seen, the scene changed, or another track took its place."""
         self.anchor = first.shot()
@@ -101,7 +102,7 @@ class _OpenTrack:
         self._good = BestShots[Shot](min(search.best_frames or _SHOTS_COMPARED, search.max_frames))
         self._all = None if search.best_frames else BestShots[Shot](search.max_frames)
 
-    def add(self, seen: Sighting, weight: float) -> None:
+    def add(self, seen: Sighting) -> None:
         face, sample = seen.face, seen.sample
         if (wait := sample.elapsed - self.end) > 0:
             velocity = (centre(face) - centre(self.face)) / wait
@@ -113,7 +114,7 @@ class _OpenTrack:
         self.face, self.end, self.misses, self.is_cut = face, sample.elapsed, 0, False
         self._boxes.extend((sample.time, *box_within(face, sample.image.shape[1::-1])))
         self._prominence += face.width
-        self.evidence += weight * self._search.is_sure(face)
+        self.sure_detections += self._search.is_sure(face)
 
     def absorb(self, rest: "_OpenTrack") -> None:
         self._good.extend(rest._good)
@@ -121,15 +122,12 @@ class _OpenTrack:
             self._all.extend(rest._all)
         self._boxes += rest._boxes
         self._prominence += rest._prominence
-        self.evidence += rest.evidence
+        self.sure_detections += rest.sure_detections
+        self.is_credible |= rest.is_credible
         self.anchor = max(self.anchor, rest.anchor, key=attrgetter("quality"))
         self.face, self.looks, self._velocity = rest.face, rest.looks, rest._velocity
         self.end, self.misses, self._checked = rest.end, rest.misses, rest._checked
         self.is_cut, self.is_replaced = rest.is_cut, rest.is_replaced
-
-    @property
-    def is_credible(self) -> bool:
-        return self.evidence >= _FEWEST_DETECTIONS
 
     def expected(self, time: float) -> Face:
         # Motion says little about a frame that comes much later, as in a time lapse.
@@ -195,6 +193,7 @@ class _Tracker:
         self._open: list[_OpenTrack] = []
         self._numbers, self._searched, self._time, self._wait = count(1), 0, 0.0, 0.0
         self._scene: Looks | None = None
+        self._is_cut = False
         self._shape: tuple[int, ...] = ()
 
     def end_before(self, sample: Sample) -> Iterator[Track | None]:
@@ -203,11 +202,12 @@ class _Tracker:
         if was_paused and self._search.finds_faces:
             yield from self.end_all()
         for track in list(self._open):
-            track.evidence += _FEWEST_DETECTIONS * (wait >= LONGEST_GAP and not track.misses)
+            track.is_credible |= track.sure_detections >= _fewest_detections(wait)
             if sample.image.shape != self._shape:
                 track.face = _resized(track.face, self._shape, sample.image.shape)
             if self._time - track.start >= _YOUTH:
                 self._settle(track)
+        self._count_in()
         for track in list(self._open):
             is_awaited = any(self._may_go_on(track, rest) for rest in self._open)
             if track.is_lost(self._time) and track.is_settled and not is_awaited:
@@ -216,32 +216,29 @@ class _Tracker:
 
     def search(self, sample: Sample) -> None:
         self._searched += 1
-        is_cut, finds_faces = self._is_after_cut(sample), self._search.finds_faces
+        self._is_cut, finds_faces = self._is_after_cut(sample), self._search.finds_faces
         followed = [t for t in self._open if not (t.is_replaced or t.is_lost(self._time))]
-        faces = self._finder.faces(sample, followed, is_cut)
+        faces = self._finder.faces(sample, followed, self._is_cut)
         seen = [Sighting(sample, face, self._framing) for face in faces if face.area > 0]
         owners = self._owners(followed, seen) if finds_faces else dict(enumerate(self._open))
         for track in self._open:
             track.misses += 1
-        # Where frames lie far apart, each counts for more, and at last as a photo does.
-        weight = max(1.0, _FEWEST_DETECTIONS * self._wait / LONGEST_GAP)
+            track.is_cut |= self._is_cut and not owners  # a cut would have left nobody in place
         for position, track in owners.items():
-            track.add(seen[position], weight)
+            track.add(seen[position])
         for position, each in enumerate(seen):
             if position not in owners and self._search.is_sure(each.face):
                 for track in followed:
                     is_near = track.distance(each.face, self._time) < _NEAR
                     track.is_replaced |= is_near and track.misses > 0
                 self._open.append(track := _OpenTrack(each, self._search))
-                track.add(each, weight)
+                track.add(each)
 
     def _is_after_cut(self, sample: Sample) -> bool:
         width, height = sample.image.shape[1::-1]
         look = look_of(sample.image, complex(width, height) / 2, width, height)
         self._scene = self._scene or Looks(look)
-        if is_cut := self._scene.jump_to(look):
-            for track in self._open:
-                track.is_cut = True
+        is_cut = self._scene.jump_to(look)
         self._scene.add(look)
         return is_cut
 
@@ -261,9 +258,12 @@ class _Tracker:
             if self._is_plain(tracks[row], seen[column])
         }
         gains = np.zeros_like(distances)
-        for row, column in np.argwhere(distances < _FAR).tolist():
+        for row, column in np.argwhere(distances < self._reach).tolist():
             if column not in owners and tracks[row] not in owners.values():
-                gains[row, column] = self._gain(tracks[row], seen[column], distances[row, column])
+                rivals = list(compress(tracks, near[:, column]))
+                gains[row, column] = self._gain(
+                    tracks[row], seen[column], distances[row, column], rivals
+                )
         for row, column in zip(*linear_sum_assignment(gains, maximize=True), strict=True):
             if gains[row, column]:
                 owners[column] = tracks[row]
@@ -271,15 +271,22 @@ class _Tracker:
                     tracks[row].passed_check(seen[column])
         return owners
 
+    @property
+    def _reach(self) -> float:
+        """How far a face may stray from one sample to the next."""
+        return _FAR * min(max(self._wait / _USUAL_WAIT, 1), 2)
+
     def _is_plain(self, track: _OpenTrack, seen: Sighting) -> bool:
-        is_steady = not (track.misses or track.is_cut or track.looks.jump_to(seen.look))
+        is_steady = not (track.misses or self._is_cut or track.looks.jump_to(seen.look))
         return is_steady and not (self._network and track.is_due_a_check(seen))
 
-    def _gain(self, track: _OpenTrack, seen: Sighting, distance: float) -> float:
-        """Of a doubtful link; 0 forbids it."""
+    def _gain(
+        self, track: _OpenTrack, seen: Sighting, distance: float, rivals: list[_OpenTrack]
+    ) -> float:
+        """Of a doubtful link; 0 forbids it. The `rivals` are expected where the face is."""
         change, is_near = change_between(track.looks.latest, seen.look), distance < _NEAR
         looks = seen.look, seen.look_at(track.face)  # the face may have moved, or only its box
-        if track.is_cut:
+        if self._is_cut or track.is_cut:
             is_possible = is_near and any(map(track.looks.stays_as, looks))
         elif is_near and not track.misses:
             is_possible = not all(map(track.looks.jump_to, looks))
@@ -290,7 +297,13 @@ class _Tracker:
         if not is_possible:
             return 0.0
         is_same, cosine = likeness(self._network, [track.anchor], [seen.shot()])
-        return 0.0 if is_same is False else 2 - distance / _FAR - change + 2 * max(cosine, 0)
+        if is_same is None:  # even if the rival cannot have it, it is more likely theirs
+            is_same = all(
+                change <= change_between(r.looks.latest, seen.look)
+                for r in rivals
+                if r.misses <= track.misses
+            )
+        return 0.0 if not is_same else 2 - distance / self._reach - change + 2 * max(cosine, 0)
 
     # From one track to the next
 
@@ -307,10 +320,7 @@ class _Tracker:
         track.is_settled = True
         if any(gains):
             self._open.remove(track)
-            (whole := lost[int(np.argmax(gains))]).absorb(track)
-            track = whole
-        if track.is_credible and not track.number:
-            track.number = next(self._numbers)
+            lost[int(np.argmax(gains))].absorb(track)
 
     def _gain_of_joining(self, lost: _OpenTrack, rest: _OpenTrack) -> float:
         is_same, cosine = likeness(
@@ -326,6 +336,11 @@ class _Tracker:
 
     # Giving tracks out
 
+    def _count_in(self) -> None:
+        for track in self._open:
+            if track.is_credible and track.is_settled and not track.number:
+                track.number = next(self._numbers)
+
     def previews(self) -> Iterator[Track]:
         due = (track for track in self._open if track.number and track.is_due_a_preview())
         return (track.so_far(self._network, goes_on=True) for track in due)
@@ -333,9 +348,10 @@ class _Tracker:
     def end_all(self) -> Iterator[Track | None]:
         with uninterrupted():
             for track in list(self._open):
-                if 2 * track.evidence >= self._searched:  # in a clip of a few frames
-                    track.evidence += _FEWEST_DETECTIONS
+                fewest = min(_fewest_detections(self._wait), self._searched / 2)  # in a tiny clip
+                track.is_credible |= track.sure_detections >= fewest
                 self._settle(track)
+            self._count_in()
             yield from map(self._end, list(self._open))
 
     def _end(self, track: _OpenTrack) -> Track | None:
@@ -375,8 +391,22 @@ class _CheapFinder:
         else:
             return found
         self._next_quick = time + _QUICK_SEARCH_EVERY
-        ranked = sorted([*found, *others], key=self._search.is_sure, reverse=True)
-        return without_repeats(ranked) if found else list(others)
+        # A window's face is level, so it gives way only to one that is clearly surer.
+        ranked = [
+            *((_sureness(f) + _SURER, f) for f in found),
+            *((_sureness(f), f) for f in others),
+        ]
+        ranked.sort(key=itemgetter(0), reverse=True)
+        return without_repeats(face for _, face in ranked) if found else list(others)
+
+
+def _sureness(face: Face) -> float:
+    return face.confidence or 0.0
+
+
+def _fewest_detections(wait: float) -> int:
+    """Sure ones, at so many seconds between samples. Fewer are taken for a false alarm."""
+    return 4 - bisect((0.15, 0.3, LONGEST_GAP - 1e-6), wait)
 
 
 def _resized(face: Face, before: Sequence[int], after: Sequence[int]) -> Face:

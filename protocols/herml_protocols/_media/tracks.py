@@ -16,7 +16,7 @@ from .quality import quality_of
 
 Kept = TypeVar("Kept")
 _CLEARLY_BETTER = 1.02
-_MOST_JUDGED = 9
+_MOST_JUDGED, _BEST_JUDGED = 15, 5
 
 
 def spread_evenly(count: int, most: int) -> list[int]:
@@ -87,12 +87,12 @@ class Track:
 
     @cached_property
     def quality(self) -> float | None:
-        """From 0 to 1. Vectors show no face, and have none."""
+        """Of its best few faces, from 0 to 1. Vectors show no face, and have none."""
         if (crops := self.faces.frames).ndim <= 2:
             return None
         some = spread_evenly(len(crops), _MOST_JUDGED)
         marks = [quality_of(crops[n], self.found[n] if self.found else None) for n in some]
-        return float(np.median(marks))
+        return float(np.median(heapq.nlargest(_BEST_JUDGED, marks)))
 
 
 def most_prominent(tracks: Iterable[Track], most: int) -> tuple[list[Track], int]:

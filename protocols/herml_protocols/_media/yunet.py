@@ -124,7 +124,7 @@ class YuNetDetector(Detector):
         best = straight or _Look(face, angle)
         for turn in (-_WIDE_STEP, _WIDE_STEP) if is_doubtful else ():
             look = self._closer_look(image, face, angle + turn)
-            if look and _confidence(look.face) > _confidence(best.face) + _CONFIDENCE_NOISE:
+            if look and _confidence(look.face) > _confidence(best.face) + 3 * _CONFIDENCE_NOISE:
                 best = look
         level = self._levelled(image, best)
         least = min(own, _LEVEL) - 2 * _CONFIDENCE_NOISE if own >= self.confidence else _TURNED

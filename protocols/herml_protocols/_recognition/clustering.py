@@ -11,7 +11,7 @@ from PIL import Image
 
 from .._media.clips import Clip, ReadLog
 from .._media.encoding import FaceNetwork, unit_length
-from .._media.quality import POOR, remoteness
+from .._media.quality import POOR, discounted
 from .._media.reader import Reader
 from .._media.stills import NEARLY_AS_PROMINENT
 from .._media.tracks import Track, spread_evenly
@@ -42,13 +42,6 @@ class Span(NamedTuple):
         return self.clip == other.clip and self.start <= other.end and other.start <= self.end
 
 
-def _discounted(scores: Floats, top: float, own: float, others: Floats) -> Floats:
-    """The scores of a face of this quality with faces of those. `top` is a face's with itself."""
-    factors = remoteness(own, others)
-    moved = top - np.maximum(top - scores, 1e-9) * factors
-    return np.where(factors == 1, scores, moved)
-
-
 class Linkage:
     """Average linkage of faces' cosines.
 
@@ -65,7 +58,7 @@ class Linkage:
         distances, filled, seen = np.empty(count * (count - 1) // 2), 0, [np.empty(0)]
         for first in range(0, count, _ROWS_AT_ONCE):
             for row, cosines in enumerate(units[first : first + _ROWS_AT_ONCE] @ units.T, first):
-                later = _discounted(cosines[row + 1 :], 1, qualities[row], qualities[row + 1 :])
+                later = discounted(cosines[row + 1 :], 1, qualities[row], qualities[row + 1 :])
                 beside, is_barred = in_view_with(row)[row + 1 :], np.isinf(later)
                 own = np.where(beside | is_barred, _NEVER, 1 - later)
                 distances[filled : filled + len(later)] = own
@@ -202,7 +195,7 @@ class StrangerLabels:
         labels, spans, qualities = zip(*self._seen, strict=True)
         numbers, owners = np.unique(labels, return_inverse=True)
         scores = self._pipeline.match(probe, self._templates)[0]
-        scores = _discounted(scores, self._watchlist.top, quality, np.array(qualities))
+        scores = discounted(scores, self._watchlist.top, quality, np.array(qualities))
         beside = np.array([span.meets(other) for other in spans])
         self._impostors.extend(scores[beside])
         scores[beside] = -np.inf

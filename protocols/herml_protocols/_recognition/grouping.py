@@ -47,6 +47,7 @@ _OUR_FILE = re.compile(r"person-\d+(--faces\.png|/.*)", re.S)
 @dataclass(frozen=True, eq=False)
 class _GroupedTrack:
     span: Span
+    number: int
     unit: Floats
     """The direction of its mean vector."""
     reliability: float
@@ -155,7 +156,9 @@ def _read(clips: Sequence[Clip], model: Model) -> list[list[_GroupedTrack]]:
             template = model._pipeline.enroll(model._describe_track(track, clip.key))
             span = Span(clip.key, track.start, track.end)
             unit = template.floats("vector")[0]
-            yield _GroupedTrack(span, unit, model._reliability(track), _content(track))
+            yield _GroupedTrack(
+                span, track.number, unit, model._reliability(track), _content(track)
+            )
 
     def gather(_: int, tracks: Iterator[_GroupedTrack]) -> list[_GroupedTrack]:
         found = []
@@ -165,7 +168,7 @@ def _read(clips: Sequence[Clip], model: Model) -> list[list[_GroupedTrack]]:
                 tally.update(tracks=1, held=sum(map(len, each.files.values())))
             _refuse_too_many(tally["tracks"], "face tracks")
             _require_room(ctx, tally["tracks"], tally["held"])
-        return sorted(found, key=lambda each: each.span.start)
+        return sorted(found, key=lambda each: (each.span.start, each.number))
 
     scanned = scan(clips, find, gather, ctx, label="Reading", bytes_a_clip=largest)
     return [found for found, _ in scanned]

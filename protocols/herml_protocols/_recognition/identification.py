@@ -123,8 +123,8 @@ class Identifier:
         return found
 
     def _names(self) -> ClipNames:
-        model = self._watchlist.model
-        return ClipNames(model._pipeline, self._to_borrow if model._reading.has_network else None)
+        lends = self._watchlist.model._reading.has_network
+        return ClipNames(self._watchlist, self._to_borrow if lends else None)
 
     def _put_in_order(self) -> None:
         """Strangers are labelled in the order of a stream, and so for any number of threads."""

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from .._media.clips import Clip, ReadLog
-from .._media.quality import CLEAR, POOR
+from .._media.quality import CLEAR, POOR, discounted
 from .._media.tracks import Track
 from ..hookspecs import Array, Floats, SetModels
-from ..pipeline import Pipeline
 from .clustering import Span, tracks_by_person
 from .drawing import portraits_of
 from .watchlist import Watchlist, chances_with
@@ -22,7 +21,6 @@ Alike: TypeAlias = Callable[[float, bool], float]
 """The least score at which a name is borrowed, given how many chances the lenders offer, and
 whether the name is that of the borrower's nearest person anyway."""
 
-_FRAMES_TOGETHER = 3  # fewer may be a tracker's slip, as one face passes from a track to the next
 _REMEMBERED_A_NAME = 20
 _CANDIDATES = 3
 
@@ -67,10 +65,7 @@ class Appearance:
 
     def is_beside(self, other: "Appearance") -> bool:
         """Whether the two, of one clip, were in view at once."""
-        if not self.span.meets(other.span):
-            return False
-        fewest = max(1, min(_FRAMES_TOGETHER, len(self.moments), len(other.moments)))
-        return len(np.intersect1d(self.moments, other.moments)) >= fewest
+        return self.span.meets(other.span) and len(np.intersect1d(self.moments, other.moments)) > 0
 
     def row(self) -> Row:
         return {
@@ -138,8 +133,8 @@ class ClipNames:
     others like it, unless `alike` is None.
     """
 
-    def __init__(self, pipeline: Pipeline, alike: Alike | None) -> None:
-        self._pipeline, self._alike = pipeline, alike
+    def __init__(self, watchlist: Watchlist, alike: Alike | None) -> None:
+        self._watchlist, self._pipeline, self._alike = watchlist, watchlist.model._pipeline, alike
         self._holders = defaultdict[str, dict[int, Appearance]](dict)
         self._lenders = defaultdict[str, dict[int, _Lender]](dict)
 
@@ -190,6 +185,8 @@ class ClipNames:
             return []
         templates = SetModels.join([lender.template for lender in lenders])
         scores = self._pipeline.match(borrower.probe, templates)[0]
+        qualities = np.array([lender.appearance.reliability for lender in lenders])
+        scores = discounted(scores, self._watchlist.top, borrower.reliability, qualities)
         best = int(scores.argmax())
         lender, score = lenders[best].appearance, float(scores[best])
         chances = sum(chances_with(len(own)) for own in self._lenders.values())
