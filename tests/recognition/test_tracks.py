@@ -194,6 +194,11 @@ def test_a_flash_and_a_change_of_light_end_no_track(studio):
     assert spans(rows_of(gallery, frames)) == [("ann", 0, 2.3)]
 
 
+def test_a_hand_before_the_face_starts_no_track(studio):
+    (clip,) = (each for each in wlasl()["signer034"] if each.stem == "56844")
+    assert len(studio[0].identify(clip)) == 1
+
+
 def test_one_odd_frame_at_the_start_is_no_stranger(studio):
     gallery, ann, bo = studio
     assert spans(rows_of(gallery, bo[:1] + ann[:12])) == [("ann", 0.1, 1.2)]

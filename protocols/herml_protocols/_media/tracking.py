@@ -326,7 +326,8 @@ class _Tracker:
         is_same, cosine = likeness(
             self._network, lost.telling_shots(_DISSOLVE), rest.telling_shots()
         )
-        if is_same is None and not lost.is_cut:
+        # A face that is unlike itself only for a moment is partly hidden, as by a hand.
+        if (is_same is None or (rest.is_replaced and not is_same)) and not lost.is_cut:
             # After a cut a face is steady again. After a jerk it goes on changing, or comes back.
             looks = rest.first_look, rest.looks.latest
             change = min(change_between(lost.looks.latest, look) for look in looks)
