@@ -9,15 +9,16 @@ from herml_plugin import HERML
 from herml_protocols import load_sets, run
 from synthetic import measure, real_data
 
-# The data, and the prototype's rank-1 for herml, herml-sgm, mean-lda and mean-cosine.
+# The data, and the prototype's rank-1 for herml, herml-sgm, mean-lda and mean-cosine. On LFW its
+# herml-sgm sampled the constraints, which does worse.
 TASKS = {
-    "eth80": ("eth80.npz", 93.5, 91.2, 89.5, 76.5),
-    "pie-seen": ("pie.npz", 93.9, 63.9, 90.8, 38.9),
-    "pie-unseen": ("pie.npz", 93.3, 63.3, 82.6, 26.9),
+    "eth80": ("eth80.npz", 93.5, 92.8, 89.5, 76.5),
+    "pie-seen": ("pie.npz", 93.9, 74.8, 90.8, 38.9),
+    "pie-unseen": ("pie.npz", 93.3, 71.0, 82.6, 26.9),
     "lfw-pixels": ("lfw-sets", 68.1, 31.5, 67.4, 30.1),
     "lfw-embeddings": ("lfw-embeddings.npz", 83.1, 67.3, 81.7, 69.9),
 }
-ALLOWANCES = {"herml": 1.5, "herml-sgm": 3, "mean-lda": 3, "mean-cosine": 0.3}
+ALLOWANCES = {"herml": 1.5, "herml-sgm": 1.5, "mean-lda": 3, "mean-cosine": 0.3}
 
 
 def split_rows(task):

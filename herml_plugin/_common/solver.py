@@ -16,6 +16,7 @@ from scipy.sparse import csr_array
 from herml_protocols.hookspecs import Context, Floats, Indices, Mask, Supervision, warn
 
 from .._numerics.blas import mirror_upper, solve_lower
+from .._numerics.newton import PairBounds, newton_steps
 from .._numerics.primal import sweep_metrics
 from .._numerics.projection import Constraints, sweep
 
@@ -119,6 +120,24 @@ class Solver:
         metrics = [np.eye(each.shape[1]) for each in points]
         return self._run(partial(sweep_metrics, points, metrics), pairs, same, bounds.copy(), ctx)
 
+    def solve_all_pairs(
+        self, points: Sequence[Floats], signs: Floats, bounds: Floats, ctx: Context
+    ) -> tuple[Sequence[Floats], Progress]:
+        """The roots of the metrics to which sweeps would lead. A Newton step counts as a sweep.
+
+        `signs` and `bounds` are as in `PairBounds`, and the duals are a matrix too.
+        """
+        pairs = PairBounds(signs, bounds, self.gamma)
+        steps = newton_steps(points, pairs, ctx)
+        now, changes, converged = next(steps), list[float](), False
+        duals = np.abs(pairs.signed_duals(now.distances))
+        while len(changes) < self.max_sweeps and not converged:
+            now, before = next(steps, last := now), duals
+            duals = np.abs(pairs.signed_duals(now.distances))
+            changes.append(_relative_change(before, duals))
+            converged = now is last or (now.is_full_step and changes[-1] < self.tol)
+        return now.roots, Progress(duals, len(changes), converged, changes[-1], changes)
+
     def _run(
         self,
         one_sweep: Callable[[Constraints, Context], None],
@@ -133,11 +152,14 @@ class Solver:
         while len(changes) < self.max_sweeps and not converged:
             before = duals.copy()
             one_sweep(constraints, ctx)
-            moved = np.abs(duals - before).sum()
-            change = float(moved / max(duals.sum(), before.sum())) if moved else 0.0
-            changes.append(change)
+            changes.append(change := _relative_change(before, duals))
             converged = change < self.tol or change == 0
         return Progress(duals, len(changes), converged, change, changes)
+
+
+def _relative_change(before: Floats, after: Floats) -> float:
+    moved = np.abs(after - before).sum()
+    return float(moved / max(after.sum(), before.sum())) if moved else 0.0
 
 
 def coincide(grams: Floats, first: Indices, second: Indices) -> Mask:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from herml_protocols.hookspecs import (
     Floats,
     HermlError,
     Indices,
+    Mask,
     SetModels,
     Supervision,
     require_memory,
@@ -22,6 +24,7 @@ from .._common.solver import (
     LearnedMetric,
     Progress,
     Solver,
+    coincide,
     draw_constraints,
     kernel_basis,
     laplacian,
@@ -168,7 +171,6 @@ class JointSpace:
         self.starting = {name: embedding for name, (embedding, _, _) in varying.items()}
         self._coordinates = {name: coordinates for name, (_, coordinates, _) in varying.items()}
         self._grams = np.array([gram for _, _, gram in varying.values()])
-        self._pairs, self._same = draw_constraints(self._supervision, ctx.seed)
 
     def starting_distances(self) -> Floats:
         """The squared distance of every two sets, or of a sample, averaged over the statistics."""
@@ -186,18 +188,22 @@ class JointSpace:
     def learn(
         self, similar: float, dissimilar: float, solver: Solver
     ) -> tuple[dict[str, Embedding], LearnedMetric | Progress]:
-        """The embeddings under these bounds on squared distances, and the solver's result."""
+        """The embeddings under these bounds on squared distances, and the solver's result.
+
+        The constraints are the listed pairs or, from labels, a sample.
+        """
         # With landmarks, all constraints together weigh as much against the prior as those of the
         # landmarks alone would. More sets then make the estimate steadier, and not bolder.
         solver = replace(solver, gamma=solver.gamma * (len(self.anchors) / len(self._supervision)))
-        constraints = self._pairs, self._same, np.where(self._same, similar, dissimilar)
+        pairs, same = self._drawn
+        constraints = pairs, same, np.where(same, similar, dissimilar)
         result = (
             solver.solve(self._grams, *constraints, self._ctx)
             if self._by_grams
             else solver.solve_in_coordinates([*self._coordinates.values()], *constraints, self._ctx)
         )
-        signed = np.where(self._same, result.duals, -result.duals)
-        graph = laplacian(self._pairs, signed, len(self._supervision))
+        signed = np.where(same, result.duals, -result.duals)
+        graph = laplacian(pairs, signed, len(self._supervision))
 
         def learned_embedding(name: str) -> Embedding:
             start = self.starting[name]
@@ -207,6 +213,22 @@ class JointSpace:
 
         learned = self._ctx.map_here(learned_embedding, self.starting)
         return dict(zip(self.starting, learned, strict=True)), result
+
+    def learn_from_all_pairs(
+        self, similar: float, dissimilar: float, solver: Solver
+    ) -> tuple[dict[str, Embedding], Progress]:
+        """As `learn`, with a constraint on every two sets. It takes labels, and no landmarks."""
+        people, each = self._supervision.people, np.arange(len(self._supervision))
+        same = people[:, None] == people
+        signs = np.where(same, 1.0, -1.0) * ~coincide(self._grams, each[:, None], each)
+        points, bounds = [*self._coordinates.values()], np.where(same, similar, dissimilar)
+        roots, result = solver.solve_all_pairs(points, signs, bounds, self._ctx)
+        learned = zip(self.starting.items(), roots, strict=True)
+        return {n: replace(e, matrix=e.matrix @ root) for (n, e), root in learned}, result
+
+    @cached_property
+    def _drawn(self) -> tuple[Indices, Mask]:
+        return draw_constraints(self._supervision, self._ctx.seed)
 
     def anchors_for(self, embeddings: Mapping[str, Embedding]) -> SetModels | None:
         """The training statistics that these embeddings read, and no others."""

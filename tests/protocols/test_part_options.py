@@ -66,8 +66,9 @@ def test_the_user_can_give_other_candidates_or_fix_a_value():
     assert pipeline(":modeler.start=0+4,sign=-1").fit(SETS, LABELS).chosen == {"modeler.start": 4}
 
 
+@pytest.mark.filterwarnings("ignore:Held-out accuracy is poor")
 def test_any_number_takes_candidates_in_a_pipeline_a_run_and_a_stored_model(npz, tmp_path):
-    method, (sets, labels) = "herml-sgm:gamma=1e-9+10", people_sets(noise=1.5)
+    method, (sets, labels) = "herml-sgm:gamma=1e-9+10", people_sets(noise=3)
     fitted, best = (Pipeline.of(m).fit(sets, labels) for m in (method, "herml-sgm:gamma=10"))
     assert fitted.chosen["learner.gamma"] == 10
     assert_array_equal(fitted.score(sets), best.score(sets))

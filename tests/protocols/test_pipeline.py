@@ -52,11 +52,11 @@ def test_images_of_any_size_are_encoded_as_files_are(tmp_path):
 
 
 def test_fitting_leaves_the_pipeline_as_it_was_and_follows_the_contexts_seed():
-    pipeline = Pipeline.of("herml-sgm")
+    pipeline = Pipeline.of("herml")
     scores = pipeline.fit(SETS, LABELS).score(PROBES)
     with pytest.raises(HermlError, match="call fit first"):
         pipeline.score(PROBES)
-    other = Pipeline.of("herml-sgm", ctx=LocalContext(seed=1)).fit(SETS, LABELS).score(PROBES)
+    other = Pipeline.of("herml", ctx=LocalContext(seed=1)).fit(SETS, LABELS).score(PROBES)
     assert not np.allclose(scores, other)
 
 

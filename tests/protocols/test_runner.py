@@ -101,7 +101,8 @@ def test_the_cache_is_reused_but_never_stale_or_trusted_when_damaged(
 
     for change in ({"method": "herml-sgm:ridge=0.5"}, {"normalize": True}, {"seed": 1}):
         assert results(**change) == results(**change, cache=None)
-    write_npz(npz, *people_sets(sets=6, noise=4, seed=1))
+    sets, labels = people_sets(sets=6, noise=4, seed=1)
+    write_npz(npz, sets, np.roll(labels, 3))
     assert results() == results(cache=None) != first
 
 
