@@ -15,11 +15,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from herml_protocols.hookspecs import Array, Context, Floats
 
 _FORCING = 0.3  # conjugate gradients stop at this share of the first residual
 _MOST_PRODUCTS = 200
+_BLOCK, _SPARSE = 192, 0.04
 _SUFFICIENT_DECREASE, _MOST_HALVINGS = 0.2, 40
 
 
@@ -64,14 +66,26 @@ class Iterate:
 def newton_steps(points: Sequence[Floats], pairs: PairBounds, ctx: Context) -> Iterator[Iterate]:
     """The start, at A = I, and then each step. They end when rounding allows no more."""
     roots = [np.eye(each.shape[1]) for each in points]
-    now: Iterate | None = Iterate(roots, points, _distances(points, roots, ctx))
+    now: Iterate | None = Iterate(roots, points, _distances(points, points, ctx))
     while now:
         yield now
         now = _stepped(now, pairs, ctx)
 
 
-def _distances(points: Sequence[Array], metrics: Sequence[Array], ctx: Context) -> Array:
-    grams = ctx.map_here(lambda r: points[r] @ metrics[r] @ points[r].T, range(len(points)))
+def _symmetric_product(left: Array, right: Array) -> Array:
+    """left' right, which is known to be symmetric. Only its blocks up to the diagonal are taken."""
+    size = left.shape[1]
+    product = np.empty((size, size), left.dtype)
+    for start in range(0, size, _BLOCK):
+        stop = start + _BLOCK
+        product[start:stop, :stop] = rows = left[:, start:stop].T @ right[:, :stop]
+        product[:start, start:stop] = rows[:, :start].T
+    return product
+
+
+def _distances(points: Sequence[Array], moved: Sequence[Array], ctx: Context) -> Array:
+    """Under the metrics that multiply the points to give those that are `moved`."""
+    grams = ctx.map_here(lambda r: _symmetric_product(points[r].T, moved[r].T), range(len(points)))
     gram = sum(grams[1:], grams[0]) / len(grams)
     distances: Array = gram.diagonal()[:, None] + gram.diagonal() - gram - gram.T
     return distances
@@ -79,8 +93,10 @@ def _distances(points: Sequence[Array], metrics: Sequence[Array], ctx: Context) 
 
 def _scatters(points: Sequence[Array], weights: Array, ctx: Context) -> list[Array]:
     """For each statistic, the weighted sum of v v' over the pairs' differences v."""
-    laplacian = np.diag(weights.sum(axis=1)) - weights
-    return ctx.map_here(lambda each: each.T @ (laplacian @ each), points)
+    dense = np.diag(weights.sum(axis=1)) - weights
+    # Near the optimum, few pairs are violated.
+    laplacian = csr_array(dense) if np.count_nonzero(dense) < _SPARSE * dense.size else dense
+    return ctx.map_here(lambda each: _symmetric_product(each, laplacian @ each), points)
 
 
 def _inner(first: Sequence[Array], second: Sequence[Array]) -> float:
@@ -94,18 +110,16 @@ def _stepped(now: Iterate, pairs: PairBounds, ctx: Context) -> Iterate | None:
     moves = _direction(now, gradient, pairs, ctx)
     if (slope := _inner(gradient, moves)) >= 0:
         return None
-    # Along A = W (I + t S) W', the trace and the distances are linear in t.
-    trace, shifts = _inner(squares, moves), _distances(now.points, moves, ctx)
     cost = pairs.cost(now.distances)
-    for length in 0.5 ** np.arange(_MOST_HALVINGS):
+    for length in 0.5 ** np.arange(_MOST_HALVINGS):  # along A = W (I + length S) W'
         with suppress(np.linalg.LinAlgError):  # too far for a metric to stay positive
-            distances = now.distances + length * shifts
             lower = ctx.map_here(np.linalg.cholesky, [np.eye(len(s)) + length * s for s in moves])
+            points = _times(now.points, lower, ctx)
+            distances = _distances(points, points, ctx)
             logdet = 2 * np.mean([np.log(each.diagonal()).sum() for each in lower])
-            change = length * trace - logdet + pairs.cost(distances) - cost
+            change = length * _inner(squares, moves) - logdet + pairs.cost(distances) - cost
             if change < _SUFFICIENT_DECREASE * length * slope:
-                roots, points = (_times(each, lower, ctx) for each in (now.roots, now.points))
-                return Iterate(roots, points, distances, is_full_step=length == 1)
+                return Iterate(_times(now.roots, lower, ctx), points, distances, length == 1)
     return None
 
 
@@ -128,7 +142,8 @@ def _direction(
     for _ in range(_MOST_PRODUCTS):
         if size <= _FORCING**2 * first_size:
             break
-        bends = _scatters(points, curvatures * _distances(points, search, ctx), ctx)
+        shifts = _distances(points, _times(points, search, ctx), ctx)
+        bends = _scatters(points, curvatures * shifts, ctx)
         product = _plus(search, 1.0, bends)
         if (curvature := _inner(search, product)) <= 0:
             break
