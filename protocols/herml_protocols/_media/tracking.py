@@ -155,9 +155,9 @@ class _OpenTrack:
             self.anchor = seen.shot()
 
     def telling_shots(self, before_end: float = 0.0) -> list[Shot]:
-        """Its best shots, from at least so many seconds before its end if it has such."""
+        """Its best few, from at least so many seconds before its end if it has such."""
         shots, latest = self._good.best(attrgetter("worth")), self._boxes[-5] - before_end
-        return [shot for shot in shots if shot.time <= latest] or shots
+        return ([shot for shot in shots if shot.time <= latest] or shots)[:_SHOTS_COMPARED]
 
     def is_lost(self, time: float) -> bool:
         patience = LONGEST_GAP if self.is_credible and not self.is_cut else _BRIEF_GAP
@@ -323,9 +323,8 @@ class _Tracker:
             lost[int(np.argmax(gains))].absorb(track)
 
     def _gain_of_joining(self, lost: _OpenTrack, rest: _OpenTrack) -> float:
-        most = 1 if lost.is_cut else _SHOTS_COMPARED  # most cuts lead to someone else
-        sides = lost.telling_shots(_DISSOLVE)[:most], rest.telling_shots()[:most]
-        is_same, cosine = likeness(self._network, *sides)
+        earlier = lost.telling_shots(0.0 if lost.is_cut else _DISSOLVE)
+        is_same, cosine = likeness(self._network, earlier, rest.telling_shots())
         # A face that is unlike itself only for a moment is partly hidden, as by a hand.
         if (is_same is None or (rest.is_replaced and not is_same)) and not lost.is_cut:
             # After a cut a face is steady again. After a jerk it goes on changing, or comes back.
