@@ -38,7 +38,7 @@ def test_matching_10_000_sets_costs_at_most_twice_one_product(race, tiny):
 
     def ours():
         with single_threaded_blas():  # as within `identify`
-            return [watchlist.nearest(probe) for _ in range(100)]
+            return [watchlist.nearest(probe, 3)[0] for _ in range(100)]
 
     found, scores = race(ours, lambda: [matrix @ vector for _ in range(100)], target=0.5, rounds=7)
     assert found[0] == (str(labels[-1]), pytest.approx(scores[0].max()))

@@ -52,8 +52,8 @@ class Looks:
     usual_change: float = LARGE_CHANGE / _JUMP
     greatest_change: float = 0.0
 
-    def jump_to(self, look: Array) -> bool:
-        limit = min(max(_JUMP * self.usual_change, SMALL_CHANGE), LARGE_CHANGE)
+    def jump_to(self, look: Array, leeway: float = 1.0) -> bool:
+        limit = min(max(_JUMP * self.usual_change, leeway * SMALL_CHANGE), LARGE_CHANGE)
         return change_between(self.latest, look) > limit
 
     def stays_as(self, look: Array) -> bool:

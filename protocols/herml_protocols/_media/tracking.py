@@ -50,8 +50,9 @@ _PAUSE_SECONDS, _PAUSE_RATIO = 10.0, 10
 _MUCH_BETTER, _SURER = 1.15, 0.025
 _SHOTS_COMPARED = 3
 
-# From the expected place, in face sizes. A face that is twice as large lies 2 further away.
-_NEAR, _FAR, _SIZE_WEIGHT = 0.6, 2.0, 2.0
+_NEAR, _FAR = 0.6, 2.0  # from the expected place, in face sizes
+# What a doubling of size counts as, and the share of a doubling by which boxes vary anyway.
+_SIZE_WEIGHT, _SIZE_JITTER = 2.5, 0.2
 
 
 def follow_faces(
@@ -129,6 +130,12 @@ class _OpenTrack:
         self.end, self.misses, self._checked = rest.end, rest.misses, rest._checked
         self.is_cut, self.is_replaced = rest.is_cut, rest.is_replaced
 
+    def fewest_detections(self, wait: float) -> int:
+        """Sure ones, at so many seconds between samples. Fewer are taken for a false alarm."""
+        # A detector that gives no confidence, such as a cascade, raises more of those.
+        steps = (0.4, 0.8) if self.face.confidence is None else (0.15, 0.3)
+        return 4 - bisect((*steps, LONGEST_GAP - 1e-6), wait)
+
     def expected(self, time: float) -> Face:
         # Motion says little about a frame that comes much later, as in a time lapse.
         wait = min(time - self.end, _LONGEST_COAST) if self.misses else time - self.end
@@ -139,7 +146,8 @@ class _OpenTrack:
         """From where it is expected or, since people also stop, from where it was."""
         own, other = math.sqrt(self.face.area), math.sqrt(face.area)
         shift = min(abs(centre(face) - centre(each)) for each in (self.expected(time), self.face))
-        return math.hypot(shift / math.sqrt(own * other), _SIZE_WEIGHT * math.log2(own / other))
+        growth = max(abs(math.log2(own / other)) - _SIZE_JITTER, 0)
+        return math.hypot(shift / math.sqrt(own * other), _SIZE_WEIGHT * growth)
 
     def is_due_a_check(self, seen: Sighting) -> bool:
         """Whether it may have passed slowly to someone else, or has a better anchor to offer."""
@@ -202,7 +210,7 @@ class _Tracker:
         if was_paused and self._search.finds_faces:
             yield from self.end_all()
         for track in list(self._open):
-            track.is_credible |= track.sure_detections >= _fewest_detections(wait)
+            track.is_credible |= track.sure_detections >= track.fewest_detections(wait)
             if sample.image.shape != self._shape:
                 track.face = _resized(track.face, self._shape, sample.image.shape)
             if self._time - track.start >= _YOUTH:
@@ -238,7 +246,7 @@ class _Tracker:
         width, height = sample.image.shape[1::-1]
         look = look_of(sample.image, complex(width, height) / 2, width, height)
         self._scene = self._scene or Looks(look)
-        is_cut = self._scene.jump_to(look)
+        is_cut = self._scene.jump_to(look, self._slowness)
         self._scene.add(look)
         return is_cut
 
@@ -272,9 +280,13 @@ class _Tracker:
         return owners
 
     @property
+    def _slowness(self) -> float:
+        """Where samples lie further apart, a face strays further and changes more."""
+        return max(self._wait / _USUAL_WAIT, 1)
+
+    @property
     def _reach(self) -> float:
-        """How far a face may stray from one sample to the next."""
-        return _FAR * min(max(self._wait / _USUAL_WAIT, 1), 2)
+        return _FAR * min(self._slowness, 2)
 
     def _is_plain(self, track: _OpenTrack, seen: Sighting) -> bool:
         is_steady = not (track.misses or self._is_cut or track.looks.jump_to(seen.look))
@@ -289,7 +301,7 @@ class _Tracker:
         if self._is_cut or track.is_cut:
             is_possible = is_near and any(map(track.looks.stays_as, looks))
         elif is_near and not track.misses:
-            is_possible = not all(map(track.looks.jump_to, looks))
+            is_possible = not all(track.looks.jump_to(look, self._slowness) for look in looks)
         else:
             is_fresh = not track.misses or self._time - track.end < _BRIEF_GAP
             is_in_reach = is_near or (is_fresh and self._search.is_sure(seen.face))
@@ -348,7 +360,9 @@ class _Tracker:
     def end_all(self) -> Iterator[Track | None]:
         with uninterrupted():
             for track in list(self._open):
-                fewest = min(_fewest_detections(self._wait), self._searched / 2)  # in a tiny clip
+                fewest = min(
+                    track.fewest_detections(self._wait), self._searched / 2
+                )  # in a tiny clip
                 track.is_credible |= track.sure_detections >= fewest
                 self._settle(track)
             self._count_in()
@@ -391,22 +405,15 @@ class _CheapFinder:
         else:
             return found
         self._next_quick = time + _QUICK_SEARCH_EVERY
-        # A window's face is level, so it gives way only to one that is clearly surer.
-        ranked = [
-            *((_sureness(f) + _SURER, f) for f in found),
-            *((_sureness(f), f) for f in others),
-        ]
+        # A face that was levelled in its window gives way only to one that is clearly surer.
+        ranked = [(_sureness(face), face) for face in others]
+        ranked += [(_sureness(f) + _SURER * (f.landmarks is not None), f) for f in found]
         ranked.sort(key=itemgetter(0), reverse=True)
         return without_repeats(face for _, face in ranked) if found else list(others)
 
 
 def _sureness(face: Face) -> float:
     return face.confidence or 0.0
-
-
-def _fewest_detections(wait: float) -> int:
-    """Sure ones, at so many seconds between samples. Fewer are taken for a false alarm."""
-    return 4 - bisect((0.15, 0.3, LONGEST_GAP - 1e-6), wait)
 
 
 def _resized(face: Face, before: Sequence[int], after: Sequence[int]) -> Face:
