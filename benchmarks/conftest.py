@@ -2,7 +2,6 @@
 
 import io
 import os
-import resource
 import shutil
 import statistics
 import subprocess
@@ -12,6 +11,8 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+
+from shapes import cpu_clock
 
 _NOTES = pytest.StashKey[list]()
 _RELEASE = "3432eeb"
@@ -80,12 +81,6 @@ def verdict(benchmark, tiny, note):
     return judge
 
 
-def _cpu_seconds():
-    """Of all this process's threads, and of the children that it has waited for."""
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
-
-
 @pytest.fixture
 def race(benchmark, tiny, note, verdict):
     """Time `ours` against `baseline`, and fail unless it is `target` times as fast.
@@ -100,9 +95,9 @@ def race(benchmark, tiny, note, verdict):
         times, our_cpu, baseline_cpu, expected = [], [], [], []
 
         def counted(work, seconds):
-            began = _cpu_seconds()
+            began = cpu_clock()
             result = work()
-            seconds.append(_cpu_seconds() - began)
+            seconds.append(cpu_clock() - began)
             return result
 
         def time_baseline():

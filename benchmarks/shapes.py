@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -112,6 +113,12 @@ class Cost(NamedTuple):
     seconds: float
     cpu_seconds: float
     peak_bytes: int
+
+
+def cpu_clock():
+    """Of all this process's threads, and of the children that it has waited for."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
 
 
 def cost_of(*arguments, program=("-m", "herml_protocols"), **environment):

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 import statistics
 from collections import Counter, deque
 from pathlib import Path
@@ -12,7 +11,7 @@ import pytest
 
 from herml_protocols import Gallery
 from portraits import real_network
-from shapes import python, write_repeats
+from shapes import cpu_clock, python, write_repeats
 from synthetic import real_data
 
 pytestmark = pytest.mark.filterwarnings("ignore::herml_protocols.hookspecs.HermlWarning")
@@ -59,9 +58,9 @@ def write_enlarged(path, source, times):
 
 
 def cpu_seconds(work, *arguments):
-    began = sum(os.times()[:4])
+    began = cpu_clock()
     result = work(*arguments)
-    return sum(os.times()[:4]) - began, result
+    return cpu_clock() - began, result
 
 
 def decode(path):

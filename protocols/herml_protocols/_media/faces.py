@@ -44,6 +44,11 @@ def centre(face: Face) -> complex:
     return complex(face.left + face.width / 2, face.top + face.height / 2)
 
 
+def sureness(face: Face) -> float:
+    """Its confidence, for ranking; 0 if its detector gives none."""
+    return face.confidence or 0.0
+
+
 def roll(face: Face) -> float:
     """How far its landmarks are turned clockwise, in radians."""
     if face.landmarks is None:

@@ -19,7 +19,7 @@ from .._runtime.threads import raise_if_cancelled, uninterrupted
 from ..hookspecs import Detector, Face, ImageSet
 from .detection import FaceSearch
 from .encoding import FaceNetwork
-from .faces import Framing, box_within, centre, placed, without_repeats
+from .faces import Framing, box_within, centre, placed, sureness, without_repeats
 from .quality import promise_of
 from .sampling import LONGEST_GAP, Sample
 from .sightings import (
@@ -406,14 +406,10 @@ class _CheapFinder:
             return found
         self._next_quick = time + _QUICK_SEARCH_EVERY
         # A face that was levelled in its window gives way only to one that is clearly surer.
-        ranked = [(_sureness(face), face) for face in others]
-        ranked += [(_sureness(f) + _SURER * (f.landmarks is not None), f) for f in found]
+        ranked = [(sureness(face), face) for face in others]
+        ranked += [(sureness(f) + _SURER * (f.landmarks is not None), f) for f in found]
         ranked.sort(key=itemgetter(0), reverse=True)
         return without_repeats(face for _, face in ranked) if found else list(others)
-
-
-def _sureness(face: Face) -> float:
-    return face.confidence or 0.0
 
 
 def _resized(face: Face, before: Sequence[int], after: Sequence[int]) -> Face:

@@ -20,6 +20,7 @@ from .faces import (
     placed,
     roll,
     search_in_tiles,
+    sureness,
     without_repeats,
 )
 from .opencv import one_thread, opencv_network
@@ -42,7 +43,7 @@ _NARROWEST_TURNED = 24  # pixels
 _CONFIDENCE_NOISE = 0.005
 
 
-class _Look(NamedTuple):
+class _View(NamedTuple):
     """A face, as found in a window that was turned clockwise by this angle."""
 
     face: Face
@@ -105,30 +106,30 @@ class YuNetDetector(Detector):
             found += self._shrunk(image, min(1.0, 2 * scale))
         faces = [self._best_view(image, face, 0.0) for face in _merged(found)]
         # Where some face is upright, so is the picture, and only a few people may be lying down.
-        is_upright = any(_confidence(face) >= _TURNED for face in faces)
+        is_upright = any(sureness(face) >= _TURNED for face in faces)
         for face, angle in self._sideways(image, scale / 2 if is_upright else scale):
-            rival = max((_confidence(f) for f in faces if overlap(face, f) > 0.3), default=0.0)
+            rival = max((sureness(f) for f in faces if overlap(face, f) > 0.3), default=0.0)
             if rival < _LEVEL:
                 level = self._best_view(image, face, angle)
-                if _confidence(level) >= max(_TURNED, rival + _CONFIDENCE_NOISE):
+                if sureness(level) >= max(_TURNED, rival + _CONFIDENCE_NOISE):
                     faces.append(level)
-        return [face for face in _surest(faces) if _confidence(face) >= self.confidence]
+        return [face for face in _surest(faces) if sureness(face) >= self.confidence]
 
     def _best_view(self, image: Array, face: Face, angle: float) -> Face:
         """A face that was found at this angle; levelled, unless that makes it less sure."""
-        own = _confidence(face)
+        own = sureness(face)
         is_doubtful = own < _LEVEL and face.width >= _NARROWEST_TURNED
         if not is_doubtful and abs(_tilt(face, angle)) < _LEVEL_ENOUGH:
             return face
         straight = self._closer_look(image, face, angle)
-        best = straight or _Look(face, angle)
+        best = straight or _View(face, angle)
         for turn in (-_WIDE_STEP, _WIDE_STEP) if is_doubtful else ():
             look = self._closer_look(image, face, angle + turn)
-            if look and _confidence(look.face) > _confidence(best.face) + 3 * _CONFIDENCE_NOISE:
+            if look and sureness(look.face) > sureness(best.face) + 3 * _CONFIDENCE_NOISE:
                 best = look
         level = self._levelled(image, best)
         least = min(own, _LEVEL) - 2 * _CONFIDENCE_NOISE if own >= self.confidence else _TURNED
-        return level.face if level.angle != angle and _confidence(level.face) >= least else face
+        return level.face if level.angle != angle and sureness(level.face) >= least else face
 
     def _scale(self, image: Array) -> float:
         longest = round(_SMALLEST_PIXELS / max(self.smallest, 0.01))
@@ -145,7 +146,7 @@ class YuNetDetector(Detector):
     def _shrunk(self, image: Array, scale: float) -> list[Face]:
         return [placed(f, 1 / scale, 0, 0) for f in self._detect(self._resized(image, scale))]
 
-    def _sideways(self, image: Array, scale: float) -> list[_Look]:
+    def _sideways(self, image: Array, scale: float) -> list[_View]:
         """The faces that lie on a side or upside down, each with its quarter turn."""
         small, found = self._resized(image, scale), []
         middle = complex(image.shape[1] - 1, image.shape[0] - 1) / 2
@@ -153,21 +154,21 @@ class YuNetDetector(Detector):
             turned, angle = np.ascontiguousarray(np.rot90(small, quarters)), quarters * math.pi / 2
             step = cmath.rect(1 / scale, angle)
             corner = middle - step * complex(turned.shape[1] - 1, turned.shape[0] - 1) / 2
-            found += [_Look(_mapped(face, step, corner), angle) for face in self._detect(turned)]
+            found += [_View(_mapped(face, step, corner), angle) for face in self._detect(turned)]
         return found
 
     def _close_ups(self, image: Array) -> list[Face]:
         middle = complex(*image.shape[1::-1]) / 2
         return self._within(image, middle, 1.25 * max(image.shape[:2]), 0.0, _WHOLE_WINDOW)
 
-    def _closer_look(self, image: Array, face: Face, angle: float) -> _Look | None:
+    def _closer_look(self, image: Array, face: Face, angle: float) -> _View | None:
         """For the face at that place."""
         middle, size = centre(face), max(face.width, face.height)
         found = self._within(image, middle, 2 * size, angle, _FACE_WINDOW)
         nearest = min(found, key=lambda each: abs(centre(each) - middle), default=None)
-        return _Look(nearest, angle) if nearest else None
+        return _View(nearest, angle) if nearest else None
 
-    def _levelled(self, image: Array, look: _Look, turns: int = _MOST_TURNS) -> _Look:
+    def _levelled(self, image: Array, look: _View, turns: int = _MOST_TURNS) -> _View:
         """Turn the window, for as long as that makes its face surer."""
         for _ in range(turns):
             tilt, lean = _tilt(*look), math.remainder(look.angle, math.pi / 2)
@@ -178,7 +179,7 @@ class YuNetDetector(Detector):
             else:
                 break
             turned = self._closer_look(image, look.face, look.angle + step)
-            if not turned or _confidence(turned.face) < _confidence(look.face) + gain:
+            if not turned or sureness(turned.face) < sureness(look.face) + gain:
                 break
             look = turned
         return look
@@ -229,10 +230,6 @@ def _tilt(face: Face, angle: float) -> float:
     return math.remainder(_angle_of(face) - angle, math.tau)
 
 
-def _confidence(face: Face) -> float:
-    return face.confidence or 0.0
-
-
 def _mapped(face: Face, step: complex, corner: complex) -> Face:
     """A face of the picture whose point z shows the image's point `step` z + `corner`."""
     assert face.landmarks is not None
@@ -245,19 +242,14 @@ def _mapped(face: Face, step: complex, corner: complex) -> Face:
 
 
 def _surest(found: list[Face]) -> list[Face]:
-    return without_repeats(sorted(found, key=_confidence, reverse=True))
+    return without_repeats(sorted(found, key=sureness, reverse=True))
 
 
 def _merged(found: list[Face]) -> list[Face]:
     """Each face once. The mean of its landmarks over the scales is steadier than any one."""
-    return [
-        replace(face, landmarks=np.mean(np.array([f.landmarks for f in alike]), axis=0))
-        for face in _surest(found)
-        if (
-            alike := [
-                f
-                for f in found
-                if overlap(f, face) > 0.7 and _confidence(f) > _confidence(face) - 0.1
-            ]
-        )
-    ]
+    merged = []
+    for face in _surest(found):
+        least = sureness(face) - 0.1
+        if alike := [f.landmarks for f in found if overlap(f, face) > 0.7 and sureness(f) > least]:
+            merged.append(replace(face, landmarks=np.mean(np.array(alike), axis=0)))
+    return merged

@@ -11,10 +11,11 @@ from PIL import Image
 
 from .._media.clips import Clip, ReadLog
 from .._media.encoding import FaceNetwork, unit_length
+from .._media.loaders import thinned
 from .._media.quality import POOR, discounted
 from .._media.reader import Reader
 from .._media.stills import NEARLY_AS_PROMINENT
-from .._media.tracks import Track, spread_evenly
+from .._media.tracks import Track
 from ..hookspecs import Floats, ImageSet, Indices, Mask, SetModels
 from .watchlist import Watchlist
 
@@ -114,8 +115,8 @@ def persons_of(vectors: Floats, pictures: Indices, clear: Mask, network: FaceNet
 def tracks_by_person(clip: Clip, log: ReadLog, reader: Reader, network: FaceNetwork) -> list[Track]:
     """Of stills, which may be one person's frames or photos of several people.
 
-    The tracks come in the order of their first pictures. All pictures are read
-    only if a sample shows several people.
+    The tracks come in the order of their first pictures. All pictures are read only if a sample
+    shows several people.
     """
     most, total = reader.search.max_frames, len(clip.stills)
     found = _tracks_by_person(clip, log, reader, network, most)
@@ -153,7 +154,7 @@ def _joined(tracks: Sequence[Track], vectors: Floats, most: int) -> Track:
     columns = {name: np.concatenate([t.faces.columns[name] for t in tracks]) for name in names}
     best = max(tracks, key=lambda track: (len(track.portraits), track.prominence))
     crops = np.concatenate([track.faces.frames for track in tracks])
-    kept = spread_evenly(len(tracks), most or len(tracks))
+    kept = thinned(range(len(tracks)), most)
     return Track(
         ImageSet(crops, **columns).take(kept),
         found=[face for n in kept for face in tracks[n].found],
